@@ -1,0 +1,1 @@
+"""Training and conversion of the networks that colep certifies."""
