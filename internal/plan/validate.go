@@ -1,0 +1,206 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+)
+
+// MaxTensor is the most elements in one sample's tensor, or along one side of
+// a window.
+const MaxTensor = 1 << 26
+
+var opNames = []string{
+	"Conv", "Dense", "Affine", "MaxPool", "AveragePool", "Slice", "Gather", "Concat",
+	"ActivationGradient", "MaxPoolGradient", "AveragePoolGradient",
+}
+
+func (op Op) String() string {
+	if op < 0 || int(op) >= len(opNames) {
+		return fmt.Sprintf("Op(%d)", int(op))
+	}
+	return opNames[op]
+}
+
+func (s Shape) String() string { return fmt.Sprintf("%d×%d×%d", s.H, s.W, s.C) }
+
+// Valid reports whether the shape has between 1 and MaxTensor elements.
+func (s Shape) Valid() bool {
+	return min(s.H, s.W, s.C) > 0 && float64(s.H)*float64(s.W)*float64(s.C) <= MaxTensor
+}
+
+// Validate checks all that a device relies on: every value is written once,
+// before it is read; a step writes the output; lengths and shapes agree;
+// numbers are finite; only Slice has negative pads; and every window of a pool
+// covers an input. (A convolution's window may lie wholly in the padding.)
+func (p *Plan) Validate() error {
+	for _, shape := range p.Shapes {
+		if !shape.Valid() {
+			return fmt.Errorf("a tensor of %v is empty or has more than %d elements", shape, MaxTensor)
+		}
+	}
+	if len(p.Inputs) == 0 {
+		return errors.New("the plan has no input")
+	}
+	written := make([]bool, len(p.Shapes))
+	write := func(value Value) bool {
+		if !p.has(value) || written[value] {
+			return false
+		}
+		written[value] = true
+		return true
+	}
+	for _, input := range p.Inputs {
+		if !write(input) {
+			return fmt.Errorf("input %d is unknown or repeated", input)
+		}
+	}
+	for i := range p.Steps {
+		step := &p.Steps[i]
+		var err error
+		switch {
+		case slices.ContainsFunc(step.Reads(), func(v Value) bool { return !p.has(v) || !written[v] }):
+			err = errors.New("it reads a value that is not yet written")
+		case !write(step.Out):
+			err = errors.New("its output is unknown or already written")
+		default:
+			err = p.checkStep(step)
+		}
+		if err != nil {
+			return fmt.Errorf("step %d (%v %q): %w", i, step.Op, step.Name, err)
+		}
+	}
+	if !p.has(p.Output) || !written[p.Output] || slices.Contains(p.Inputs, p.Output) {
+		return errors.New("no step writes the output")
+	}
+	for _, port := range p.Ports {
+		if port.Offset < 0 || port.Width < 1 || port.Offset+port.Width > p.OutputSize() {
+			return fmt.Errorf("port %q lies outside the output", port.Name)
+		}
+	}
+	return nil
+}
+
+func (p *Plan) has(value Value) bool { return value >= 0 && int(value) < len(p.Shapes) }
+
+func (p *Plan) checkStep(s *Step) error {
+	operands := 1
+	switch s.Op {
+	case ActivationGradient, MaxPoolGradient:
+		operands = 2
+	case Concat:
+		operands = max(1, len(s.In))
+	}
+	if len(s.In) != operands {
+		return fmt.Errorf("it has %d operands and needs %d", len(s.In), operands)
+	}
+	if s.Op > Affine && (s.Residual != None || s.Activation.Kind != Identity) {
+		return errors.New("it cannot have a residual or an activation")
+	}
+	in, out, w := p.Shapes[s.In[0]], p.Shapes[s.Out], s.Window
+	if s.Residual != None && p.Shapes[s.Residual] != out {
+		return fmt.Errorf("its residual is %v and its output %v", p.Shapes[s.Residual], out)
+	}
+	switch s.Op {
+	case Conv:
+		if err := w.check(); err != nil {
+			return err
+		}
+		return s.checkWeights(out.C, Shape{w.H, w.W, in.C}.Size())
+	case Dense:
+		return s.checkWeights(out.Size(), in.Size())
+	case Affine:
+		return errors.Join(sameShape(in, out), s.checkWeights(out.C, 1))
+	case MaxPool, AveragePool:
+		return w.checkPool(in, out)
+	case Slice:
+		if min(w.StrideH, w.StrideW) < 1 {
+			return errors.New("its strides must be positive")
+		}
+		return nil
+	case Gather:
+		if len(s.Index) != out.Size() || int(slices.Max(s.Index)) >= in.Size() {
+			return errors.New("its index does not fit its input and output")
+		}
+		return nil
+	case Concat:
+		return p.checkConcat(s)
+	case ActivationGradient:
+		return errors.Join(sameShape(in, out), sameShape(p.Shapes[s.In[1]], out), s.Of.check())
+	case MaxPoolGradient:
+		return errors.Join(sameShape(p.Shapes[s.In[1]], out), w.checkPool(out, in))
+	case AveragePoolGradient:
+		return w.checkPool(out, in)
+	}
+	return errors.New("its operation is unknown")
+}
+
+func sameShape(a, b Shape) error {
+	if a != b {
+		return fmt.Errorf("the shapes %v and %v must be equal", a, b)
+	}
+	return nil
+}
+
+func (s *Step) checkWeights(rows, columns int) error {
+	if len(s.Bias) != rows || len(s.Weights)/rows != columns || len(s.Weights)%rows != 0 {
+		return fmt.Errorf("it has %d weights and %d biases, and needs %d×%d and %d",
+			len(s.Weights), len(s.Bias), rows, columns, rows)
+	}
+	for _, list := range [][]float32{s.Weights, s.Bias} {
+		for _, x := range list {
+			if x-x != 0 {
+				return errors.New("a weight is NaN or infinite")
+			}
+		}
+	}
+	return s.Activation.check()
+}
+
+func (p *Plan) checkConcat(s *Step) error {
+	out := p.Shapes[s.Out]
+	total := 0
+	for _, in := range s.In {
+		if p.Shapes[in].Size()%(out.H*out.W) != 0 {
+			return fmt.Errorf("an input of %v cannot be shared among the rows of %v", p.Shapes[in], out)
+		}
+		total += p.Shapes[in].Size()
+	}
+	if total != out.Size() {
+		return fmt.Errorf("its inputs have %d elements and its output %d", total, out.Size())
+	}
+	return nil
+}
+
+func (w Window) check() error {
+	if !(Shape{w.H, w.W, 1}).Valid() || min(w.StrideH, w.StrideW) < 1 || min(w.PadTop, w.PadLeft) < 0 ||
+		max(w.StrideH, w.StrideW, w.PadTop, w.PadLeft) > MaxTensor {
+		return fmt.Errorf("its window %+v is out of range", w)
+	}
+	return nil
+}
+
+func (w Window) checkPool(in, out Shape) error {
+	if err := w.check(); err != nil {
+		return err
+	}
+	if in.C != out.C {
+		return fmt.Errorf("it pools %d channels into %d", in.C, out.C)
+	}
+	if w.PadTop >= w.H || w.PadLeft >= w.W ||
+		(out.H-1)*w.StrideH-w.PadTop >= in.H || (out.W-1)*w.StrideW-w.PadLeft >= in.W {
+		return errors.New("one of its windows covers only padding")
+	}
+	return nil
+}
+
+func (a Activation) check() error {
+	switch {
+	case a.Kind < Identity || a.Kind > Tanh,
+		a.Kind == LeakyReLU && !(a.Slope > 0 && a.Slope <= 1),
+		a.Kind == Clip && !(-math.MaxFloat32 <= a.Min && a.Min <= a.Max && a.Max <= math.MaxFloat32):
+		return fmt.Errorf("its activation %+v is out of range", a)
+	}
+	return nil
+}
