@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"colep/conformal"
-	"colep/smoothing"
 )
 
 func steady(score float64) conformal.Evidence {

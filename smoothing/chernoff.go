@@ -46,7 +46,9 @@ func HighestMean(g float64, draws int, failure float64) float64 {
 
 const maxNewtonSteps = 60
 
-func budget(draws int, failure float64) float64 { return -math.Log(failure) / float64(draws) }
+// budget is the divergence that a limit allows, raised by more than the
+// rounding error of computing a divergence.
+func budget(draws int, failure float64) float64 { return -math.Log(failure)/float64(draws) + 2e-14 }
 
 // lowestLogit solves kl(mean‖g) = allowed for the logit of g < mean. The
 // divergence is convex in that logit, so Newton's steps from outside stay

@@ -67,10 +67,10 @@ func TestChernoffEndsLieJustOutsideTheirEquation(t *testing.T) {
 	for range 20000 {
 		p := sigmoid(30 * (random.Float64() - 0.5))
 		draws, failure := 1<<random.IntN(24), math.Pow(10, -1-5*random.Float64())
-		allowed := budget(draws, failure)
+		allowed := -math.Log(failure) / float64(draws)
 		hoeffding := math.Sqrt(allowed/2) + 1e-9
 		check := func(name string, end, inward float64, kl func(float64) float64) {
-			outside := end == 0 || end == 1 || kl(end) >= allowed*(1-1e-9)
+			outside := end == 0 || end == 1 || kl(end) >= allowed
 			if !outside || !(kl(end+inward) <= allowed) || !(math.Abs(end-p) <= hoeffding) {
 				t.Fatalf("%s(%g, %d, %g) = %g", name, p, draws, failure, end)
 			}
