@@ -1,0 +1,125 @@
+// Package results is the format of results.json, and its other renderings.
+// It holds no times, hosts or paths, so equal runs give equal bytes.
+package results
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+)
+
+// Format is the version of results.json that this program writes.
+const Format = 1
+
+// Guarantee says on which inputs a method covers with probability 1 − α.
+type Guarantee string
+
+// The guarantees, from the strongest.
+const (
+	Certified  Guarantee = "certified"
+	Asymptotic Guarantee = "asymptotic"
+	CleanOnly  Guarantee = "clean-only"
+	None       Guarantee = "none"
+)
+
+// Meaning explains the guarantee in a line.
+func (g Guarantee) Meaning() string {
+	return map[Guarantee]string{
+		Certified:  "covers 1 − α under every attack within the radius",
+		Asymptotic: "covers 1 − α under attack only in the limit of infinitely many draws",
+		CleanOnly:  "covers 1 − α on clean inputs; an attack can break it",
+		None:       "NO guarantee: the paper's calibration can cover less than 1 − α even on clean inputs",
+	}[g]
+}
+
+// The inputs that a row can be measured on.
+const (
+	Clean    = "clean"
+	Attacked = "attacked"
+)
+
+// Results are the figures of one run.
+type Results struct {
+	Format  int       `json:"format"`
+	Results []Row     `json:"results"`
+	Skipped []Skipped `json:"skipped"`
+	Run     Run       `json:"run"`
+}
+
+// Run records the settings that all rows share.
+type Run struct {
+	Name    string   `json:"name"`
+	Classes []string `json:"classes"`
+	Images  int      `json:"images"`
+	Subset  string   `json:"subset"` // how the images were chosen; empty for a whole data set
+	Repeats int      `json:"repeats"`
+	Sigma   float64  `json:"sigma"`
+	Draws   int      `json:"draws"`
+	Eta     float64  `json:"eta"`
+	Gamma   float64  `json:"gamma"`
+	Seed    uint64   `json:"seed"`
+	Engine  string   `json:"engine"`
+}
+
+// Skipped is a default method that the experiment cannot support.
+type Skipped struct {
+	Method string `json:"method"`
+	Reason string `json:"reason"`
+}
+
+// Row is one method at one α and radius on one kind of input, averaged over
+// the repeated splits. A figure that does not apply is nil.
+type Row struct {
+	Method            string    `json:"method"`
+	Alpha             float64   `json:"alpha"`
+	Radius            float64   `json:"radius"`
+	Input             string    `json:"input"`
+	Guarantee         Guarantee `json:"guarantee"`
+	Coverage          float64   `json:"coverage"`
+	SetSize           float64   `json:"set_size"`
+	WorstCaseCoverage *float64  `json:"worst_case_coverage"`
+	CertifiedCoverage *float64  `json:"certified_coverage"`
+
+	// The standard deviations are over the splits. The interval is the 95%
+	// Clopper–Pearson one for as many test images as a split has.
+	CoverageSD   *float64 `json:"coverage_sd"`
+	SetSizeSD    *float64 `json:"set_size_sd"`
+	CoverageLow  float64  `json:"coverage_low"`
+	CoverageHigh float64  `json:"coverage_high"`
+	SetSizeSE    float64  `json:"set_size_se"` // over one split's test images
+
+	CalibrationImages int `json:"calibration_images"`
+	TestImages        int `json:"test_images"` // in the first split
+
+	Reasoning   string `json:"reasoning"`
+	Certificate string `json:"certificate"`
+	Calibration string `json:"calibration"`
+	Score       string `json:"score"`
+	Bounds      string `json:"bounds"`
+
+	Classes  []ClassFigures `json:"classes"`
+	Warnings []string       `json:"warnings"`
+}
+
+// ClassFigures are a row's figures on the test images of one class.
+type ClassFigures struct {
+	Images   float64  `json:"images"` // in an average split
+	Coverage *float64 `json:"coverage"`
+	SetSize  *float64 `json:"set_size"`
+}
+
+// Read loads a results.json.
+func Read(path string) (*Results, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	var results Results
+	if err := json.Unmarshal(text, &results); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	if results.Format != Format {
+		return nil, fmt.Errorf("%s has format %d, and this version of colep reads format %d", path, results.Format, Format)
+	}
+	return &results, nil
+}
