@@ -1,0 +1,81 @@
+package cpu
+
+// #include "batch.h"
+import "C"
+
+import (
+	"cmp"
+	"slices"
+)
+
+// buffer is a tensor's room in a thread's arena, counted in vectors.
+type buffer struct {
+	size        int
+	first, last int  // the steps that use it; -1 and len(steps) are before and after all
+	perGroup    bool // each group needs a copy of its own
+	offset      int
+}
+
+// stride keeps buffers on cache lines, and those of equal size out of each
+// other's cache sets.
+func (b *buffer) stride() int { return (b.size+3)/4*4 + 20 }
+
+func (b *buffer) tensor() C.struct_tensor {
+	if b == nil {
+		return C.struct_tensor{}
+	}
+	tensor := C.struct_tensor{offset: C.int64_t(b.offset)}
+	if b.perGroup {
+		tensor.stride = C.int64_t(b.stride())
+	}
+	return tensor
+}
+
+// stretch gives the steps that a group runs through alone, around the given
+// one, before the next group has its turn.
+func (b *builder) stretch(index int) (first, last int) {
+	alone := func(i int) bool { return i >= 0 && i < len(b.steps) && !bool(b.steps[i].across_groups) }
+	first, last = index, index
+	for alone(first) && alone(first-1) {
+		first--
+	}
+	for alone(last) && alone(last+1) {
+		last++
+	}
+	return first, last
+}
+
+// place lets buffers share memory when their lives do not overlap, and returns
+// the size of the arena for so many groups.
+func (b *builder) place(groups int) int {
+	type block struct {
+		*buffer
+		from, to, room int
+	}
+	var blocks []block
+	for _, buffer := range b.buffers {
+		placed := block{buffer, buffer.first, buffer.last, buffer.stride()}
+		from, end := b.stretch(buffer.first)
+		buffer.perGroup = buffer.perGroup || buffer.last > end
+		if buffer.perGroup && groups > 1 {
+			// One group's copy waits while the others run the whole stretch.
+			_, to := b.stretch(buffer.last)
+			placed = block{buffer, from, to, groups * buffer.stride()}
+		}
+		blocks = append(blocks, placed)
+	}
+
+	slices.SortStableFunc(blocks, func(a, b block) int { return cmp.Compare(b.room, a.room) })
+	total := 0
+	for i, next := range blocks {
+		next.offset = 0
+		for _, other := range blocks[:i] {
+			if other.from <= next.to && next.from <= other.to && other.offset < next.offset+next.room {
+				next.offset = max(next.offset, other.offset+other.room)
+			}
+		}
+		total = max(total, next.offset+next.room)
+		slices.SortStableFunc(blocks[:i+1], func(a, b block) int { return cmp.Compare(a.offset, b.offset) })
+	}
+	return total
+}

@@ -1,0 +1,162 @@
+package cpu
+
+// #include "batch.h"
+import "C"
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"colep/circuit"
+	"colep/internal/device"
+)
+
+var (
+	headKinds = map[device.HeadActivation]C.enum_head_kind{
+		device.Softmax: C.HEAD_SOFTMAX, device.Sigmoid: C.HEAD_SIGMOID, device.Probability: C.HEAD_PROBABILITY,
+	}
+	scoreKinds = map[device.ScoreKind]C.enum_score_kind{
+		device.LAC: C.SCORE_LAC, device.APS: C.SCORE_APS, device.Vote: C.SCORE_VOTE,
+	}
+	instructionOps = map[circuit.Op]C.enum_instruction_op{
+		circuit.Linear: C.CIRCUIT_LINEAR, circuit.LogSumExp: C.CIRCUIT_LOG_SUM_EXP,
+		circuit.Log: C.CIRCUIT_LOG, circuit.Exp: C.CIRCUIT_EXP,
+	}
+)
+
+// checkJob makes sure of every index that the kernels follow unchecked.
+func checkJob(job *device.Job) error {
+	if len(job.Models) == 0 || job.Classes < 1 || job.Leaves < job.Classes {
+		return fmt.Errorf("a job cannot have %d models, %d classes and %d leaves", len(job.Models), job.Classes, job.Leaves)
+	}
+	for i, model := range job.Models {
+		if err := checkModel(job, model); err != nil {
+			return fmt.Errorf("model %d: %w", i, err)
+		}
+	}
+	fills, width := make([]int, job.Leaves), job.Width()
+	for i, head := range job.Heads {
+		if len(head.Columns) != len(head.Leaves) || !within(head.Columns, 0, width) || !within(head.Leaves, -1, job.Leaves) {
+			return fmt.Errorf("head %d does not map the job's columns to its leaves", i)
+		}
+		if head.Activation != device.Probability && !(head.Temperature > 0) {
+			return fmt.Errorf("head %d has a temperature of %v, which is not positive", i, head.Temperature)
+		}
+		for _, leaf := range head.Leaves {
+			if leaf >= 0 {
+				fills[leaf]++
+			}
+		}
+	}
+	if !within(fills, 1, 2) {
+		return errors.New("the heads do not fill each leaf exactly once")
+	}
+	for i, score := range job.Scores {
+		if score.Circuit != nil && !circuitFits(job, score.Circuit) {
+			return fmt.Errorf("the circuit of score %d does not fit the job's leaves and classes", i)
+		}
+	}
+	return nil
+}
+
+func checkModel(job *device.Job, model device.Model) error {
+	p := model.Plan
+	if model.Width < 1 {
+		return errors.New("it has no outputs")
+	}
+	if p == nil {
+		return nil
+	}
+	if err := p.Validate(); err != nil {
+		return err
+	}
+	if len(p.Inputs) != 1 || p.InputShape() != job.Image || p.OutputSize() != model.Width {
+		return fmt.Errorf("it maps %v to %d outputs, not %v to %d", p.InputShape(), p.OutputSize(), job.Image, model.Width)
+	}
+	return nil
+}
+
+func circuitFits(job *device.Job, program *circuit.Program) bool {
+	for _, instruction := range program.Instructions {
+		if int(instruction.Out) < 2*job.Leaves || int(instruction.Out) >= program.Registers ||
+			instruction.Op != circuit.Linear && len(instruction.Terms) == 0 {
+			return false
+		}
+		for _, term := range instruction.Terms {
+			if term.Register < 0 || int(term.Register) >= program.Registers {
+				return false
+			}
+		}
+	}
+	return program.Leaves == job.Leaves && len(program.Outputs) == job.Classes && within(program.Outputs, 0, program.Registers)
+}
+
+// within reports whether all values are in [from, to).
+func within[T int | int32](values []T, from, to int) bool {
+	return !slices.ContainsFunc(values, func(value T) bool { return int(value) < from || int(value) >= to })
+}
+
+func registerCount(job *device.Job) int {
+	count := 2 * job.Leaves
+	for _, score := range job.Scores {
+		if score.Circuit != nil {
+			count = max(count, score.Circuit.Registers)
+		}
+	}
+	return count
+}
+
+func storeIndices[T int | int32](m *memory, values []T) *C.int32_t {
+	indices := make([]C.int32_t, len(values))
+	for i, value := range values {
+		indices[i] = C.int32_t(value)
+	}
+	return store(m, indices)
+}
+
+// lowerReduction leaves the reduction's tensors to be filled in.
+func (b *builder) lowerReduction(job *device.Job) *C.struct_reduction {
+	var heads []C.struct_head
+	for _, head := range job.Heads {
+		heads = append(heads, C.struct_head{
+			kind: headKinds[head.Activation], temperature: C.float(head.Temperature), count: C.int32_t(len(head.Columns)),
+			columns: storeIndices(&b.memory, head.Columns), leaves: storeIndices(&b.memory, head.Leaves),
+		})
+	}
+	var scores []C.struct_score
+	for _, score := range job.Scores {
+		scores = append(scores, b.lowerScore(score, job.Classes))
+	}
+	return store(&b.memory, []C.struct_reduction{{
+		classes: C.int32_t(job.Classes), leaves: C.int32_t(job.Leaves),
+		head_count: C.int32_t(len(heads)), heads: store(&b.memory, heads),
+		score_count: C.int32_t(len(scores)), scores: store(&b.memory, scores),
+	}})
+}
+
+func (b *builder) lowerScore(score device.Score, classes int) C.struct_score {
+	program := score.Circuit
+	if program == nil {
+		program = &circuit.Program{}
+		for class := range int32(classes) {
+			program.Outputs = append(program.Outputs, class)
+		}
+	}
+	var instructions []C.struct_instruction
+	var terms []C.struct_term
+	for _, instruction := range program.Instructions {
+		instructions = append(instructions, C.struct_instruction{
+			op: instructionOps[instruction.Op], out: C.int32_t(instruction.Out),
+			terms: C.int32_t(len(instruction.Terms)), bias: C.float(instruction.Bias),
+		})
+		for _, term := range instruction.Terms {
+			terms = append(terms, C.struct_term{source: C.int32_t(term.Register), coefficient: C.float(term.Coefficient)})
+		}
+	}
+	return C.struct_score{
+		kind: scoreKinds[score.Kind], penalty: C.float(score.Penalty), free_ranks: C.int32_t(min(score.FreeRanks, classes)),
+		instruction_count: C.int32_t(len(instructions)), instructions: store(&b.memory, instructions),
+		terms: store(&b.memory, terms), outputs: storeIndices(&b.memory, program.Outputs),
+	}
+}

@@ -1,0 +1,117 @@
+package cpu
+
+// #include "batch.h"
+import "C"
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+
+	"colep/internal/device"
+)
+
+type sampler struct {
+	*runner
+	job       *device.Job
+	reduction *C.struct_reduction
+	values    *buffer
+	// locks guard the statistics: that of image i is i modulo their number.
+	locks [64]sync.Mutex
+}
+
+func (d *processor) Sampler(job *device.Job) (device.Sampler, error) {
+	if err := checkJob(job); err != nil {
+		return nil, err
+	}
+	b := newBuilder(d.kernels.Lanes, job.Width(), job.Image)
+	column := 0
+	for _, model := range job.Models {
+		if model.Plan == nil {
+			b.addCopy(nil, b.output, spans{}.with(zeros, column, model.Width))
+		} else {
+			b.addPlan(model.Plan, column)
+		}
+		column += model.Width
+	}
+	reduction := b.lowerReduction(job)
+	registers := b.newBuffer(registerCount(job))
+	values := b.newBuffer(job.Columns() + 1)
+	values.perGroup = true
+	loaded, err := d.newRunner(b)
+	if err != nil {
+		return nil, err
+	}
+	reduction.registers, reduction.values = registers.tensor(), values.tensor()
+	return &sampler{runner: loaded, job: job, reduction: reduction, values: values}, nil
+}
+
+func (s *sampler) Logits(noise device.Noise, images []device.Image, draws device.Draws) ([]float32, error) {
+	return s.outputs(noise, images, draws)
+}
+
+func (s *sampler) Sample(noise device.Noise, images []device.Image, draws device.Draws, into []device.Statistics) error {
+	q, err := s.noiseRequest(noise, images, draws)
+	if err != nil {
+		return err
+	}
+	return s.reduce(q, into)
+}
+
+func (s *sampler) Reduce(logits []float32, images []device.Image, draws device.Draws, into []device.Statistics) error {
+	q, err := drawRequest(images, draws)
+	if err != nil {
+		return err
+	}
+	if len(logits) != q.rows*s.output.size {
+		return fmt.Errorf("got %d logits, not %d draws of %d", len(logits), q.rows, s.output.size)
+	}
+	q.logits = logits
+	return s.reduce(q, into)
+}
+
+func (s *sampler) reduce(q *request, into []device.Statistics) error {
+	if q.draws.Len() > device.MaxDraws {
+		return fmt.Errorf("%d draws are more than the %d that the sums can hold", q.draws.Len(), device.MaxDraws)
+	}
+	columns, bins := s.job.Columns(), s.job.Histograms()*s.job.Classes*device.Bins
+	if len(into) != len(q.images) || slices.ContainsFunc(into, func(one device.Statistics) bool {
+		return len(one.Sums) != columns || len(one.Squares) != columns || len(one.Histograms) != bins
+	}) {
+		return fmt.Errorf("the statistics are not those of %d images of this job", len(q.images))
+	}
+	q.reduction = s.reduction
+	q.finish = func(arena []float32, rows interval) error { return s.collect(q, arena, rows, into) }
+	return s.run(q)
+}
+
+// collect adds a batch to the statistics, in runs of lanes that share an image.
+func (s *sampler) collect(q *request, arena []float32, rows interval, into []device.Statistics) error {
+	for row := rows.from; row < rows.to; {
+		image, group, lane := row/q.draws.Len(), (row-rows.from)/s.lanes, (row-rows.from)%s.lanes
+		count := min(s.lanes-lane, rows.to-row, (image+1)*q.draws.Len()-row)
+		values := table{arena[(s.values.offset+group*s.values.stride())*s.lanes+lane:], s.lanes, count}
+		for _, fault := range values.column(s.job.Columns()) {
+			if fault != 0 {
+				return &device.OutputError{Model: s.modelOf(int(fault) - 1), Image: q.images[image].Index}
+			}
+		}
+		lock := &s.locks[image%len(s.locks)]
+		lock.Lock()
+		valid := accumulate(s.job, values, into[image])
+		lock.Unlock()
+		if !valid {
+			return fmt.Errorf("a score of image %d is not a number", q.images[image].Index)
+		}
+		row += count
+	}
+	return nil
+}
+
+func (s *sampler) modelOf(column int) int {
+	model := 0
+	for ; column >= s.job.Models[model].Width; model++ {
+		column -= s.job.Models[model].Width
+	}
+	return model
+}

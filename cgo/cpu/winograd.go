@@ -1,0 +1,107 @@
+package cpu
+
+// #include "batch.h"
+import "C"
+
+import "math"
+
+// tile is the side of an output tile; see winograd.h for the algorithm.
+const tile = 4
+
+// side is that of an input tile.
+func (c convolution) side() int { return tile + c.window.W - 1 }
+
+func (c convolution) tiles() int {
+	return ((c.out.H + tile - 1) / tile) * ((c.out.W + tile - 1) / tile)
+}
+
+// suitsWinograd compares the work of the two algorithms, in multiplications.
+func (c convolution) suitsWinograd() bool {
+	w := c.window
+	if w.H != w.W || w.W != 3 && w.W != 5 || w.StrideH != 1 || w.StrideW != 1 {
+		return false
+	}
+	direct := 0
+	for _, p := range c.pairs() {
+		direct += p.pixels * p.inside.size() * c.out.C
+	}
+	// Transforming a number takes about as long as this many multiplications.
+	const transform = 6
+	return c.tiles()*c.side()*c.side()*(c.in.C*c.out.C+transform*(c.in.C+c.out.C)) < direct
+}
+
+// weightTransform is the matrix G of Lavin and Gray: row i evaluates a filter
+// at point i, and divides by that point's Lagrange denominator.
+func weightTransform(side, taps int) [][]float64 {
+	points := []float64{0, 1, -1, 2, -2, 0.5, -0.5}[:side-1]
+	var rows [][]float64
+	for _, point := range points {
+		denominator := 1.0
+		for _, other := range points {
+			if other != point {
+				denominator *= point - other
+			}
+		}
+		row := make([]float64, taps)
+		for tap := range row {
+			row[tap] = math.Pow(point, float64(tap)) / denominator
+		}
+		rows = append(rows, row)
+	}
+	infinity := make([]float64, taps)
+	infinity[taps-1] = 1
+	return append(rows, infinity)
+}
+
+// transformWeights writes G·filter·Gᵀ as [position][panel][input][channel].
+func (c convolution) transformWeights(packed []float32) {
+	side, taps := c.side(), c.window.W
+	g := weightTransform(side, taps)
+	next := 0
+	for _, panel := range panels(c.out.C) {
+		for input := range c.in.C {
+			for channel := panel.from; channel < panel.to; channel++ {
+				filter := c.weights[channel*taps*taps*c.in.C+input:]
+				for i, left := range g {
+					var half [5]float64
+					for y, factor := range left {
+						for x := range taps {
+							half[x] += factor * float64(filter[(y*taps+x)*c.in.C])
+						}
+					}
+					for j, right := range g {
+						sum := 0.0
+						for x, factor := range right {
+							sum += half[x] * factor
+						}
+						packed[(i*side+j)*c.in.C*c.out.C+next] = float32(sum)
+					}
+				}
+				next++
+			}
+		}
+	}
+}
+
+// tilesPerBlock is small where that keeps the transformed tiles near the L1
+// cache, and larger where the weights overflow L2 and each pass over them counts.
+func (c convolution) tilesPerBlock() int {
+	switch weights := c.in.C * c.out.C; {
+	case weights <= 32*32:
+		return 2
+	case weights <= 64*64:
+		return 4
+	}
+	return 8
+}
+
+func (b *builder) lowerWinograd(s *step, c convolution) {
+	positions, tiles := c.side()*c.side(), min(c.tilesPerBlock(), c.tiles())
+	packed := allocate[float32](&b.memory, positions*c.in.C*c.out.C)
+	c.transformWeights(packed)
+	// The padding spreads the planes over the cache's sets.
+	plane := tiles*max(c.in.C, c.out.C) + 2
+	s.op, s.weights = C.OP_WINOGRAD, floats(&packed[0])
+	s.tiles, s.plane = C.int32_t(tiles), C.int32_t(plane)
+	s.room = b.newBuffer((positions+1)*plane + c.in.C + c.out.C)
+}

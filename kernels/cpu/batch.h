@@ -1,0 +1,178 @@
+// The work of one call into the kernels, as Go lays it out.
+//
+// A batch is a few groups of samples; a group fills the lanes of a vector.
+// Tensors are [y][x][channel][lane] in a thread's own arena, and offsets count
+// vectors. Everything else is read-only and shared by the threads.
+
+#ifndef COLEP_BATCH_H
+#define COLEP_BATCH_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { AVX2_LANES = 8, PORTABLE_LANES = 4 };
+
+// A tensor of group g starts at offset + g * stride. The stride is 0 where the
+// groups take turns in the same memory.
+struct tensor {
+    int64_t offset, stride;
+};
+
+struct shape {
+    int32_t height, width, channels;
+};
+
+struct window {
+    int32_t height, width, stride_y, stride_x, pad_top, pad_left;
+};
+
+enum activation_kind { IDENTITY, RELU, LEAKY_RELU, CLIP, SIGMOID, TANH };
+
+struct activation {
+    enum activation_kind kind;
+    float slope, min, max;
+};
+
+// Weights are packed in panels of a few output channels, as [input][channel].
+// This is the width of the next panel when so many channels are left.
+static inline int panel_width(int left) {
+    if (left >= 6 && left != 8) {
+        return 6;
+    }
+    return left >= 4 ? 4 : left == 3 ? 3 : 1;
+}
+
+// A task is part of a direct convolution: one or two output pixels, a range of
+// output channels, and one slab of the weights. It reads `rows` runs of inputs
+// that lie inside the image, so that padding costs nothing.
+struct task {
+    int64_t slab;  // offset of the slab in the weights
+    int32_t depth; // inputs that the slab covers
+    int32_t skip;  // of those, how many precede the first run
+    int32_t rows, run;
+    int32_t in[2], out[2];
+    int32_t channel_from, channel_to;
+    int32_t group; // the first group that it serves, in a step across groups
+    int8_t pixels;
+    bool first, last; // among the tasks that add to these outputs
+};
+
+// A span copies consecutive elements, or writes zeros if `from` is negative.
+struct span {
+    int32_t from, to, length;
+};
+
+enum op {
+    OP_DIRECT,
+    OP_WINOGRAD,
+    OP_AFFINE,
+    OP_ACTIVATE,
+    OP_COPY,
+    OP_MAX_POOL,
+    OP_AVERAGE_POOL,
+    OP_ACTIVATION_GRADIENT,
+    OP_MAX_POOL_GRADIENT,
+    OP_AVERAGE_POOL_GRADIENT,
+};
+
+struct step {
+    enum op op;
+    bool across_groups; // serves all groups at once, to read its weights once
+    bool has_residual, count_padding;
+    struct tensor in, out, scratch;
+    struct tensor second; // the residual, or a gradient's forward tensor
+    struct shape in_shape, out_shape;
+    struct window window;
+    struct activation activation;
+    float floor; // 0 for a fused ReLU, else minus infinity
+    const float *weights, *bias;
+    const struct task *tasks;
+    const struct span *spans;
+    int32_t count;        // of tasks or spans
+    int32_t tiles, plane; // Winograd: tiles in a block, vectors in a scratch plane
+};
+
+enum head_kind { HEAD_SOFTMAX, HEAD_SIGMOID, HEAD_PROBABILITY };
+
+struct head {
+    enum head_kind kind;
+    float temperature;
+    int32_t count;
+    const int32_t *columns, *leaves;
+};
+
+enum instruction_op { CIRCUIT_LINEAR, CIRCUIT_LOG_SUM_EXP, CIRCUIT_LOG, CIRCUIT_EXP };
+
+struct term {
+    int32_t source;
+    float coefficient;
+};
+
+// An instruction's terms follow those of the instruction before it.
+struct instruction {
+    enum instruction_op op;
+    int32_t out, terms;
+    float bias;
+};
+
+enum score_kind { SCORE_LAC, SCORE_APS, SCORE_VOTE };
+
+struct score {
+    enum score_kind kind;
+    float penalty;
+    int32_t free_ranks, instruction_count;
+    const struct instruction *instructions;
+    const struct term *terms;
+    const int32_t *outputs; // the register of each class
+};
+
+// A reduction turns the output into the values that statistics are kept of:
+// the leaves, then each score's classes, then the sample's fault, which is 0
+// or one more than a column that cannot be turned into probabilities.
+struct reduction {
+    int32_t classes, leaves, head_count, score_count;
+    const struct head *heads;
+    const struct score *scores;
+    struct tensor registers, values;
+};
+
+// A port is a tensor that Go supplies or receives as [sample][element].
+struct port {
+    struct tensor tensor;
+    int32_t size;
+    float *data; // NULL leaves the tensor alone
+};
+
+struct sample {
+    const float *pixels;
+    uint32_t image, draw;
+    float uniform;
+};
+
+struct noise {
+    uint64_t seed;
+    uint32_t purpose;
+    float sigma;
+};
+
+enum { MAX_INPUTS = 2 };
+
+// The stages run in the order of the fields, and each may be absent.
+struct batch {
+    void *arena;
+    int32_t count; // samples
+    const struct sample *samples;
+    struct port inputs[MAX_INPUTS];
+    bool has_noise; // the noisy copies of the samples become the first input
+    struct noise noise;
+    const struct step *steps;
+    int32_t step_count;
+    struct port output;
+    const struct reduction *reduction;
+};
+
+bool colep_has_avx2(void);
+void colep_run_avx2(const struct batch *batch);
+void colep_run_portable(const struct batch *batch);
+
+#endif

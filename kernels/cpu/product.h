@@ -1,0 +1,96 @@
+// The matrix product under all convolutions and dense layers, and the direct
+// convolution.
+
+#pragma once
+
+#include "vector.h"
+
+// The sums of two pixels and six channels take 12 of AVX2's 16 registers, and
+// need 8 loads for 12 multiplications.
+enum { MAX_PIXELS = 2, MAX_PANEL = 6 };
+
+// accumulate adds `depth` consecutive inputs of each pixel, times a panel of
+// weights, to the sums.
+INLINE void accumulate(int pixels, int width, vec sums[MAX_PIXELS][MAX_PANEL], const vec *in0,
+                       const vec *in1, const float *weights, int depth) {
+    _Pragma("GCC unroll 2") for (int k = 0; k < depth; k++) {
+        vec x0 = in0[k], x1 = pixels == 2 ? in1[k] : x0;
+        __builtin_prefetch(weights + 512);
+        UNROLL for (int c = 0; c < width; c++) {
+            vec weight = splat(weights[c]);
+            sums[0][c] = mad(x0, weight, sums[0][c]);
+            if (pixels == 2) {
+                sums[1][c] = mad(x1, weight, sums[1][c]);
+            }
+        }
+        weights += width;
+    }
+}
+
+INLINE void direct_panel(int pixels, int width, const struct step *step, const struct task *task,
+                         int channel, const vec *in, const vec *residual, vec *out) {
+    vec sums[MAX_PIXELS][MAX_PANEL];
+    UNROLL for (int p = 0; p < pixels; p++) {
+        int64_t at = task->out[p] + channel;
+        UNROLL for (int c = 0; c < width; c++) {
+            if (!task->first) {
+                sums[p][c] = out[at + c];
+            } else if (residual) {
+                sums[p][c] = residual[at + c] + step->bias[channel + c];
+            } else {
+                sums[p][c] = splat(step->bias[channel + c]);
+            }
+        }
+    }
+
+    const float *weights =
+        step->weights + task->slab + (int64_t)channel * task->depth + task->skip * width;
+    int64_t image_row = step->in_shape.width * step->in_shape.channels;
+    int64_t window_row = step->window.width * step->in_shape.channels;
+    for (int row = 0; row < task->rows; row++) {
+        accumulate(pixels, width, sums, in + task->in[0], in + task->in[1], weights, task->run);
+        in += image_row;
+        weights += window_row * width;
+    }
+
+    vec floor = splat(task->last ? step->floor : -INFINITY);
+    UNROLL for (int p = 0; p < pixels; p++) {
+        vec *to = out + task->out[p] + channel;
+        UNROLL for (int c = 0; c < width; c++) {
+            to[c] = at_least(sums[p][c], floor);
+        }
+    }
+}
+
+INLINE void direct_task(int pixels, const struct step *step, const struct task *task, const vec *in,
+                        const vec *residual, vec *out) {
+    for (int channel = task->channel_from; channel < task->channel_to;) {
+        int width = panel_width(step->out_shape.channels - channel);
+        if (width == 6) {
+            direct_panel(pixels, 6, step, task, channel, in, residual, out);
+        } else if (width == 4) {
+            direct_panel(pixels, 4, step, task, channel, in, residual, out);
+        } else if (width == 3) {
+            direct_panel(pixels, 3, step, task, channel, in, residual, out);
+        } else {
+            direct_panel(pixels, 1, step, task, channel, in, residual, out);
+        }
+        channel += width;
+    }
+}
+
+// direct runs the tasks of the first so many groups. The residual, if there is
+// one, may be the output itself.
+NOINLINE void direct(const struct step *step, int groups, const vec *in, const vec *residual,
+                     vec *out) {
+    for (const struct task *task = step->tasks; task < step->tasks + step->count; task++) {
+        if (task->group >= groups) {
+            continue;
+        }
+        if (task->pixels == 1 || (step->across_groups && task->group + 1 == groups)) {
+            direct_task(1, step, task, in, residual, out);
+        } else {
+            direct_task(2, step, task, in, residual, out);
+        }
+    }
+}
