@@ -46,7 +46,7 @@ func (b *Builder) Finish(output Value, ports ...Port) (*Plan, error) {
 	if err := p.Validate(); err != nil {
 		return nil, err
 	}
-	return p.pruned(), nil
+	return p.Pruned(), nil
 }
 
 func (b *Builder) value(shape Shape) Value {
@@ -129,9 +129,9 @@ func (b *Builder) copyStep(from *Plan, step Step, renamed []Value) {
 	renamed[step.Out] = b.AddResidual(step, from.Shapes[step.Out], residual)
 }
 
-// pruned drops what the output does not need, and numbers the values in order:
+// Pruned is a copy less what the output does not need, with its values in order:
 // the inputs, then each step's output.
-func (p *Plan) pruned() *Plan {
+func (p *Plan) Pruned() *Plan {
 	needed := make([]bool, len(p.Shapes))
 	needed[p.Output] = true
 	for _, step := range slices.Backward(p.Steps) {

@@ -1,0 +1,143 @@
+package onnx
+
+import (
+	"math"
+	"slices"
+)
+
+func constant(n *node) *tensor {
+	n.require(len(n.Attribute) == 1, "it has %d attributes", len(n.Attribute))
+	switch a := n.Attribute[0]; a.GetName() {
+	case "value":
+		return n.decode(a.GetT())
+	case "value_float":
+		return &tensor{data: []float64{float64(a.GetF())}}
+	case "value_floats":
+		return &tensor{dims: []int{len(a.GetFloats())}, data: appendAll(nil, a.GetFloats())}
+	case "value_int":
+		return &tensor{data: []float64{float64(a.GetI())}, integer: true}
+	case "value_ints":
+		return &tensor{dims: []int{len(a.GetInts())}, data: appendAll(nil, a.GetInts()), integer: true}
+	default:
+		n.unsupported("the attribute %q is not supported", a.GetName())
+		return nil
+	}
+}
+
+func constantOfShape(n *node) *tensor {
+	fill := &tensor{data: []float64{0}}
+	if a := n.attribute("value"); a != nil {
+		fill = n.decode(a.GetT())
+	}
+	n.require(len(fill.data) == 1, "it has %d values", len(fill.data))
+	return n.broadcast(fill.reshaped(), integers(n.constantInput(0).data))
+}
+
+func shape(n *node) *tensor {
+	dims := n.input(0).dims
+	t := &tensor{dims: []int{len(dims)}, data: appendAll(nil, dims), integer: true}
+	return n.rearrange(t, []walk{strided(0, len(dims), n.int("start", 0), n.int("end", len(dims)), 1)})
+}
+
+// product is ReduceProd of a list, such as part of a shape.
+func product(n *node) *tensor {
+	t := n.numbers(0)
+	if len(t.dims) != 1 || n.int("noop_with_empty_axes", 0) != 0 {
+		n.unsupported("it must multiply out a list")
+	}
+	result := &tensor{data: []float64{1}, integer: t.integer}
+	for _, x := range t.data {
+		result.data[0] *= x
+	}
+	if n.int("keepdims", 1) != 0 {
+		result.dims = []int{1}
+	}
+	return result
+}
+
+// sequence is Range.
+func sequence(n *node) *tensor {
+	integer, start, step := n.input(0).integer, n.scalar("", 0, 0), n.scalar("", 2, 0)
+	length := math.Ceil((n.scalar("", 1, 0) - start) / step)
+	n.require(length <= maxElements, "its range has no end, or passes the limit of %d elements", maxElements)
+	t := &tensor{dims: []int{int(max(length, 0))}, integer: integer}
+	for i := range n.spend(t.dims...) {
+		t.data = append(t.data, start+float64(i)*step)
+	}
+	return t
+}
+
+func where(n *node) *tensor {
+	condition, yes, no := n.numbers(0), n.constantInput(1), n.constantInput(2)
+	dims := n.broadcastDims(condition.dims, n.broadcastDims(yes.dims, no.dims))
+	n.spend(dims...)
+	result := &tensor{dims: dims, data: slices.Clone(n.broadcast(no, dims).data), integer: no.integer}
+	yes = n.broadcast(yes, dims)
+	for i, holds := range n.broadcast(condition, dims).data {
+		if holds != 0 {
+			result.data[i] = yes.data[i]
+		}
+	}
+	return result
+}
+
+func truth(holds bool) float64 {
+	if holds {
+		return 1
+	}
+	return 0
+}
+
+var unary = map[string]func(float64) float64{
+	"Sqrt": math.Sqrt, "Floor": math.Floor, "Ceil": math.Ceil,
+	"Neg":        func(x float64) float64 { return -x },
+	"Reciprocal": func(x float64) float64 { return 1 / x },
+	"Not":        func(x float64) float64 { return truth(x == 0) },
+}
+
+var binaries = map[string]func(x, y float64) float64{
+	"Max": math.Max, "Min": math.Min, "Pow": math.Pow,
+	"Add":     func(x, y float64) float64 { return x + y },
+	"Sum":     func(x, y float64) float64 { return x + y },
+	"Sub":     func(x, y float64) float64 { return x - y },
+	"Mul":     func(x, y float64) float64 { return x * y },
+	"Div":     func(x, y float64) float64 { return x / y },
+	"Mod":     func(x, y float64) float64 { return x - y*math.Floor(x/y) },
+	"Equal":   func(x, y float64) float64 { return truth(x == y) },
+	"Less":    func(x, y float64) float64 { return truth(x < y) },
+	"Greater": func(x, y float64) float64 { return truth(x > y) },
+}
+
+func foldUnary(n *node) *tensor {
+	t := n.numbers(0)
+	return n.mapped(t, t.integer, unary[n.OpType])
+}
+
+func foldBinary(n *node) *tensor {
+	a, b, f := n.numbers(0), n.numbers(1), binaries[n.OpType]
+	if n.int("fmod", 0) != 0 {
+		f = math.Mod
+	}
+	dims := n.broadcastDims(a.dims, b.dims)
+	right := n.broadcast(b, dims).data
+	return n.mapped(n.broadcast(a, dims), a.integer, func(x float64) float64 {
+		x, right = f(x, right[0]), right[1:]
+		return x
+	})
+}
+
+// mapped applies f to each element in order, and rounds to an integer or to
+// float32 as the model's own arithmetic would.
+func (n *node) mapped(t *tensor, integer bool, f func(float64) float64) *tensor {
+	result := &tensor{dims: t.dims, data: make([]float64, n.spend(t.dims...)), integer: integer}
+	for i, x := range t.data {
+		y := f(x)
+		if math.IsNaN(y) {
+			n.malformed("it gives NaN")
+		}
+		if result.data[i] = float64(float32(y)); integer {
+			result.data[i] = math.Trunc(y)
+		}
+	}
+	return result
+}
