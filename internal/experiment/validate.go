@@ -1,0 +1,188 @@
+package experiment
+
+import (
+	"cmp"
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// Part is a section that only some commands need.
+type Part int
+
+// The parts that Require checks. Classes are always there.
+const (
+	NeedData Part = iota
+	NeedModels
+	NeedKnowledge
+	NeedSplit
+	NeedSmoothing
+)
+
+// Require reports the first part that is missing. NeedModels also asks that
+// the models output every class and every leaf of the rules.
+func (e *Experiment) Require(parts ...Part) error {
+	for _, part := range parts {
+		switch {
+		case part == NeedData && e.Data == nil:
+			return e.At("").Errorf("data is missing: add one such as data: {path: test.npz}")
+		case part == NeedModels && len(e.Models) == 0:
+			return e.At("").Errorf("models is missing: add one such as models: [{file: main.onnx, outputs: classes}]")
+		case part == NeedModels:
+			if err := e.checkOutputs(); err != nil {
+				return err
+			}
+		case part == NeedKnowledge && e.Knowledge == nil:
+			return e.At("").Errorf("knowledge is missing: add circuits of rules, or the path of a file that holds them")
+		case part == NeedSplit && e.Split.Calibration == Calibration{}:
+			return e.At("split").Errorf("split.calibration is missing: give the number of calibration images")
+		case part == NeedSmoothing && e.Smoothing.Sigma == 0:
+			return e.At("smoothing").Errorf("smoothing.sigma is missing: give the noise that the models were trained with")
+		}
+	}
+	return nil
+}
+
+func (e *Experiment) checkClasses() error {
+	switch count := len(e.Classes); {
+	case count == 1 && strings.ContainsAny(e.Classes[0], ",;"):
+		return e.At("classes").Errorf("classes must be a list in brackets with commas, such as [cat, dog]")
+	case count == 0:
+		return e.At("classes").Errorf("classes is missing: list their names in the order of the labels")
+	case count > MaxClasses:
+		return e.At("classes").Errorf("%d classes are past the limit of %d", count, MaxClasses)
+	}
+	for i, name := range e.Classes {
+		at := e.At(fmt.Sprint("classes.", i))
+		if err := checkName(name, at); err != nil {
+			return err
+		}
+	}
+	return distinct(e, "classes", e.Classes)
+}
+
+func checkName(name string, at Position) error {
+	switch {
+	case name == "":
+		return at.Errorf("a name is empty")
+	case len(name) > maxName:
+		return at.Errorf("name %.20q… is past the limit of %d bytes", name, maxName)
+	case name == Ignored || name == "classes":
+		return at.Errorf("%q cannot be a name: it has a meaning in a model's outputs", name)
+	case strings.ContainsFunc(name, unicode.IsControl):
+		return at.Errorf("name %q holds a control character", name)
+	}
+	return nil
+}
+
+func distinct[T comparable](e *Experiment, key string, values []T) error {
+	seen := map[T]bool{}
+	for i, value := range values {
+		if seen[value] {
+			return e.At(fmt.Sprint(key, ".", i)).Errorf("%s lists %#v twice", key, value)
+		}
+		seen[value] = true
+	}
+	return nil
+}
+
+func (e *Experiment) resolveData() error {
+	if err := e.resolveEntry(e.Data, "data"); err != nil {
+		return err
+	}
+	if err := e.resolveEntry(e.Split.Calibration.Data, "split.calibration"); err != nil {
+		return err
+	}
+	if e.Training == nil || e.Training.Data == nil {
+		return nil
+	}
+	e.Training.Data.Part = cmp.Or(e.Training.Data.Part, "training")
+	return e.resolveEntry(e.Training.Data, "training.data")
+}
+
+func (e *Experiment) resolveEntry(entry *Data, key string) error {
+	if entry == nil {
+		return nil
+	}
+	if e.Data != nil && entry != e.Data {
+		entry.inherit(e.Data)
+	}
+	if len(entry.Size) == 1 {
+		entry.Size = []int{entry.Size[0], entry.Size[0]}
+	}
+	switch {
+	case entry.Path == "":
+		return entry.At.Errorf("%s.path is missing", key)
+	case entry.Channels == 2:
+		return e.At(key+".channels").Errorf("%s.channels is 1 for grey or 3 for colour", key)
+	case len(entry.Size) > 2:
+		return e.At(key+".size").Errorf("%s.size is one number, or [height, width]", key)
+	case entry.Resize > 0 && entry.Size != nil && entry.Resize < slices.Max(entry.Size):
+		return e.At(key+".resize").Errorf("%s.resize is %d, too small to crop %d×%d from", key, entry.Resize, entry.Size[0], entry.Size[1])
+	case entry.Keep != nil && len(entry.Keep) != len(e.Classes):
+		return e.At(key+".keep").Errorf("%s.keep has %d labels for %d classes: give one a class, in class order", key, len(entry.Keep), len(e.Classes))
+	case entry.Part == "rest" && entry.List == "" && entry.Sample == 0:
+		return e.At(key+".part").Errorf("%s.part is rest, which needs a list or a sample to leave out", key)
+	}
+	return distinct(e, key+".keep", entry.Keep)
+}
+
+// inherit prepares further images as the experiment's own are prepared.
+func (d *Data) inherit(main *Data) {
+	if d.Size == nil {
+		d.Size = main.Size
+	}
+	d.Resize, d.Channels = cmp.Or(d.Resize, main.Resize), cmp.Or(d.Channels, main.Channels)
+	if d.Path = cmp.Or(d.Path, main.Path); d.Path != main.Path {
+		return
+	}
+	d.Format = cmp.Or(d.Format, main.Format)
+	if d.Keep == nil {
+		d.Keep = main.Keep
+	}
+}
+
+func (e *Experiment) resolveSettings() error {
+	conformal := &e.Conformal
+	if conformal.Radii == nil && e.Smoothing.Sigma > 0 {
+		conformal.Radii = []float64{e.Smoothing.Sigma / 2}
+	}
+	if len(conformal.Alpha) == 0 {
+		return e.At("conformal.alpha").Errorf("conformal.alpha is an empty list")
+	}
+	if e.Smoothing.KeepDraws > e.Smoothing.Draws {
+		return e.At("smoothing.keep_draws").Errorf("smoothing.keep_draws is %d, more than the %d draws", e.Smoothing.KeepDraws, e.Smoothing.Draws)
+	}
+	for _, class := range slices.Sorted(maps.Keys(conformal.ClassAlpha)) {
+		if !slices.Contains(e.Classes, class) {
+			return e.At("conformal.class_alpha."+class).Errorf("conformal.class_alpha: %q is not a class%s", class, Suggest(class, e.Classes))
+		}
+	}
+	for _, method := range conformal.Methods {
+		if method == (Method{At: method.At}) {
+			return method.At.Errorf("a method needs a name or a certificate")
+		}
+	}
+	e.TunedOn = strings.Join(strings.Fields(e.TunedOn), "")
+	if raw, err := base64.StdEncoding.DecodeString(e.TunedOn); err != nil || len(raw)%8 != 0 {
+		return e.At("tuned_on").Errorf("tuned_on is cut short or damaged: paste it as colep tune printed it")
+	}
+	return cmp.Or(distinct(e, "conformal.alpha", conformal.Alpha), distinct(e, "conformal.radii", conformal.Radii), e.resolveAttack())
+}
+
+func (e *Experiment) resolveAttack() error {
+	if e.Attack == nil {
+		return nil
+	}
+	if e.Attack.Radii == nil {
+		for _, radius := range e.Conformal.Radii {
+			if radius > 0 {
+				e.Attack.Radii = append(e.Attack.Radii, radius)
+			}
+		}
+	}
+	return distinct(e, "attack.radii", e.Attack.Radii)
+}

@@ -1,0 +1,107 @@
+package npz
+
+import (
+	"archive/zip"
+	"compress/flate"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"strings"
+	"unsafe"
+
+	"codeberg.org/sbinet/npyio/npy"
+)
+
+// Entry is a named array to be written.
+type Entry struct {
+	name         string
+	header, data []byte
+	err          error
+}
+
+// NewEntry names values of the given shape, one-dimensional if none is given.
+// It does not copy them.
+func NewEntry[T Number](name string, values []T, shape ...int) Entry {
+	if len(shape) == 0 {
+		shape = []int{len(values)}
+	}
+	entry := Entry{name: name, header: encodeHeader[T](shape), data: bytesOf(values)}
+	if (&Header{Shape: shape}).Len() != len(values) {
+		entry.err = fmt.Errorf("array %q: %d values do not fill shape %v", name, len(values), shape)
+	}
+	return entry
+}
+
+// Write writes a compressed .npz file. It records no times.
+func Write(w io.Writer, entries ...Entry) error {
+	compressor, err := flate.NewWriter(nil, flate.BestSpeed)
+	if err != nil {
+		return err
+	}
+	archive := zip.NewWriter(w)
+	archive.RegisterCompressor(zip.Deflate, func(out io.Writer) (io.WriteCloser, error) {
+		compressor.Reset(out)
+		return compressor, nil
+	})
+	for _, entry := range entries {
+		if entry.err != nil {
+			return entry.err
+		}
+		member, err := archive.Create(entry.name + ".npy")
+		if err != nil {
+			return err
+		}
+		for _, part := range [][]byte{entry.header, entry.data} {
+			if _, err := member.Write(part); err != nil {
+				return err
+			}
+		}
+	}
+	return archive.Close()
+}
+
+// WriteHeader starts an .npy file, whose elements WriteValues then streams.
+func WriteHeader[T Number](w io.Writer, shape ...int) error {
+	_, err := w.Write(encodeHeader[T](shape))
+	return err
+}
+
+// WriteValues appends elements to an .npy file.
+func WriteValues[T Number](w io.Writer, values []T) error {
+	_, err := w.Write(bytesOf(values))
+	return err
+}
+
+// encodeHeader pads to 64 bytes as NumPy does, so that the file can be mapped.
+func encodeHeader[T Number](shape []int) []byte {
+	var extents strings.Builder
+	for _, extent := range shape {
+		fmt.Fprintf(&extents, "%d,", extent)
+	}
+	kind, size := typeOf[T]()
+	text := fmt.Sprintf("{'descr': '<%c%d', 'fortran_order': False, 'shape': (%s), }", kind, size, &extents)
+	const preamble = 10
+	text += strings.Repeat(" ", 63-(preamble+len(text))%64) + "\n"
+	header := append(npy.Magic[:], 1, 0)
+	header = binary.LittleEndian.AppendUint16(header, uint16(len(text)))
+	return append(header, text...)
+}
+
+func typeOf[T Number]() (kind byte, size int) {
+	var zero T
+	switch any(zero).(type) {
+	case float32, float64:
+		kind = 'f'
+	case int64:
+		kind = 'i'
+	default:
+		kind = 'u'
+	}
+	return kind, int(unsafe.Sizeof(zero))
+}
+
+// bytesOf views values in memory order, which is little endian on amd64 and arm64.
+func bytesOf[T Number](values []T) []byte {
+	_, size := typeOf[T]()
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), len(values)*size)
+}

@@ -1,0 +1,154 @@
+package table
+
+import (
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// maxTitleRows is how far down the header may be.
+const maxTitleRows = 20
+
+// Table yields the rows of a file separated by commas, semicolons or tabs.
+type Table struct {
+	path   string
+	reader *csv.Reader
+	width  int // of the header, once it is found
+	err    error
+}
+
+// Row is a line that is not blank. Its cells are trimmed.
+type Row struct {
+	Path  string
+	Line  int
+	Cells []string
+}
+
+// Read opens a table of at most limit bytes.
+func Read(path string, limit int64) (*Table, error) {
+	text, err := ReadText(path, limit)
+	if err != nil {
+		return nil, err
+	}
+	return parse(path, text), nil
+}
+
+func parse(path, text string) *Table {
+	reader := csv.NewReader(strings.NewReader(text))
+	reader.Comma, reader.FieldsPerRecord = separator(text), -1
+	reader.TrimLeadingSpace = reader.Comma != '\t'
+	return &Table{path: path, reader: reader}
+}
+
+var quoted = regexp.MustCompile(`"[^"]*"`)
+
+// separator prefers tabs and semicolons, since files that use them have decimal commas.
+func separator(text string) rune {
+	var lines []string
+	for line := range strings.Lines(text) {
+		if line = quoted.ReplaceAllString(strings.TrimRight(line, " \t\n"), ""); strings.ContainsAny(line, ",;\t") {
+			lines = append(lines, line)
+		}
+		if len(lines) == 2*maxTitleRows {
+			break
+		}
+	}
+	for _, candidate := range "\t;" {
+		count := 0
+		for _, line := range lines {
+			if strings.ContainsRune(line, candidate) {
+				count++
+			}
+		}
+		if 2*count > len(lines) {
+			return candidate
+		}
+	}
+	return ','
+}
+
+// Next returns the next row, or false at the end or on an error. After Header,
+// every row has as many cells as the header.
+func (t *Table) Next() (Row, bool) {
+	for t.err == nil {
+		cells, err := t.reader.Read()
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err != nil {
+			t.err = fmt.Errorf("%s: %w", t.path, err)
+			break
+		}
+		row := Row{Path: t.path, Cells: cells}
+		row.Line, _ = t.reader.FieldPos(0)
+		used := 0
+		for i := range cells {
+			if cells[i] = strings.TrimSpace(cells[i]); cells[i] != "" {
+				used = i + 1
+			}
+		}
+		switch {
+		case used == 0:
+		case t.width > 0 && used > t.width:
+			t.err = row.Errorf("the row has %d cells and the header %d (decimal commas need semicolons between cells)", used, t.width)
+		case t.width > 0:
+			row.Cells = append(cells[:used], make([]string, t.width-used)...)
+			return row, true
+		default:
+			row.Cells = cells[:used]
+			return row, true
+		}
+	}
+	return Row{}, false
+}
+
+// Err is the error that stopped Next, if any.
+func (t *Table) Err() error { return t.err }
+
+// Header skips any title and returns the first row that isHeader accepts. The
+// error says that no row has what is wanted.
+func (t *Table) Header(wanted string, isHeader func(Row) bool) (Row, error) {
+	for range maxTitleRows {
+		row, ok := t.Next()
+		if !ok {
+			break
+		}
+		if isHeader(row) {
+			t.width = len(row.Cells)
+			return row, nil
+		}
+	}
+	if t.err != nil {
+		return Row{}, t.err
+	}
+	return Row{}, fmt.Errorf("%s has no header row with %s", t.path, wanted)
+}
+
+// Errorf returns an error that starts with the row's file and line.
+func (r Row) Errorf(format string, args ...any) error {
+	return fmt.Errorf("%s:%d: %w", r.Path, r.Line, fmt.Errorf(format, args...))
+}
+
+// Has reports whether a cell holds the word, in any letter case.
+func (r Row) Has(word string) bool {
+	return slices.ContainsFunc(r.Cells, func(cell string) bool { return fold(cell) == fold(word) })
+}
+
+// Number reads a finite number with a decimal point or comma, or a percentage.
+// It suits values below 1,000, where a comma cannot be a thousands separator.
+func Number(cell string) (float64, bool) {
+	cell, isPercent := strings.CutSuffix(cell, "%")
+	if cell = strings.TrimSpace(cell); strings.Trim(cell, "0123456789.,eE+-") != "" {
+		return 0, false
+	}
+	if isPercent {
+		cell += "e-2" // exact, as dividing by 100 is not
+	}
+	value, err := strconv.ParseFloat(strings.Replace(cell, ",", ".", 1), 64)
+	return value, err == nil
+}
