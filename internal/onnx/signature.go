@@ -42,7 +42,11 @@ func describeInput(graph *pb.GraphProto, image plan.Shape) (Input, error) {
 	}
 	inputs := slices.DeleteFunc(slices.Clone(graph.GetInput()), func(v *pb.ValueInfoProto) bool { return initialized[v.GetName()] })
 	if len(inputs) != 1 {
-		return Input{}, fmt.Errorf("the model has %d inputs, and must take the image alone", len(inputs))
+		var names []string
+		for _, input := range inputs {
+			names = append(names, input.GetName())
+		}
+		return Input{}, fmt.Errorf("the model has the inputs %q, and must take the image alone", names)
 	}
 	name, kind := inputs[0].GetName(), inputs[0].GetType().GetTensorType()
 	if element := pb.TensorProto_DataType(kind.GetElemType()); element != pb.TensorProto_FLOAT {
