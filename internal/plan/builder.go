@@ -86,25 +86,35 @@ func Unchanged(name string, in Value, channels int) Step {
 	}
 }
 
-// Normalized returns a copy of the plan that first maps each channel of the
-// image to (x − mean)/std. Each list has one number, or one per channel. The
-// copy shares the plan's weights.
-func (p *Plan) Normalized(mean, std []float64) (*Plan, error) {
-	shape := p.InputShape()
+// Normalization is the Affine step, without its operand, that maps each channel
+// to (x − mean)/std. Each list has one number, or one per channel.
+func Normalization(channels int, mean, std []float64) (Step, error) {
 	for _, list := range [][]float64{mean, std} {
-		if len(list) != 1 && len(list) != shape.C {
-			return nil, fmt.Errorf("normalisation gives %d numbers for an image of %d channels", len(list), shape.C)
+		if len(list) != 1 && len(list) != channels {
+			return Step{}, fmt.Errorf("normalisation gives %d numbers for an image of %d channels", len(list), channels)
 		}
 	}
-	b, image := NewBuilder(shape)
-	step := Unchanged("normalize", image, shape.C)
-	for c := range shape.C {
+	step := Unchanged("normalize", None, channels)
+	for c := range channels {
 		m, s := mean[c%len(mean)], std[c%len(std)]
 		if !(s > 0) {
-			return nil, fmt.Errorf("normalisation has the standard deviation %g, which must be positive", s)
+			return Step{}, fmt.Errorf("normalisation has the standard deviation %g, which must be positive", s)
 		}
 		step.Weights[c], step.Bias[c] = float32(1/s), float32(-m/s)
 	}
+	return step, nil
+}
+
+// Normalized returns a copy of the plan that starts with a Normalization of the
+// image. The copy shares the plan's weights.
+func (p *Plan) Normalized(mean, std []float64) (*Plan, error) {
+	shape := p.InputShape()
+	step, err := Normalization(shape.C, mean, std)
+	if err != nil {
+		return nil, err
+	}
+	b, image := NewBuilder(shape)
+	step.In = []Value{image}
 	renamed := make([]Value, len(p.Shapes))
 	for _, input := range p.Inputs[1:] {
 		renamed[input] = b.Input(p.Shapes[input])
