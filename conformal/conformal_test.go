@@ -96,14 +96,14 @@ func TestCertificatesMatchAWorkedCase(t *testing.T) {
 // andNot scores class 0 as leaf a, and class 1 as a·(1 − b).
 type andNot struct{}
 
-func (andNot) Ends() []int { return []int{1, 2} }
+func (andNot) Ends(class int) int { return class + 1 }
 
 func (andNot) Bounds(lower, upper []float64) ([]float64, []float64, error) {
 	return []float64{lower[0], lower[0] * (1 - upper[1])}, []float64{upper[0], upper[0] * (1 - lower[1])}, nil
 }
 
 func TestLeavesSplitEtaOverTheEndsThatAClassReads(t *testing.T) {
-	certificate := Leaves{Rho: 0.5, Eta: 0.01, Circuit: andNot{}}
+	certificate := Leaves{Rho: 0.5, Eta: 0.01, Classes: 2, Circuit: andNot{}}
 	leaves := []smoothing.Moments{quarters(100, 250, 450, 200).Moments, quarters(0, 1000, 0, 0).Moments}
 	for name, c := range map[string]struct {
 		values func([]smoothing.Moments) ([]float64, error)

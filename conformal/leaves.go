@@ -8,9 +8,9 @@ import (
 
 // Circuit bounds class scores, given an interval for each leaf.
 type Circuit interface {
-	// Ends is, per class, how many interval ends one of its bounds reads. It
-	// must not depend on the data.
-	Ends() []int
+	// Ends is how many interval ends one of a class's bounds reads. It must
+	// not depend on the data.
+	Ends(class int) int
 	// Bounds maps [image][leaf] intervals to [image][class] intervals.
 	Bounds(lower, upper []float64) (classLower, classUpper []float64, err error)
 }
@@ -22,6 +22,7 @@ type Circuit interface {
 // Its methods take the moments as [image][leaf] and return [image][class].
 type Leaves struct {
 	Rho, Eta float64
+	Classes  int
 	Circuit  Circuit
 }
 
@@ -73,7 +74,10 @@ func attackedExpectation(m smoothing.Moments, rho, failure float64) (lower, uppe
 // bound runs the circuit once for each distinct number of ends, on intervals
 // made with that number's share of Eta.
 func (c Leaves) bound(leaves []smoothing.Moments, interval func(smoothing.Moments, float64) (float64, float64)) (lower, upper []float64, err error) {
-	ends := c.Circuit.Ends()
+	ends := make([]int, c.Classes)
+	for class := range ends {
+		ends[class] = c.Circuit.Ends(class)
+	}
 	low, high := make([]float64, len(leaves)), make([]float64, len(leaves))
 	for _, count := range slices.Compact(slices.Sorted(slices.Values(ends))) {
 		for i, m := range leaves {
