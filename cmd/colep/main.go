@@ -1,0 +1,77 @@
+// Command colep gives label sets that hold the true label with a chosen
+// probability, even under an ℓ2 attack.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/sirupsen/logrus"
+	"github.com/spf13/cobra"
+
+	"colep/internal/experiment"
+)
+
+const (
+	exitFailure  = 1
+	exitBadInput = 2
+)
+
+// commands is filled by each command's file.
+var commands []func() *cobra.Command
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGUSR1)
+	// A second Ctrl-C ends the process at once; a scheduler's second signal does not.
+	context.AfterFunc(ctx, func() { signal.Reset(os.Interrupt) })
+	code := execute(ctx)
+	stop()
+	os.Exit(code)
+}
+
+func execute(ctx context.Context) int {
+	var quiet, parsed bool
+	root := &cobra.Command{
+		Use:   "colep",
+		Short: "Certifiably robust conformal prediction, with logic rules",
+		Long: "colep gives label sets that hold the true label with probability 1 − α, even under an ℓ2 attack.\n" +
+			"Start with: colep demo",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			logrus.SetFormatter(&logrus.TextFormatter{FullTimestamp: true, TimestampFormat: "15:04:05", DisableQuote: true})
+			if quiet {
+				logrus.SetLevel(logrus.WarnLevel)
+			}
+			err := cmd.ValidateRequiredFlags()
+			parsed = err == nil
+			return err
+		},
+	}
+	root.PersistentFlags().BoolVarP(&quiet, "quiet", "q", false, "log only warnings, and show no progress")
+	for _, command := range commands {
+		root.AddCommand(command())
+	}
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintln(os.Stderr, "colep:", err)
+	if !parsed {
+		fmt.Fprintf(os.Stderr, "usage: %s (see %s --help)\n", cmd.UseLine(), cmd.CommandPath())
+		return exitBadInput
+	}
+	if _, badInput := errors.AsType[*experiment.Error](err); badInput {
+		return exitBadInput
+	}
+	return exitFailure
+}
+
+// badFlag is an error about a flag's value.
+func badFlag(name, format string, args ...any) error {
+	return experiment.Position{File: "--" + name}.Errorf(format, args...)
+}

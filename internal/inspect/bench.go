@@ -1,0 +1,114 @@
+// Package inspect holds the commands that look at models, experiments and
+// devices without writing a run folder.
+package inspect
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"colep/internal/device"
+	"colep/internal/ensemble"
+	"colep/internal/hardware"
+	"colep/internal/plan"
+	"colep/internal/runfolder"
+	"colep/internal/workload"
+)
+
+// BenchOptions describe a benchmark.
+type BenchOptions struct {
+	hardware.Choice
+	Image   plan.Shape // zero takes it from the model
+	Copies  int        // of the model, all run on each draw
+	Seconds float64
+}
+
+// Speed is the result of a benchmark.
+type Speed struct {
+	Model          string  `json:"model"`
+	Device         string  `json:"device"`
+	Engine         string  `json:"engine"`
+	Runner         string  `json:"runner"`
+	Threads        int     `json:"threads"`
+	Copies         int     `json:"copies"`
+	DrawsPerSecond float64 `json:"draws_per_second"`
+	FLOPsPerDraw   float64 `json:"flops_per_draw"` // of a direct evaluation; 0 if unknown
+}
+
+// Bench times noise, forward passes and statistics on random images.
+func Bench(ctx context.Context, path string, options BenchOptions) (*Speed, error) {
+	models, err := ensemble.LoadAlone(path, options.Image, options.CPUThreads(), options.Copies)
+	if err != nil {
+		return nil, err
+	}
+	defer models.Close()
+	devices, err := hardware.Open(options.Choice)
+	if err != nil {
+		return nil, err
+	}
+	defer devices.Close()
+	model := models.Models[0]
+	speed := &Speed{
+		Model: model.Name, Device: devices.String(), Engine: devices[0].Engine().String(), Runner: model.Runner,
+		Threads: options.CPUThreads(), Copies: options.Copies,
+	}
+	if model.Plan != nil {
+		speed.FLOPsPerDraw = float64(options.Copies) * float64(model.Plan.FLOPs())
+	}
+	images := make([]device.Image, runfolder.BlockSize)
+	random := rand.New(rand.NewPCG(1, 1))
+	for i := range images {
+		images[i].Index = uint32(i)
+		for range models.Image.Size() {
+			images[i].Pixels = append(images[i].Pixels, random.Float32())
+		}
+	}
+	job := models.Job([]device.Score{{Kind: device.LAC, Histogram: true}})
+	rates := make([]float64, len(devices))
+	var group errgroup.Group
+	for i, dev := range devices {
+		group.Go(func() error {
+			if err := workload.SelfTest(dev, job, images, options.CPUThreads()); err != nil {
+				return models.Explain(err)
+			}
+			sampler, err := models.Sampler(dev, job)
+			if err != nil {
+				return err
+			}
+			defer sampler.Close()
+			rates[i], err = measure(ctx, options.Seconds, len(images), func(draws device.Draws) error {
+				return sampler.Sample(device.Noise{Seed: 1, Sigma: 0.25}, images, draws, job.NewStatistics(len(images)))
+			})
+			return err
+		})
+	}
+	err = group.Wait()
+	for _, rate := range rates {
+		speed.DrawsPerSecond += rate
+	}
+	return speed, err
+}
+
+// measure gives the draws a second. It warms up while it finds how many draws
+// make a call long enough, then times whole calls for about so many seconds.
+func measure(ctx context.Context, seconds float64, images int, sample func(device.Draws) error) (float64, error) {
+	draws, timed, elapsed := 1, 0, 0.0
+	for warm := false; elapsed < seconds; {
+		if ctx.Err() != nil {
+			return 0, context.Cause(ctx)
+		}
+		started := time.Now()
+		if err := sample(device.Draws{To: draws}); err != nil {
+			return 0, err
+		}
+		took := time.Since(started).Seconds()
+		if warm {
+			timed, elapsed = timed+draws*images, elapsed+took
+		} else if warm = took > min(seconds/8, 0.25) || draws >= device.MaxDraws/4; !warm {
+			draws *= 2
+		}
+	}
+	return float64(timed) / elapsed, nil
+}

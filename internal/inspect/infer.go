@@ -1,0 +1,129 @@
+package inspect
+
+import (
+	"context"
+	"encoding/csv"
+	"io"
+	"slices"
+	"strconv"
+
+	"colep/internal/device"
+	"colep/internal/ensemble"
+	"colep/internal/experiment"
+	"colep/internal/hardware"
+	"colep/internal/method"
+	"colep/internal/progress"
+	"colep/internal/results"
+	"colep/internal/workload"
+)
+
+// Infer writes the noiseless leaf probabilities of every image as CSV.
+func Infer(ctx context.Context, exp *experiment.Experiment, choice hardware.Choice, w io.Writer) error {
+	work, err := workload.Open(exp, choice)
+	if err != nil {
+		return err
+	}
+	defer work.Close()
+	if i := slices.IndexFunc(work.Models.Models, func(m *ensemble.Model) bool { return m.Runner == ensemble.Recorded }); i >= 0 {
+		return exp.Models[i].At.Errorf("a recording holds no noiseless outputs")
+	}
+	sampler, err := work.Sampler()
+	if err != nil {
+		return err
+	}
+	defer sampler.Close()
+	meter := progress.Start("inferring", "images", int64(work.Len()))
+	defer meter.Stop()
+	out, heads := csv.NewWriter(w), work.Models.Heads
+	_ = out.Write(append([]string{"index", "label"}, header(exp.Leaves(), "")...))
+	const imagesPerCall = 128
+	for indices := range slices.Chunk(work.Indices(), imagesPerCall) {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		images, err := work.Read(indices)
+		if err != nil {
+			return err
+		}
+		logits, err := sampler.Logits(device.Noise{}, images, device.Draws{To: 1})
+		if err != nil {
+			return err
+		}
+		leaves := heads.Forward(logits)
+		for i, label := range work.Labels(indices) {
+			_ = out.Write(append([]string{strconv.Itoa(indices[i]), strconv.Itoa(label)}, numbers(leaves[i*heads.Leaves:][:heads.Leaves])...))
+		}
+		meter.Add(len(indices))
+	}
+	out.Flush()
+	return out.Error()
+}
+
+// Reason writes the corrected probabilities for the leaves in a CSV file or,
+// given a second file of upper ends, bounds on them.
+func Reason(exp *experiment.Experiment, path, upperPath, reasoning, bounds string, w io.Writer) error {
+	if err := exp.Require(experiment.NeedKnowledge); err != nil {
+		return err
+	}
+	leaves, err := exp.ReadProbabilities(path)
+	if err != nil {
+		return err
+	}
+	circuits := method.NewCircuits(exp)
+	names, values := header(exp.Classes, ""), []float64(nil)
+	if upperPath == "" {
+		reasoner, err := circuits.Circuit(reasoning)
+		if err != nil {
+			return exp.At("knowledge").Errorf("%w", err)
+		}
+		if values, err = reasoner.Marginals(leaves); err != nil {
+			return experiment.Position{File: path}.Errorf("%w", err)
+		}
+	} else {
+		names = interleave(header(exp.Classes, "_lower"), header(exp.Classes, "_upper"))
+		upper, err := exp.ReadProbabilities(upperPath)
+		if err != nil {
+			return err
+		}
+		intervals, err := circuits.Intervals(reasoning, bounds)
+		if err != nil {
+			return exp.At("knowledge").Errorf("%w", err)
+		}
+		low, high, err := intervals.Bounds(leaves, upper)
+		if err != nil {
+			return experiment.Position{File: upperPath}.Errorf("%w", err)
+		}
+		values = interleave(low, high)
+	}
+	out := csv.NewWriter(w)
+	_ = out.Write(names)
+	for row := range slices.Chunk(values, len(names)) {
+		_ = out.Write(numbers(row))
+	}
+	out.Flush()
+	return out.Error()
+}
+
+func header(names []string, suffix string) []string {
+	cells := make([]string, len(names))
+	for i, name := range names {
+		cells[i] = results.Text(name + suffix)
+	}
+	return cells
+}
+
+func numbers(values []float64) []string {
+	cells := make([]string, len(values))
+	for i, value := range values {
+		cells[i] = results.Number(value)
+	}
+	return cells
+}
+
+func interleave[T any](even, odd []T) []T {
+	both := make([]T, 0, 2*len(even))
+	for i := range even {
+		both = append(both, even[i], odd[i])
+	}
+	return both
+}
