@@ -3,6 +3,8 @@ package circuit
 import (
 	"iter"
 	"math"
+
+	"gonum.org/v1/gonum/floats"
 )
 
 // machine interprets a program in float64 on a block of rows at a time, the
@@ -21,7 +23,7 @@ func newMachine(program *Program, exclusive, rows int) *machine {
 	capacity := max(1, min(rows, 128, max(8, 1<<17/max(1, program.Registers))))
 	return &machine{
 		program: program, exclusive: exclusive, capacity: capacity,
-		registers: make([]float64, program.Registers*capacity), scratch: make([]float64, capacity),
+		registers: make([]float64, program.Registers*capacity), scratch: make([]float64, 2*capacity),
 	}
 }
 
@@ -94,18 +96,25 @@ func (m *machine) execute(instruction Instruction) {
 			out[row] = math.Log(x)
 		}
 	case Exp:
-		for row, x := range m.at(instruction.Terms[0].Register) {
-			out[row] = math.Exp(x)
-		}
+		exponentiate(out, m.at(instruction.Terms[0].Register))
 	}
 }
 
 func (m *machine) linear(out []float64, bias float64, terms []Term) {
-	if len(terms) == 2 {
+	// Most sums are this short, and take one pass.
+	switch len(terms) {
+	case 2:
 		x, y := m.at(terms[0].Register)[:len(out)], m.at(terms[1].Register)[:len(out)]
 		a, b := terms[0].Coefficient, terms[1].Coefficient
 		for row := range out {
 			out[row] = bias + a*x[row] + b*y[row]
+		}
+		return
+	case 3:
+		x, y, z := m.at(terms[0].Register)[:len(out)], m.at(terms[1].Register)[:len(out)], m.at(terms[2].Register)[:len(out)]
+		a, b, c := terms[0].Coefficient, terms[1].Coefficient, terms[2].Coefficient
+		for row := range out {
+			out[row] = (bias + a*x[row]) + (b*y[row] + c*z[row])
 		}
 		return
 	}
@@ -127,20 +136,20 @@ func (m *machine) linear(out []float64, bias float64, terms []Term) {
 }
 
 func (m *machine) logSumExp(out []float64, terms []Term) {
-	top := m.scratch[:len(out)]
+	top, summand := m.scratch[:len(out)], m.scratch[m.capacity:][:len(out)]
 	fill(top, -math.MaxFloat64) // finite, so that operands all −∞ give −∞
 	for _, term := range terms {
 		for row, x := range m.at(term.Register)[:len(out)] {
-			if x += term.Coefficient; x > top[row] {
-				top[row] = x
-			}
+			top[row] = max(top[row], x+term.Coefficient)
 		}
 	}
 	clear(out)
 	for _, term := range terms {
 		for row, x := range m.at(term.Register)[:len(out)] {
-			out[row] += math.Exp(x + term.Coefficient - top[row])
+			summand[row] = x + term.Coefficient - top[row]
 		}
+		exponentiate(summand, summand)
+		floats.Add(out, summand)
 	}
 	for row := range out {
 		out[row] = top[row] + math.Log(out[row])

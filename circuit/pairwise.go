@@ -191,23 +191,27 @@ func (s pairwiseStep) applyBlock(leaves, out box) {
 	for i := range logUpper {
 		logUpper[i] = math.Log(leaves.column(true, i%rows, i/rows)[0])
 	}
+	logLower := make([]float64, rows)
 	for class := range classes {
 		copy(ratios, logUpper)
 		for i, group := range s.groups {
 			group.addRatios(ratios, byProfile, extremes[i], class)
 		}
-		for row := range rows {
-			logLower := math.Log(leaves.column(false, row, class)[0])
-			for rival := range classes {
-				if rival == class {
-					continue
+		for row := range logLower {
+			logLower[row] = math.Log(leaves.column(false, row, class)[0])
+		}
+		for rival := range classes {
+			if rival == class {
+				continue
+			}
+			ratio := ratios[rival*rows:][:rows]
+			exponentiate(ratio, floats.SubTo(ratio, ratio, logLower))
+			for row, x := range ratio {
+				if math.IsNaN(x) && math.IsInf(logLower[row], -1) { // 0/0 can be anything
+					x = math.Inf(1)
 				}
-				ratio := math.Inf(1)
-				if !math.IsInf(logLower, -1) {
-					ratio = math.Exp(ratios[rival*rows+row] - logLower)
-				}
-				most[class*rows+row] += ratio
-				least[rival*rows+row] += 1 / ratio
+				most[class*rows+row] += x
+				least[rival*rows+row] += 1 / x
 			}
 		}
 	}
