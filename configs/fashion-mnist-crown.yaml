@@ -16,7 +16,7 @@ models:
 
 knowledge: knowledge/fashion-mnist.yaml
 
-training: {architecture: mlp, bound_radius: 0.25, epochs: 10, batch_size: 256, learning_rate: 0.002}
+training: {architecture: mlp, bound_radius: 0.25, epochs: 6, batch_size: 256, learning_rate: 0.002}
 
 conformal:
   alpha: 0.1

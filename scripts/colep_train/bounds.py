@@ -16,11 +16,11 @@ def margin_bounds(
     element of an image, since normalisation stretches the ball.
     """
     *hidden, last = (layer for layer in network.children() if isinstance(layer, nn.Linear))
-    images, radius = images.flatten(1), radius.flatten()
 
     # The first layer meets the ball itself, so its intervals are exact.
-    centre, spread = hidden[0](images), (hidden[0].weight * radius).norm(dim=1)
-    intervals = [(centre - spread, centre + spread)]
+    first, stretched = hidden[0](images.flatten(1)), hidden[0].weight * radius.flatten()
+    spread = stretched.norm(dim=1)
+    intervals = [(first - spread, first + spread)]
     for layer in hidden[1:]:
         centre, spread = after_relu(*intervals[-1])
         centre, spread = layer(centre), spread @ layer.weight.abs().T
@@ -31,16 +31,21 @@ def margin_bounds(
         centre, spread = after_relu(*intervals[-1])
         return offset + apply(slope, centre) - apply(slope.abs(), spread)
 
-    for layer, (lower, upper) in zip(reversed(hidden), reversed(intervals), strict=True):
+    for layer in reversed(hidden):
         # ReLU lies under its chord, and over whichever of 0 and x is nearer to that.
-        low, high = lower.clamp(max=0), upper.clamp(min=0)
+        lower, upper = intervals.pop()
+        low, high = lower.clamp(max=0), upper.relu()
         chord = high / (high - low).clamp(min=1e-12)
-        rising, falling = slope.clamp(min=0), slope.clamp(max=0)
+        rising = slope.relu()
+        falling = slope - rising
         offset = offset - apply(falling, chord * low)
         slope = rising * (chord > 0.5).unsqueeze(1) + falling * chord.unsqueeze(1)
-        offset = offset + slope @ layer.bias
-        slope = slope @ layer.weight
-    return offset + apply(slope, images) - (slope * radius).norm(dim=2)
+        if intervals:
+            offset, slope = offset + slope @ layer.bias, slope @ layer.weight
+
+    # ‖slope @ stretched‖ through the Gram matrix, so that no form as long as an image is made.
+    squares = (slope @ (stretched @ stretched.T) * slope).sum(2)
+    return offset + apply(slope, first) - squares.clamp(min=1e-20).sqrt()
 
 
 def after_relu(lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor]:

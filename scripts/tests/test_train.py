@@ -1,0 +1,127 @@
+import base64
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import torch
+from conftest import Exported, Run
+
+import train
+from colep_train import fit, images
+from colep_train.export import export
+from colep_train.jobs import read_jobs
+from colep_train.networks import Shape, build
+
+CPU = torch.device("cpu")
+
+
+@pytest.mark.parametrize("training", [{}, {"architecture": "mlp", "bound_radius": 0.5}])
+def test_a_shared_trunk_learns_classes_and_concepts(
+    exported: Exported, run: Run, training: dict[str, Any]
+) -> None:
+    model = exported.experiment["models"][0]
+    model |= {"train": training, "normalize": {"mean": [0.5], "std": [0.25]}}
+    exported.write()
+    assert run(train, exported.folder) == 0
+
+    pixels = (exported.pixels.transpose(0, 3, 1, 2) / np.float32(255) - 0.5) / 0.25
+    logits = onnxruntime.InferenceSession(exported.file).run(None, {"image": pixels})[0]
+    assert (logits[:, 1:].argmax(1) == exported.labels).all()
+    assert ((logits[:, 0] > 0) == (exported.labels < 2)).all()
+    metadata = {entry.key: entry.value for entry in onnx.load(exported.file).metadata_props}
+    assert metadata.get("colep.sigma") == (None if training else "0.25")
+    assert base64.b64decode(metadata["colep.trained_on"]) == np.arange(96, dtype="<u8").tobytes()
+
+
+def test_noise_precedes_normalisation_and_is_not_clipped(exported: Exported) -> None:
+    exported.experiment["models"][0]["normalize"] = {"mean": [0.5], "std": [0.1]}
+    exported.write()
+    trainer = fit.Trainer(read_jobs(exported.folder)[0], images.Images(exported.folder), CPU)
+    seen = []
+    trainer.network.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    trainer.margins(torch.zeros(500, 1, 8, 8), torch.zeros(500, dtype=torch.long), 0)
+    assert seen[0].mean().item() == pytest.approx(-5, abs=0.1)
+    assert seen[0].std().item() == pytest.approx(2.5, abs=0.1)
+
+
+def test_a_resumed_run_equals_an_unbroken_one(
+    exported: Exported, run: Run, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    exported.experiment["training"] |= {"shift": 1, "flip": True}
+    exported.write()
+    assert run(train, exported.folder, "--device=cpu") == 0
+    unbroken = exported.file.read_bytes()
+
+    run_epoch, epochs = fit.Trainer.run_epoch, []
+
+    def interrupted_once(trainer: fit.Trainer, epoch: int) -> tuple[float, float]:
+        epochs.append(epoch)
+        if len(epochs) == 3:
+            raise KeyboardInterrupt
+        return run_epoch(trainer, epoch)
+
+    monkeypatch.setattr(fit.Trainer, "run_epoch", interrupted_once)
+    monkeypatch.setattr(fit, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(images, "RESIDENT_BYTES", 0)  # reading from disk must agree too
+    assert run(train, exported.folder, "--device=cpu", "--force") == 130
+    assert run(train, exported.folder, "--device=cpu") == 0
+    assert epochs == [0, 1, 2, 2, 3, 4, 5]
+    assert exported.file.read_bytes() == unbroken
+    assert list(exported.file.parent.iterdir()) == [exported.file]
+
+
+def test_a_sweep_lists_each_file_once(
+    exported: Exported, run: Run, capsys: pytest.CaptureFixture[str]
+) -> None:
+    other = exported.folder / "other.onnx"
+    exported.write(exported.member(0.25, exported.file), exported.member(0.5, other))
+    assert run(train, exported.folder, "--only", 1) == 0
+    assert run(train, exported.folder, "--list") == 0
+    assert capsys.readouterr().out.splitlines() == [
+        f"0\tmissing\ttiny-cnn\t{exported.file}",
+        f"1\ttrained\ttiny-cnn\t{other}",
+    ]
+    assert run(train, exported.folder, "--only", 2) == 2
+
+    exported.write(exported.member(0.5, exported.file))
+    with pytest.raises(ValueError, match="trained in two ways"):
+        read_jobs(exported.folder)
+
+
+def test_files_are_not_replaced_unasked(
+    exported: Exported, run: Run, caplog: pytest.LogCaptureFixture
+) -> None:
+    assert run(train, exported.folder) == 0
+    exported.experiment["smoothing"]["sigma"] = 0.5
+    exported.write()
+    assert run(train, exported.folder) == 2
+    assert "sigma 0.25 (now 0.5)" in caplog.text
+
+    export(build("mlp", Shape(8, 8, 1), 4), Shape(8, 8, 1), exported.file)
+    users_own = exported.file.read_bytes()
+    assert run(train, exported.folder, "--force") == 0
+    assert exported.file.read_bytes() == users_own
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ({"epoch": 3}, "did you mean 'epochs'"),
+        ({"architecture": "resnet-56"}, "did you mean 'resnet56'"),
+        ({"epochs": 0}, "above 0"),
+        ({"epochs": True}, "whole number"),
+        ({"learning_rate": float("nan")}, "must be from 0"),
+        ({"bound_radius": 0.1}, "needs architecture: mlp"),
+        ({"learning_rate": 1e9, "optimizer": "sgd", "architecture": "mlp"}, "not finite"),
+    ],
+)
+def test_bad_settings_are_named(
+    exported: Exported, run: Run, caplog: pytest.LogCaptureFixture, setting: Any, message: str
+) -> None:
+    exported.experiment["models"][0]["train"] = setting
+    exported.write()
+    assert run(train, exported.folder) == 2
+    assert message in caplog.text
+    assert not exported.file.exists()
