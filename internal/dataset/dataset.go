@@ -32,8 +32,7 @@ type source struct {
 	names  []string // of each label, where the source names them
 	// named says that labels have no order of their own, and so match classes by name.
 	named bool
-	// shape has no height and width where each image has its own, and no
-	// channels where they may differ.
+	// shape is zero where each image has its own.
 	shape  plan.Shape
 	floats bool
 	parts  bool // it is published with a training and a test part
@@ -47,11 +46,57 @@ type source struct {
 // Open selects the images of a data entry. An error that the user can mend is
 // an *experiment.Error.
 func Open(entry *experiment.Data, classes []string) (*Set, error) {
-	set := &Set{entry: *entry}
-	if err := set.open(classes); err != nil {
-		return nil, blame(entry.At, errors.Join(err, set.Close()))
+	return open(entry, classes, entry.Part == "training", func(*Set) error { return nil })
+}
+
+// OpenTraining selects the images to train on: training.data if it is given,
+// else the data set's own training part, else what data does not hold out.
+func OpenTraining(e *experiment.Experiment) (*Set, error) {
+	if e.Training != nil && e.Training.Data != nil {
+		return Open(e.Training.Data, e.Classes)
 	}
-	return set, nil
+	if err := e.Require(experiment.NeedData); err != nil {
+		return nil, err
+	}
+	return open(e.Data, e.Classes, true, func(s *Set) error {
+		entry := &s.entry
+		switch entry.Limit = 0; {
+		case s.source.parts && entry.Part != "training":
+			entry.Part, entry.List, entry.Sample = "training", "", 0
+		case entry.Part != "rest" && (entry.List != "" || entry.Sample > 0):
+			entry.Part = "rest"
+		default:
+			return errors.New("no images are left to train on: give training.data, or hold images out with data.list or data.sample")
+		}
+		return nil
+	})
+}
+
+// open lets adjust change the entry once the kind of source is known.
+func open(entry *experiment.Data, classes []string, training bool, adjust func(*Set) error) (_ *Set, err error) {
+	s := &Set{entry: *entry}
+	defer func() {
+		if err != nil {
+			err = blame(entry.At, errors.Join(err, s.Close()))
+		}
+	}()
+	if s.source, err = openSource(&s.entry, training); err != nil {
+		return nil, err
+	}
+	s.warnings = s.source.warnings
+	if len(s.source.labels) == 0 {
+		return nil, fmt.Errorf("%s holds no images", entry.Path)
+	}
+	if err := adjust(s); err != nil {
+		return nil, err
+	}
+	if err := s.choose(classes); err != nil {
+		return nil, err
+	}
+	if err := s.findShape(); err != nil {
+		return nil, err
+	}
+	return s, nil
 }
 
 // blame marks an error as the input's fault, unless the machine failed.
@@ -63,26 +108,6 @@ func blame(at experiment.Position, err error) error {
 		return err
 	}
 	return &experiment.Error{At: at, Err: err}
-}
-
-func (s *Set) open(classes []string) (err error) {
-	f, err := findFormat(&s.entry, classes)
-	if err != nil {
-		return err
-	}
-	s.entry.Format = f.name
-	f.fillDefaults(&s.entry)
-	if s.source, err = f.open(s.entry.Path, s.entry.Part == "training"); err != nil {
-		return err
-	}
-	s.warnings = s.source.warnings
-	if len(s.source.labels) == 0 {
-		return fmt.Errorf("%s holds no images", s.entry.Path)
-	}
-	if err := s.choose(classes); err != nil {
-		return err
-	}
-	return s.findShape()
 }
 
 // Len is the number of images.
@@ -106,7 +131,7 @@ func (s *Set) Entry() experiment.Data { return s.entry }
 
 // Read fills pixels, of Shape's size, with an image: channels last, in [0, 1].
 func (s *Set) Read(i int, pixels []float32) error {
-	if size := s.shape.H * s.shape.W * s.shape.C; len(pixels) != size {
+	if size := s.shape.Size(); len(pixels) != size {
 		return fmt.Errorf("a buffer of %d values cannot take an image of %d", len(pixels), size)
 	}
 	p, err := s.prepared(i)

@@ -38,13 +38,6 @@ func openNPZ(path string, training bool) (*source, error) {
 	return s, nil
 }
 
-func pick(training bool, trainingName, testName string) string {
-	if training {
-		return trainingName
-	}
-	return testName
-}
-
 func readLabels(archive *npz.Archive, name string) ([]int32, error) {
 	values, shape, err := npz.Load[int64](archive, name)
 	if err != nil {
@@ -122,7 +115,7 @@ func imageShape(extents []int) (shape plan.Shape, planar bool, err error) {
 }
 
 func readPixels[T npz.Number](images *npz.Array, image int, shape plan.Shape, planar bool) ([]T, error) {
-	pixels := make([]T, shape.H*shape.W*shape.C)
+	pixels := make([]T, shape.Size())
 	if err := npz.Read(images, image*len(pixels), pixels); err != nil {
 		return nil, err
 	}
