@@ -15,9 +15,7 @@ file(GLOB KERNEL_SOURCES CONFIGURE_DEPENDS kernels/cuda/*.cu kernels/cuda/*.cuh 
 
 set(targets)
 foreach(architecture IN LISTS COLEP_ARCHITECTURES)
-  # Hopper's warpgroup instructions exist only in the target sm_90a.
-  string(REGEX REPLACE "^90$" "90a" machine ${architecture})
-  list(APPEND targets -gencode=arch=compute_${machine},code=sm_${machine})
+  list(APPEND targets -gencode=arch=compute_${architecture},code=sm_${architecture})
 endforeach()
 # The driver compiles this PTX for any later card.
 if(80 IN_LIST COLEP_ARCHITECTURES)

@@ -70,6 +70,14 @@ __device__ __forceinline__ uint32_t max_halves(uint32_t a, uint32_t b) {
   return result;
 }
 
+// pack_halves after a ReLU that lets NaN pass.
+__device__ __forceinline__ uint32_t pack_rectified(float low, float high) {
+  uint32_t pair;
+  asm("cvt.rn.relu.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  asm("fma.rn.f16x2 %0, %0, %1, %0;" : "+r"(pair) : "r"(0u));
+  return pair;
+}
+
 // Reads 16 bytes that no kernel writes. The compiler keeps the read where it
 // stands, so that it can be issued well ahead of its use.
 __device__ __forceinline__ uint4 load_early(const uint4* global) {

@@ -36,6 +36,10 @@ inline uint32_t max_halves(uint32_t a, uint32_t b) {
          uint32_t(standin::to_half(max_or_nan(high_half(a), high_half(b)))) << 16;
 }
 
+inline uint32_t pack_rectified(float low, float high) {
+  return pack_halves(max_or_nan(low, 0), max_or_nan(high, 0));
+}
+
 inline uint4 load_early(const uint4 *global) { return __ldg(global); }
 
 inline void copy_async(uint32_t shared, const void *global, bool wanted) {
