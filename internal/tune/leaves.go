@@ -16,24 +16,8 @@ type leafCertificate struct {
 	method Method
 }
 
-// bounds is a circuit.Bounder as conformal.Leaves takes it.
-type bounds struct {
-	*circuit.Bounder
-	ends []int
-}
-
-func (b bounds) Ends() []int { return b.ends }
-
-func (c leafCertificate) bounds(p *point) (bounds, error) {
-	bounder, err := p.reasoner.Bounder(cmp.Or(c.method.Bounds, circuit.Exact))
-	if err != nil {
-		return bounds{}, err
-	}
-	b := bounds{Bounder: bounder}
-	for class := range p.classes() {
-		b.ends = append(b.ends, bounder.Ends(class))
-	}
-	return b, nil
+func (c leafCertificate) bounder(p *point) (*circuit.Bounder, error) {
+	return p.reasoner.Bounder(cmp.Or(c.method.Bounds, circuit.Exact))
 }
 
 // means averages the leaves and their tangents over some draws.
@@ -51,7 +35,7 @@ func (p *point) means(logits []float32, width int) (means, tangents []float64) {
 }
 
 func (c leafCertificate) size(p *point) (float64, error) {
-	b, err := c.bounds(p)
+	b, err := c.bounder(p)
 	if err != nil {
 		return 0, err
 	}
@@ -62,7 +46,7 @@ func (c leafCertificate) size(p *point) (float64, error) {
 			moments = append(moments, momentEvidence(mean, 0, c.method.Draws).Moments)
 		}
 	}
-	exact := conformal.Leaves{Rho: c.method.Rho, Eta: c.method.Eta, Circuit: b}
+	exact := conformal.Leaves{Rho: c.method.Rho, Eta: c.method.Eta, Classes: p.classes(), Circuit: b}
 	lower, err := exact.Calibrate(moments)
 	if err != nil {
 		return 0, err
@@ -84,11 +68,16 @@ type intervals [2][]float64
 // evaluate gives every class the median class's share of η, so that one set of
 // intervals serves them all.
 func (c leafCertificate) evaluate(p *point, step int) (*evaluation, error) {
-	b, err := c.bounds(p)
+	b, err := c.bounder(p)
 	if err != nil {
 		return nil, err
 	}
-	failure := c.method.Eta / float64(2*slices.Sorted(slices.Values(b.ends))[len(b.ends)/2])
+	ends := make([]int, p.classes())
+	for class := range ends {
+		ends[class] = b.Ends(class)
+	}
+	slices.Sort(ends)
+	failure := c.method.Eta / float64(2*ends[len(ends)/2])
 	limits := [2]func(float64, int, float64) float64{smoothing.MeanLower, smoothing.MeanUpper}
 	shifts := [2]float64{-c.method.Rho, c.method.Rho}
 
