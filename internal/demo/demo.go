@@ -8,9 +8,12 @@ import (
 	"embed"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"colep/internal/atomicfile"
 )
 
 //go:embed example
@@ -29,11 +32,11 @@ func Write(dir string) (string, error) {
 		return "", err
 	}
 	for path, content := range missing {
-		// An interrupted write must not look like a user's edit next time.
-		if err := os.WriteFile(path+".partial", content, 0o666); err != nil {
-			return "", err
-		}
-		if err := os.Rename(path+".partial", path); err != nil {
+		err := atomicfile.Write(path, func(w io.Writer) error {
+			_, err := w.Write(content)
+			return err
+		})
+		if err != nil {
 			return "", err
 		}
 	}

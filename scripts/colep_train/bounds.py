@@ -45,7 +45,8 @@ def margin_bounds(
 
     # ‖slope @ stretched‖ through the Gram matrix, so that no form as long as an image is made.
     squares = (slope @ (stretched @ stretched.T) * slope).sum(2)
-    return offset + apply(slope, first) - squares.clamp(min=1e-20).sqrt()
+    norms = squares.clamp(min=1e-20).sqrt() * (squares > 0)  # the root has no slope at 0
+    return offset + apply(slope, first) - norms
 
 
 def after_relu(lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor]:

@@ -19,12 +19,13 @@ CPU = torch.device("cpu")
 
 @pytest.mark.parametrize("training", [{}, {"architecture": "mlp", "bound_radius": 0.5}])
 def test_a_shared_trunk_learns_classes_and_concepts(
-    exported: Exported, run: Run, training: dict[str, Any]
+    exported: Exported, run: Run, caplog: pytest.LogCaptureFixture, training: dict[str, Any]
 ) -> None:
     model = exported.experiment["models"][0]
     model |= {"train": training, "normalize": {"mean": [0.5], "std": [0.25]}}
     exported.write()
     assert run(train, exported.folder) == 0
+    assert "training accuracy 1.000" in caplog.text
 
     pixels = (exported.pixels.transpose(0, 3, 1, 2) / np.float32(255) - 0.5) / 0.25
     logits = onnxruntime.InferenceSession(exported.file).run(None, {"image": pixels})[0]
