@@ -1,0 +1,133 @@
+//go:build gpu
+
+package cuda
+
+// #include "arguments.h"
+import "C"
+
+import (
+	"fmt"
+	"math"
+
+	"colep/internal/plan"
+)
+
+func (b *builder) convolveHalf(m *model, step *plan.Step) {
+	in, residual, out := m.tensors[step.In[0]], m.at(step.Residual), m.tensors[step.Out]
+	activation := step.Activation
+	if activation.Kind == plan.Sigmoid || activation.Kind == plan.Tanh {
+		sums := &tensor{Shape: out.Shape, pitch: out.pitch}
+		squash := plan.Unchanged(step.Name, plan.None, out.C)
+		squash.Activation = activation
+		b.mapTensors(&squash, sums, nil, out)
+		out, activation = sums, plan.Activation{}
+	}
+	l := newLayer(step, in, out)
+	pool := fusablePool(m, step, l, out)
+	t := chooseTile(l, pool >= 0)
+	if t == nil && pool >= 0 {
+		pool, t = -1, chooseTile(l, false)
+	}
+	weights, finite := []uint16(nil), false
+	if t != nil {
+		weights, finite = t.packWeights()
+	}
+	if !finite {
+		b.fail(fmt.Errorf("the window or a weight of %v %q is too large for fp16: use --set precision=fp32", step.Op, step.Name))
+		return
+	}
+	var pooled *tensor
+	if pool >= 0 {
+		m.pooled[pool] = true
+		pooled, out = m.tensors[m.plan.Steps[pool].Out], nil
+	}
+	arguments := t.arguments(b)
+	arguments.activation, arguments.weights = activationOf(activation), upload(b, weights)
+	arguments.backwards = i32(len(b.operations) % 2)
+	k := b.kernel(t.block.name())
+	b.add(operation{name: t.String(), reads: []*tensor{in, residual}, writes: []*tensor{out, pooled}, launch: func(on batch) error {
+		a := arguments
+		a.in, a.residual, a.out = on.viewAs(in, l.in), on.viewAs(residual, l.out), on.viewAs(out, l.out)
+		a.pooled, a.samples = on.view(pooled), i32(on.samples)
+		return launch(on, k, t.grid(on.samples), &a)
+	}})
+	l.weights = nil // the operation keeps only the shapes alive
+}
+
+// fusablePool is the step, if there is one, that is all that reads a
+// convolution and takes its 2×2 maxima. Otherwise it is -1.
+func fusablePool(m *model, step *plan.Step, l *layer, out *tensor) int {
+	reader := m.onlyReader(step.Out)
+	if reader < 0 || !out.half || l.out.W != out.W || out.H%2 != 0 || out.W%2 != 0 {
+		return -1
+	}
+	pool := &m.plan.Steps[reader]
+	pooled := m.tensors[pool.Out]
+	if pool.Op != plan.MaxPool || pool.Window != plan.Square(2, 2, 0) || !pooled.half || pooled.pitch != out.pitch {
+		return -1
+	}
+	if pooled.H != out.H/2 || pooled.W != out.W/2 {
+		return -1
+	}
+	return reader
+}
+
+func (t *tile) arguments(b *builder) C.HalfConvolutionArguments {
+	return C.HalfConvolutionArguments{
+		window: windowOf(t.layer.window),
+		bias:   upload(b, t.layer.paddedBias(t.channelTiles()*t.block.channels())),
+		cells:  upload(b, t.cells()), rows: upload(b, t.rows()), taps: upload(b, t.taps()),
+		tile_samples: i32(t.samples), tile_height: i32(t.height), tile_width: i32(t.width),
+		tiles_across: i32(ceilDiv(t.layer.out.W, t.width)), channel_tiles: i32(t.channelTiles()),
+		cell_count: i32(t.cellCount()), chunk_shift: i32(t.chunkShift), slices: i32(t.slices()), steps: i32(t.steps()),
+		stages: i32(t.stages), stage_bytes: i32(t.stageBytes()), patch_bytes: i32(t.patchBytes()), table_bytes: i32(t.tableBytes()),
+	}
+}
+
+func (t *tile) grid(samples int) grid {
+	return grid{
+		across: t.perImage() * t.channelTiles(), down: ceilDiv(samples, t.samples),
+		threads: t.block.threads(), sharedBytes: t.sharedBytes(),
+	}
+}
+
+// packWeights orders the weights as the lanes read them: [channel tile][slice]
+// [step][warp][pair of matrices][lane], and then the eight that make up the
+// lane's part of two 16×8 matrices. It is false if one exceeds fp16's range.
+func (t *tile) packWeights() ([]uint16, bool) {
+	l, chunks := t.layer, 1<<t.chunkShift
+	stepSize := 16 * t.block.channels()
+	// The kernel reads one step past the end.
+	packed := make([]uint16, (t.channelTiles()*t.slices()*t.steps()+1)*stepSize)
+	for channel := range l.out.C {
+		matrix, column := t.block.columnOf(channel % t.block.channels())
+		for i, weight := range l.weights[channel*l.depth():][:l.depth()] {
+			tap, c := i/l.in.C, i%l.in.C
+			chunk := tap*chunks + c/8%chunks
+			step := (channel/t.block.channels()*t.slices()+c/8/chunks)*t.steps() + chunk/2
+			lane := 4*column + c%8/2
+			half := toHalf(weight)
+			if half&halfInfinity == halfInfinity {
+				return nil, false
+			}
+			packed[step*stepSize+(matrix/2*32+lane)*8+matrix%2*4+chunk%2*2+c%2] = half
+		}
+	}
+	return packed, true
+}
+
+const halfInfinity = 0x7C00
+
+// toHalf rounds a finite number to fp16, to nearest even.
+func toHalf(x float32) uint16 {
+	sign, size := uint16(math.Float32bits(x)>>16)&0x8000, math.Float32bits(x)&^(1<<31)
+	switch magnitude := math.Abs(float64(x)); {
+	case magnitude >= 65520:
+		return sign | halfInfinity
+	case magnitude < 0x1p-14:
+		return sign | uint16(math.RoundToEven(magnitude*0x1p24))
+	}
+	const dropped, rebias = 13, (127 - 15) << 23
+	size += 1<<(dropped-1) - 1 + size>>dropped&1
+	return sign | uint16((size-rebias)>>dropped)
+}

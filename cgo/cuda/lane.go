@@ -1,0 +1,206 @@
+//go:build gpu
+
+package cuda
+
+// #include "arguments.h"
+import "C"
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"math/bits"
+	"unsafe"
+
+	"gorgonia.org/cu"
+
+	"colep/internal/device"
+)
+
+// A batch is large enough that starting and ending kernels costs little, within
+// these limits.
+var (
+	batchSamples = 8192
+	batchBytes   = 2 << 30
+	pinnedBytes  = 32 << 20
+)
+
+// lane is a stream with the memory of one batch. All programs of a device share
+// its lanes, since only one runs at a time.
+type lane struct {
+	stream cu.Stream
+	arena  memory
+	pinned pinnedMemory
+	// drain hands over what the batch in flight copies to pinned memory.
+	drain func()
+}
+
+// batch is the samples that one round of launches computes.
+type batch struct {
+	lane     *lane
+	first    int // of the call's samples
+	samples  int
+	capacity int // the samples that the arena is laid out for
+	offsets  map[*tensor]int
+
+	// What the operations that know of images read.
+	draws  C.Batch
+	noise  device.Noise
+	images *imageGroup
+}
+
+func (l *lane) upload(to address, from []byte) error {
+	return cu.MemcpyHtoDAsync(cu.DevicePtr(to), unsafe.Pointer(&from[0]), int64(len(from)), l.stream)
+}
+
+func (l *lane) download(to []byte, from address) error {
+	return cu.MemcpyDtoHAsync(unsafe.Pointer(&to[0]), cu.DevicePtr(from), int64(len(to)), l.stream)
+}
+
+func (l *lane) fill(start address, size int, value byte) error {
+	return cu.MemsetD8Async(cu.DevicePtr(start), value, int64(size), l.stream)
+}
+
+// wait returns when the lane is idle, and its pinned memory free.
+func (l *lane) wait() error {
+	drain := l.drain
+	l.drain = nil
+	if err := l.stream.Synchronize(); err != nil {
+		return fmt.Errorf("a kernel or copy failed: %w", err)
+	}
+	if drain != nil {
+		drain()
+	}
+	return nil
+}
+
+// transfer ties a dense float32 tensor to [sample][element] values on the host.
+type transfer struct {
+	tensor *tensor
+	host   []float32
+}
+
+func (t transfer) of(on batch) []byte {
+	return bytesOf(t.host[on.first*t.tensor.Size():][:on.samples*t.tensor.Size()])
+}
+
+// pass is one run of a program over many samples.
+type pass struct {
+	program *program
+	samples int
+	inputs  []transfer
+	output  *transfer
+	// describe, if set, says which draws a batch holds.
+	describe func(on *batch)
+}
+
+func (p *pass) pinnedPerSample() int {
+	size := 0
+	for _, input := range p.inputs {
+		size += 4 * input.tensor.Size()
+	}
+	if p.output != nil {
+		size += 4 * p.output.tensor.Size()
+	}
+	return size
+}
+
+// run queues batch after batch. Unless it copies, it waits only at the end.
+func (g *gpu) run(p pass) (err error) {
+	if p.samples == 0 {
+		return nil
+	}
+	capacity, err := g.reserve(&p)
+	if err != nil {
+		return err
+	}
+	for i := 0; i*capacity < p.samples && err == nil; i++ {
+		on := batch{lane: g.lanes[i%len(g.lanes)], first: i * capacity, capacity: capacity, offsets: p.program.offsets}
+		on.samples = min(capacity, p.samples-on.first)
+		if p.describe != nil {
+			p.describe(&on)
+		}
+		err = p.queue(on)
+	}
+	for _, l := range g.lanes {
+		if failure := l.wait(); err == nil {
+			err = failure
+		}
+	}
+	return err
+}
+
+func (p *pass) queue(on batch) error {
+	if p.pinnedPerSample() > 0 {
+		if err := on.lane.wait(); err != nil {
+			return err
+		}
+	}
+	pinned := on.lane.pinned.bytes
+	for _, input := range p.inputs {
+		size := copy(pinned, input.of(on))
+		if err := on.lane.upload(on.address(input.tensor), pinned[:size]); err != nil {
+			return err
+		}
+		pinned = pinned[size:]
+	}
+	for _, o := range p.program.operations {
+		if err := o.launch(on); err != nil {
+			return err
+		}
+	}
+	if p.output == nil {
+		return nil
+	}
+	host := p.output.of(on)
+	on.lane.drain = func() { copy(host, pinned) }
+	return on.lane.download(pinned[:len(host)], on.address(p.output.tensor))
+}
+
+// reserve chooses the batch size and gives the lanes memory for it. When the
+// driver has less than it reported, the batch is halved until it fits.
+func (g *gpu) reserve(p *pass) (int, error) {
+	capacity, err := g.capacity(p)
+	for ; err == nil; capacity /= 2 {
+		for _, l := range g.lanes[:min(len(g.lanes), ceilDiv(p.samples, capacity))] {
+			if err == nil {
+				err = l.arena.reserve(capacity * p.program.sampleBytes)
+			}
+			if err == nil {
+				err = l.pinned.reserve(capacity * p.pinnedPerSample())
+			}
+		}
+		switch {
+		case !errors.Is(err, cu.OutOfMemory):
+			return capacity, err
+		case capacity == 1:
+			return 0, fmt.Errorf("out of memory even for a batch of one: %w", err)
+		}
+		err = g.freeLanes()
+	}
+	return 0, err
+}
+
+func (g *gpu) capacity(p *pass) (int, error) {
+	// Kernels index a batch with 32 bits, and round their grids up.
+	capacity := min(batchSamples, batchBytes/p.program.sampleBytes, math.MaxInt32/2/p.program.largest,
+		pinnedBytes/max(1, p.pinnedPerSample()))
+	// Most tiles hold a power of two of samples.
+	capacity = 1 << (bits.Len(uint(max(1, capacity))) - 1)
+	if g.options.Batch > 0 {
+		capacity = min(capacity, g.options.Batch/len(g.lanes))
+	}
+	capacity = min(capacity, p.samples)
+	if capacity*p.program.sampleBytes <= g.lanes[0].arena.size {
+		return capacity, nil
+	}
+	free, _, err := cu.MemInfo()
+	if err != nil {
+		return 0, fmt.Errorf("asking for the free memory: %w", err)
+	}
+	for _, l := range g.lanes {
+		free += int64(l.arena.size)
+	}
+	// A quarter is left to the driver, and to what is loaded later.
+	return max(1, min(capacity, int(free)/4*3/len(g.lanes)/p.program.sampleBytes)), nil
+}
