@@ -65,17 +65,20 @@ func (b *builder) place(groups int) int {
 		blocks = append(blocks, placed)
 	}
 
+	// The largest go first, each into the lowest gap that is free all its life.
 	slices.SortStableFunc(blocks, func(a, b block) int { return cmp.Compare(b.room, a.room) })
+	var byOffset []block
 	total := 0
-	for i, next := range blocks {
+	for _, next := range blocks {
 		next.offset = 0
-		for _, other := range blocks[:i] {
+		for _, other := range byOffset {
 			if other.from <= next.to && next.from <= other.to && other.offset < next.offset+next.room {
 				next.offset = max(next.offset, other.offset+other.room)
 			}
 		}
 		total = max(total, next.offset+next.room)
-		slices.SortStableFunc(blocks[:i+1], func(a, b block) int { return cmp.Compare(a.offset, b.offset) })
+		at, _ := slices.BinarySearchFunc(byOffset, next, func(a, b block) int { return cmp.Compare(a.offset, b.offset) })
+		byOffset = slices.Insert(byOffset, at, next)
 	}
 	return total
 }

@@ -75,7 +75,7 @@ func (d *processor) Noisy(noise device.Noise, images []device.Image, draws devic
 		return nil, fmt.Errorf("cannot add noise to an image of %d values", shape.C)
 	}
 	builder := newBuilder(d.kernels.Lanes, shape.C, shape)
-	builder.output = builder.inputs[0]
+	builder.addCopy(builder.inputs[0], builder.output, spans{}.with(0, 0, shape.C))
 	copier, err := d.newRunner(builder)
 	if err != nil {
 		return nil, err

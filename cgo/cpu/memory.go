@@ -29,18 +29,26 @@ type memory struct{ blocks []unsafe.Pointer }
 // allocate returns zeroed elements that start on a cache line.
 func allocate[T any](m *memory, count int) []T {
 	bytes, alignment := uintptr(count)*unsafe.Sizeof(*new(T)), uintptr(cacheLine)
-	if bytes >= hugePage/4 {
+	if bytes >= hugePage {
 		alignment = hugePage
 	}
-	rounded := (bytes + alignment - 1) / alignment * alignment
-	block := C.malloc(C.size_t(rounded + alignment))
+	block := C.malloc(C.size_t(bytes + alignment))
 	m.blocks = append(m.blocks, block)
 	start := unsafe.Add(block, -uintptr(block)%alignment)
 	if alignment == hugePage {
-		C.prefer_huge_pages(start, C.size_t(rounded))
+		C.prefer_huge_pages(start, C.size_t(bytes))
 	}
 	clear(unsafe.Slice((*byte)(start), bytes))
 	return unsafe.Slice((*T)(start), count)
+}
+
+// allocateArena rounds all but small arenas up to whole huge pages.
+func allocateArena(m *memory, count int) []float32 {
+	const page = hugePage / 4
+	if count >= page/4 {
+		count = (count + page - 1) / page * page
+	}
+	return allocate[float32](m, count)
 }
 
 // store copies values to C memory.

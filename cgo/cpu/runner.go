@@ -59,13 +59,14 @@ type request struct {
 // newRunner takes over the builder and its memory.
 func (d *processor) newRunner(b *builder) (*runner, error) {
 	r := &runner{builder: b, device: d, groups: 1}
-	b.output.last = afterSteps
 	if slices.ContainsFunc(b.steps, func(s step) bool { return bool(s.across_groups) }) {
 		r.groups = denseSamples / b.lanes
 	}
 	vectorBytes := 4 * b.lanes
-	for r.vectors = b.place(r.groups); r.groups > 1 && r.vectors*vectorBytes > roomyArena; r.vectors = b.place(r.groups) {
+	r.vectors = b.place(r.groups)
+	for r.groups > 1 && r.vectors*vectorBytes > roomyArena {
 		r.groups /= 2
+		r.vectors = b.place(r.groups)
 	}
 	if bytes := int64(r.vectors) * int64(vectorBytes); bytes > maxArena {
 		b.free()
@@ -168,7 +169,7 @@ func port(b *buffer, data []float32, row int) C.struct_port {
 func (r *runner) runBatch(w *worker, q *request, rows interval) error {
 	if w.arena == nil {
 		// The thread that first touches memory gets it from its own node.
-		w.arena = allocate[float32](&w.memory, r.vectors*r.lanes)
+		w.arena = allocateArena(&w.memory, r.vectors*r.lanes)
 		w.samples = allocate[C.struct_sample](&w.memory, r.groups*r.lanes)
 	}
 	batch := C.struct_batch{

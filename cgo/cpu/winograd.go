@@ -9,7 +9,7 @@ import "math"
 const tile = 4
 
 // side is that of an input tile.
-func (c convolution) side() int { return tile + c.window.W - 1 }
+func (c convolution) side() int { return (tile-1)*c.window.StrideW + c.window.W }
 
 func (c convolution) tiles() int {
 	return ((c.out.H + tile - 1) / tile) * ((c.out.W + tile - 1) / tile)
@@ -18,7 +18,8 @@ func (c convolution) tiles() int {
 // suitsWinograd compares the work of the two algorithms, in multiplications.
 func (c convolution) suitsWinograd() bool {
 	w := c.window
-	if w.H != w.W || w.W != 3 && w.W != 5 || w.StrideH != 1 || w.StrideW != 1 {
+	hasForm := w.W == 3 && w.StrideW <= 2 || w.W == 5 && w.StrideW == 1
+	if !hasForm || w.H != w.W || w.StrideH != w.StrideW {
 		return false
 	}
 	direct := 0
@@ -53,10 +54,26 @@ func weightTransform(side, taps int) [][]float64 {
 	return append(rows, infinity)
 }
 
+// stridedWeightTransform is G for a window of 3 at stride 2.
+func stridedWeightTransform() [][]float64 {
+	var rows [][]float64
+	for _, outer := range weightTransform(tile+1, 2) {
+		rows = append(rows, []float64{outer[0], 0, outer[1]})
+	}
+	for range tile {
+		rows = append(rows, []float64{0, 1, 0})
+	}
+	return rows
+}
+
 // transformWeights writes G·filter·Gᵀ as [position][panel][input][channel].
+// Converting each product stops Go from fusing it, which only some builds do.
 func (c convolution) transformWeights(packed []float32) {
 	side, taps := c.side(), c.window.W
-	g := weightTransform(side, taps)
+	g := stridedWeightTransform()
+	if c.window.StrideW == 1 {
+		g = weightTransform(side, taps)
+	}
 	next := 0
 	for _, panel := range panels(c.out.C) {
 		for input := range c.in.C {
@@ -66,13 +83,13 @@ func (c convolution) transformWeights(packed []float32) {
 					var half [5]float64
 					for y, factor := range left {
 						for x := range taps {
-							half[x] += factor * float64(filter[(y*taps+x)*c.in.C])
+							half[x] += float64(factor * float64(filter[(y*taps+x)*c.in.C]))
 						}
 					}
 					for j, right := range g {
 						sum := 0.0
 						for x, factor := range right {
-							sum += half[x] * factor
+							sum += float64(half[x] * factor)
 						}
 						packed[(i*side+j)*c.in.C*c.out.C+next] = float32(sum)
 					}
@@ -92,7 +109,7 @@ func (c convolution) tilesPerBlock() int {
 	case weights <= 64*64:
 		return 4
 	}
-	return 8
+	return 16
 }
 
 func (b *builder) lowerWinograd(s *step, c convolution) {

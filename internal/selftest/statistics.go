@@ -50,9 +50,8 @@ func unscaled(sums []uint64) []float64 {
 	return values
 }
 
-// checkBins checks that the histograms of one draw hold the value in its sums,
-// which is exact: Unit is fine enough to tell any float32 from a larger edge,
-// up to the edge's own rounding.
+// checkBins checks that the histograms of one draw hold the value in its sums.
+// The reference's bins would not do: rounding may take a value over an edge.
 func checkBins(job *device.Job, one device.Statistics) error {
 	edges, histograms := append(device.Edges(), 2), one.Histograms
 	for i, score := range job.Scores {

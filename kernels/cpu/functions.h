@@ -11,7 +11,8 @@ static const float LN2_HIGH = 0.693359375f, LN2_LOW = -2.12194440e-4f;
 // polynomial takes the coefficients from the highest power down.
 INLINE vec polynomial(vec x, const float *coefficients, int count) {
     vec sum = splat(coefficients[0]);
-    UNROLL for (int i = 1; i < count; i++) {
+    UNROLL
+    for (int i = 1; i < count; i++) {
         sum = mad(sum, x, splat(coefficients[i]));
     }
     return sum;

@@ -6,7 +6,8 @@
 
 INLINE void philox(uvec words[4], uint64_t seed) {
     uint32_t key0 = (uint32_t)seed, key1 = (uint32_t)(seed >> 32);
-    UNROLL for (int round = 0; round < 10; round++) {
+    UNROLL
+    for (int round = 0; round < 10; round++) {
         uvec high0, low0, high1, low1;
         multiply_wide(words[0], 0xD2511F53, &high0, &low0);
         multiply_wide(words[2], 0xCD9E8D57, &high1, &low1);
@@ -63,7 +64,8 @@ static void load_images(const struct sample *samples[LANES], int size, vec *out)
         return;
     }
     for (int i = 0; i < size; i++) {
-        UNROLL for (int lane = 0; lane < LANES; lane++) {
+        UNROLL
+        for (int lane = 0; lane < LANES; lane++) {
             out[i][lane] = samples[lane]->pixels[i];
         }
     }
@@ -86,7 +88,8 @@ static void add_noise(struct noise noise, const struct sample *samples[LANES], i
             uvec counter[4] = {(uvec){0} + (uint32_t)(start + i) / 4, draws, images,
                                (uvec){0} + noise.purpose};
             philox(counter, noise.seed);
-            UNROLL for (int j = 0; j < 4; j++) {
+            UNROLL
+            for (int j = 0; j < 4; j++) {
                 words[i + j] = counter[j];
             }
         }

@@ -39,7 +39,7 @@ static void max_pool(const struct step *step, const vec *in, vec *out) {
             for (int c = 0; c < channels; c++) {
                 out[c] = splat(-INFINITY);
             }
-            FOR_EACH_PIXEL(at, patch, channels) {
+            FOR_EACH_PIXEL (at, patch, channels) {
                 for (int c = 0; c < channels; c++) {
                     out[c] = larger(out[c], in[at + c]);
                 }
@@ -55,7 +55,7 @@ static void average_pool(const struct step *step, const vec *in, vec *out) {
             struct patch patch = patch_at(step->window, step->in_shape, y, x);
             vec factor = splat(averaging_factor(step, patch));
             memset(out, 0, channels * sizeof(vec));
-            FOR_EACH_PIXEL(at, patch, channels) {
+            FOR_EACH_PIXEL (at, patch, channels) {
                 for (int c = 0; c < channels; c++) {
                     out[c] = mad(in[at + c], factor, out[c]);
                 }
@@ -73,10 +73,10 @@ static void max_pool_gradient(const struct step *step, const vec *gradient, cons
             struct patch patch = patch_at(step->window, step->out_shape, y, x);
             for (int c = 0; c < channels; c++) {
                 vec best = splat(-INFINITY), unclaimed = gradient[c];
-                FOR_EACH_PIXEL(at, patch, channels) {
+                FOR_EACH_PIXEL (at, patch, channels) {
                     best = at_least(forward[at + c], best);
                 }
-                FOR_EACH_PIXEL(at, patch, channels) {
+                FOR_EACH_PIXEL (at, patch, channels) {
                     ivec loses = forward[at + c] < best;
                     out[at + c] += choose(loses, splat(0), unclaimed);
                     unclaimed = choose(loses, unclaimed, splat(0));
@@ -93,7 +93,7 @@ static void average_pool_gradient(const struct step *step, const vec *gradient, 
         for (int x = 0; x < step->in_shape.width; x++, gradient += channels) {
             struct patch patch = patch_at(step->window, step->out_shape, y, x);
             vec factor = splat(averaging_factor(step, patch));
-            FOR_EACH_PIXEL(at, patch, channels) {
+            FOR_EACH_PIXEL (at, patch, channels) {
                 for (int c = 0; c < channels; c++) {
                     out[at + c] = mad(gradient[c], factor, out[at + c]);
                 }

@@ -9,14 +9,19 @@
 // need 8 loads for 12 multiplications.
 enum { MAX_PIXELS = 2, MAX_PANEL = 6 };
 
+// Weights are packed in the order that they are read, and asked for 2 KB ahead.
+enum { PREFETCH_DISTANCE = 512 };
+
 // accumulate adds `depth` consecutive inputs of each pixel, times a panel of
 // weights, to the sums.
 INLINE void accumulate(int pixels, int width, vec sums[MAX_PIXELS][MAX_PANEL], const vec *in0,
                        const vec *in1, const float *weights, int depth) {
-    _Pragma("GCC unroll 2") for (int k = 0; k < depth; k++) {
+    UNROLL_TWICE
+    for (int k = 0; k < depth; k++) {
         vec x0 = in0[k], x1 = pixels == 2 ? in1[k] : x0;
-        __builtin_prefetch(weights + 512);
-        UNROLL for (int c = 0; c < width; c++) {
+        __builtin_prefetch(weights + PREFETCH_DISTANCE);
+        UNROLL
+        for (int c = 0; c < width; c++) {
             vec weight = splat(weights[c]);
             sums[0][c] = mad(x0, weight, sums[0][c]);
             if (pixels == 2) {
@@ -30,9 +35,11 @@ INLINE void accumulate(int pixels, int width, vec sums[MAX_PIXELS][MAX_PANEL], c
 INLINE void direct_panel(int pixels, int width, const struct step *step, const struct task *task,
                          int channel, const vec *in, const vec *residual, vec *out) {
     vec sums[MAX_PIXELS][MAX_PANEL];
-    UNROLL for (int p = 0; p < pixels; p++) {
+    UNROLL
+    for (int p = 0; p < pixels; p++) {
         int64_t at = task->out[p] + channel;
-        UNROLL for (int c = 0; c < width; c++) {
+        UNROLL
+        for (int c = 0; c < width; c++) {
             if (!task->first) {
                 sums[p][c] = out[at + c];
             } else if (residual) {
@@ -54,9 +61,11 @@ INLINE void direct_panel(int pixels, int width, const struct step *step, const s
     }
 
     vec floor = splat(task->last ? step->floor : -INFINITY);
-    UNROLL for (int p = 0; p < pixels; p++) {
+    UNROLL
+    for (int p = 0; p < pixels; p++) {
         vec *to = out + task->out[p] + channel;
-        UNROLL for (int c = 0; c < width; c++) {
+        UNROLL
+        for (int c = 0; c < width; c++) {
             to[c] = at_least(sums[p][c], floor);
         }
     }

@@ -14,8 +14,8 @@ static vec find_faults(const struct reduction *reduction, const vec *logits, int
         const struct head *head = &reduction->heads[h];
         for (int i = 0; head->kind == HEAD_PROBABILITY && i < head->count; i++) {
             vec p = logits[head->columns[i]];
-            fault = choose((p >= 0.f) & (p <= 1.f), fault,
-                           at_most(fault, splat(head->columns[i] + 1)));
+            fault =
+                choose((p >= 0.f) & (p <= 1.f), fault, at_most(fault, splat(head->columns[i] + 1)));
         }
     }
     return choose(fault == INFINITY, splat(0), fault);

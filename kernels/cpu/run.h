@@ -17,7 +17,8 @@ static void import_port(const struct batch *batch, const struct port *port, int 
     vec *tensor = locate(batch->arena, port->tensor, group);
     for (int i = 0; i < port->size; i++) {
         for (int lane = 0; lane < LANES; lane++) {
-            tensor[i][lane] = port->data[(int64_t)sample_in_lane(batch, group, lane) * port->size + i];
+            tensor[i][lane] =
+                port->data[(int64_t)sample_in_lane(batch, group, lane) * port->size + i];
         }
     }
 }
@@ -26,7 +27,8 @@ static void export_port(const struct batch *batch, const struct port *port, int 
     const vec *tensor = locate(batch->arena, port->tensor, group);
     for (int i = 0; i < port->size; i++) {
         for (int lane = 0; lane < LANES; lane++) {
-            port->data[(int64_t)sample_in_lane(batch, group, lane) * port->size + i] = tensor[i][lane];
+            port->data[(int64_t)sample_in_lane(batch, group, lane) * port->size + i] =
+                tensor[i][lane];
         }
     }
 }
@@ -63,8 +65,8 @@ static void finish_group(const struct batch *batch, int group) {
     for (int lane = 0; lane < LANES; lane++) {
         uniform[lane] = batch->samples[sample_in_lane(batch, group, lane)].uniform;
     }
-    reduce(reduction, locate(batch->arena, batch->output.tensor, group), batch->output.size, uniform,
-           locate(batch->arena, reduction->registers, group),
+    reduce(reduction, locate(batch->arena, batch->output.tensor, group), batch->output.size,
+           uniform, locate(batch->arena, reduction->registers, group),
            locate(batch->arena, reduction->values, group));
 }
 

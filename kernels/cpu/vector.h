@@ -16,8 +16,12 @@
 #if defined(__clang__)
 #pragma STDC FP_CONTRACT OFF
 #define UNROLL _Pragma("unroll")
+#define UNROLL_TWICE _Pragma("unroll 2")
+#define ROLLED _Pragma("nounroll")
 #else
 #define UNROLL _Pragma("GCC unroll 16")
+#define UNROLL_TWICE _Pragma("GCC unroll 2")
+#define ROLLED _Pragma("GCC unroll 1")
 #endif
 
 // INLINE functions take sizes that are constants where they are called, so

@@ -3,7 +3,10 @@
 // A 3x3 window reads tiles of side 6 and needs 36 products per pair of channels
 // instead of 144; a 5x5 window reads tiles of side 8 and needs 64 instead of
 // 400. The interpolation points are 0, 1, -1, 2, -2, for side 8 also 1/2 and
-// -1/2, and infinity. Go transforms the weights to match.
+// -1/2, and infinity. A 3x3 window at stride 2 reads tiles of side 9 and needs
+// 81 products instead of 144: along each axis its outer taps are a window of 2
+// over the even inputs, with the points 0, 1, -1, 2 and infinity, and its middle
+// tap multiplies the odd inputs as they are. Go transforms the weights to match.
 //
 // The scratch tensor is a plane per position in the tile, each [tile][channel],
 // and a spare one. The product of a position overwrites the plane that the
@@ -14,9 +17,21 @@
 
 #include "product.h"
 
-enum { TILE = 4, MAX_SIDE = 8 };
+enum { TILE = 4, MAX_SIDE = 9, STRIP = 4 };
 
 INLINE void transform_input(int side, const vec *d, vec *t) {
+    if (side == 9) {
+        t[3] = d[6] - d[2];
+        t[0] = mad(d[0] - d[4], splat(2), t[3]);
+        t[1] = mad(d[2], splat(-2), d[6] - d[4]);
+        t[2] = mad(d[2] - d[4], splat(2), d[6] - d[4]);
+        t[4] = mad(t[3], splat(-2), d[8] - d[4]);
+        UNROLL
+        for (int i = 0; i < TILE; i++) {
+            t[5 + i] = d[2 * i + 1];
+        }
+        return;
+    }
     if (side == 6) {
         vec even1 = mad(d[2], splat(-4), d[4]), odd1 = mad(d[1], splat(-4), d[3]);
         vec even2 = d[4] - d[2], odd2 = d[3] - d[1];
@@ -46,6 +61,13 @@ INLINE void transform_input(int side, const vec *d, vec *t) {
 
 INLINE void transform_output(int side, const vec *m, vec *y) {
     vec even1 = m[1] + m[2], odd1 = m[1] - m[2];
+    if (side == 9) {
+        y[0] = (m[0] + even1) + (m[3] + m[5]);
+        y[1] = mad(m[3], splat(2), odd1) + m[6];
+        y[2] = mad(m[3], splat(4), even1) + m[7];
+        y[3] = mad(m[3], splat(8), odd1) + (m[4] + m[8]);
+        return;
+    }
     vec even2 = m[3] + m[4], odd2 = m[3] - m[4];
     y[0] = (m[0] + even1) + even2;
     y[1] = mad(odd2, splat(2), odd1);
@@ -60,36 +82,101 @@ INLINE void transform_output(int side, const vec *m, vec *y) {
     }
 }
 
+// The transforms take a strip of channels at a time, so that they use a cache
+// line whole when they meet it: the pixels of a tile fall into the same few
+// sets of the L1 cache, and do not stay there.
+INLINE void read_strip(int side, int count, const vec *pixels[MAX_SIDE][MAX_SIDE], int channel,
+                       vec *planes, int64_t plane) {
+    vec columns[MAX_SIDE][STRIP][MAX_SIDE], line[MAX_SIDE], result[MAX_SIDE];
+    ROLLED
+    for (int j = 0; j < side; j++) {
+        UNROLL
+        for (int c = 0; c < count; c++) {
+            UNROLL
+            for (int i = 0; i < side; i++) {
+                line[i] = pixels[i][j][channel + c];
+            }
+            transform_input(side, line, columns[j][c]);
+        }
+    }
+    ROLLED
+    for (int i = 0; i < side; i++, planes += side * plane) {
+        UNROLL
+        for (int c = 0; c < count; c++) {
+            UNROLL
+            for (int j = 0; j < side; j++) {
+                line[j] = columns[j][c][i];
+            }
+            transform_input(side, line, result);
+            UNROLL
+            for (int j = 0; j < side; j++) {
+                planes[j * plane + channel + c] = result[j];
+            }
+        }
+    }
+}
+
 // read_tile transforms the input tile under the output pixel (top, left).
 INLINE void read_tile(int side, const struct step *step, int top, int left, const vec *in,
                       const vec *zeros, vec *planes) {
     struct shape shape = step->in_shape;
-    int64_t plane = step->plane;
     const vec *pixels[MAX_SIDE][MAX_SIDE];
-    for (int i = 0; i < side; i++) {
-        for (int j = 0; j < side; j++) {
-            int y = top - step->window.pad_top + i, x = left - step->window.pad_left + j;
+    top = top * step->window.stride_y - step->window.pad_top;
+    left = left * step->window.stride_x - step->window.pad_left;
+    for (int y = top; y < top + side; y++) {
+        for (int x = left; x < left + side; x++) {
             bool inside = y >= 0 && y < shape.height && x >= 0 && x < shape.width;
-            pixels[i][j] = inside ? in + (y * shape.width + x) * shape.channels : zeros;
+            pixels[y - top][x - left] =
+                inside ? in + (y * shape.width + x) * shape.channels : zeros;
         }
     }
-    for (int c = 0; c < shape.channels; c++) {
-        vec columns[MAX_SIDE][MAX_SIDE], line[MAX_SIDE], result[MAX_SIDE];
-        UNROLL for (int j = 0; j < side; j++) {
-            UNROLL for (int i = 0; i < side; i++) {
-                line[i] = pixels[i][j][c];
+    int channel = 0;
+    for (; channel + STRIP <= shape.channels; channel += STRIP) {
+        read_strip(side, STRIP, pixels, channel, planes, step->plane);
+    }
+    for (; channel < shape.channels; channel++) {
+        read_strip(side, 1, pixels, channel, planes, step->plane);
+    }
+}
+
+struct output_tile {
+    vec *pixels[TILE][TILE];
+    const vec *residuals[TILE][TILE];
+};
+
+INLINE void write_strip(int side, int count, bool has_residual, const struct step *step,
+                        const vec *planes, int channel, const struct output_tile *tile) {
+    int64_t plane = step->plane;
+    vec rows[MAX_SIDE][STRIP][TILE], line[MAX_SIDE], result[TILE];
+    ROLLED
+    for (int i = 0; i < side; i++, planes += side * plane) {
+        UNROLL
+        for (int c = 0; c < count; c++) {
+            UNROLL
+            for (int j = 0; j < side; j++) {
+                line[j] = planes[j * plane + channel + c];
             }
-            transform_input(side, line, columns[j]);
+            // The product at the point (1, 1) counts once in every output.
+            if (i == 1) {
+                line[1] += step->bias[channel + c];
+            }
+            transform_output(side, line, rows[i][c]);
         }
-        vec *to = planes + c;
-        UNROLL for (int i = 0; i < side; i++) {
-            UNROLL for (int j = 0; j < side; j++) {
-                line[j] = columns[j][i];
+    }
+    vec floor = splat(step->floor);
+    ROLLED
+    for (int j = 0; j < TILE; j++) {
+        UNROLL
+        for (int c = 0; c < count; c++) {
+            UNROLL
+            for (int i = 0; i < side; i++) {
+                line[i] = rows[i][c][j];
             }
-            transform_input(side, line, result);
-            UNROLL for (int j = 0; j < side; j++) {
-                *to = result[j];
-                to += plane;
+            transform_output(side, line, result);
+            UNROLL
+            for (int i = 0; i < TILE; i++) {
+                vec sum = has_residual ? result[i] + tile->residuals[i][j][channel + c] : result[i];
+                tile->pixels[i][j][channel + c] = at_least(sum, floor);
             }
         }
     }
@@ -99,42 +186,21 @@ INLINE void read_tile(int side, const struct step *step, int top, int left, cons
 INLINE void write_tile(int side, bool has_residual, const struct step *step, int top, int left,
                        const vec *planes, const vec *residual, vec *out, vec *unwanted) {
     struct shape shape = step->out_shape;
-    int64_t plane = step->plane;
-    vec *pixels[TILE][TILE];
-    const vec *residuals[TILE][TILE];
+    struct output_tile tile;
     for (int i = 0; i < TILE; i++) {
         for (int j = 0; j < TILE; j++) {
             bool inside = top + i < shape.height && left + j < shape.width;
             int at = inside ? ((top + i) * shape.width + left + j) * shape.channels : 0;
-            pixels[i][j] = inside ? out + at : unwanted;
-            residuals[i][j] = has_residual ? residual + at : NULL;
+            tile.pixels[i][j] = inside ? out + at : unwanted;
+            tile.residuals[i][j] = has_residual ? residual + at : NULL;
         }
     }
-    vec floor = splat(step->floor);
-    for (int c = 0; c < shape.channels; c++) {
-        vec rows[MAX_SIDE][TILE], line[MAX_SIDE], result[TILE];
-        const vec *from = planes + c;
-        UNROLL for (int i = 0; i < side; i++) {
-            UNROLL for (int j = 0; j < side; j++) {
-                line[j] = *from;
-                from += plane;
-            }
-            // The product at the point (1, 1) counts once in every output.
-            if (i == 1) {
-                line[1] += step->bias[c];
-            }
-            transform_output(side, line, rows[i]);
-        }
-        UNROLL for (int j = 0; j < TILE; j++) {
-            UNROLL for (int i = 0; i < side; i++) {
-                line[i] = rows[i][j];
-            }
-            transform_output(side, line, result);
-            UNROLL for (int i = 0; i < TILE; i++) {
-                vec sum = has_residual ? result[i] + residuals[i][j][c] : result[i];
-                pixels[i][j][c] = at_least(sum, floor);
-            }
-        }
+    int channel = 0;
+    for (; channel + STRIP <= shape.channels; channel += STRIP) {
+        write_strip(side, STRIP, has_residual, step, planes, channel, &tile);
+    }
+    for (; channel < shape.channels; channel++) {
+        write_strip(side, 1, has_residual, step, planes, channel, &tile);
     }
 }
 
@@ -142,8 +208,10 @@ INLINE void multiply_tiles(int pixels, int width, int inputs, int outputs, const
                            const float *weights, vec *out) {
     vec sums[MAX_PIXELS][MAX_PANEL] = {{{0}}};
     accumulate(pixels, width, sums, in, in + inputs, weights, inputs);
-    UNROLL for (int p = 0; p < pixels; p++) {
-        UNROLL for (int c = 0; c < width; c++) {
+    UNROLL
+    for (int p = 0; p < pixels; p++) {
+        UNROLL
+        for (int c = 0; c < width; c++) {
             out[p * outputs + c] = sums[p][c];
         }
     }
@@ -212,7 +280,9 @@ INLINE void winograd_of_side(int side, const struct step *step, const vec *in, c
 // output itself.
 NOINLINE void winograd(const struct step *step, const vec *in, const vec *residual, vec *out,
                        vec *scratch) {
-    if (step->window.width == 3) {
+    if (step->window.stride_x == 2) {
+        winograd_of_side(9, step, in, residual, out, scratch);
+    } else if (step->window.width == 3) {
         winograd_of_side(6, step, in, residual, out, scratch);
     } else {
         winograd_of_side(8, step, in, residual, out, scratch);

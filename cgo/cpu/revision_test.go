@@ -1,0 +1,37 @@
+package cpu
+
+import (
+	"fmt"
+	"hash/crc32"
+	"testing"
+
+	"colep/internal/device"
+	"colep/internal/plantest"
+)
+
+// TestResultsBelongToTheRevision guards the promise that one engine is one
+// function, under any compiler. It says nothing about correctness. If results
+// change on purpose, raise the revision and record the new checksums.
+func TestResultsBelongToTheRevision(t *testing.T) {
+	recorded := map[string]uint32{
+		"cpu/avx2/fp32/r1":           0xfd1bcb22,
+		"cpu/portable-amd64/fp32/r1": 0xa2dc494b,
+		"cpu/portable-arm64/fp32/r1": 0xfd1bcb22,
+	}
+	job := jobOf(gtsrbCNN(thumb, 8), smallCNN(3), plantest.ResNet(8, plantest.Padded, 1))
+	job.Scores = []device.Score{{Kind: device.APS, Histogram: true}}
+	eachDevice(t, func(t *testing.T, d device.Device) {
+		sampler, statistics := must(d.Sampler(job)), job.NewStatistics(1)
+		defer sampler.Close()
+		if err := sampler.Sample(someNoise, randomImages(1, thumb), device.Draws{To: 8}, statistics); err != nil {
+			t.Fatal(err)
+		}
+		want, known := recorded[d.Engine().String()]
+		if !known && d.Engine().Instructions != "avx2" {
+			t.Skipf("nothing is recorded for %v", d.Engine())
+		}
+		if got := crc32.ChecksumIEEE(fmt.Append(nil, statistics)); got != want {
+			t.Errorf("%v gives the checksum %#x, and %#x is recorded", d.Engine(), got, want)
+		}
+	})
+}
