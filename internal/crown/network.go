@@ -13,8 +13,8 @@ import (
 type network struct {
 	plan   *plan.Plan
 	layers []layer
-	// epsilon bounds, with a margin of four, the relative rounding error of
-	// any sum here: none has more terms than the network has values and weights in a row.
+	// epsilon is eight times the worst relative rounding error of a sum with a
+	// term for every element of the network, and for each layer's fan-in.
 	epsilon float64
 }
 

@@ -65,12 +65,15 @@ func orDefault(list []float64, otherwise float64) []float64 {
 	return list
 }
 
+// free releases memory of the library's, which cannot fail.
+func free(object interface{ Destroy() error }) { _ = object.Destroy() }
+
 func newSession(model *onnx.Model, threads int) (*onnxruntime.DynamicAdvancedSession, error) {
 	options, err := onnxruntime.NewSessionOptions()
 	if err != nil {
 		return nil, err
 	}
-	defer options.Destroy()
+	defer free(options)
 	// Spinning threads would take the cores from the noise and the other models.
 	err = errors.Join(options.SetIntraOpNumThreads(threads), options.AddSessionConfigEntry("session.force_spinning_stop", "1"))
 	if err != nil {
@@ -136,13 +139,13 @@ func (n *Network) run(images []float32, batch int) ([]float32, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer input.Destroy()
+	defer free(input)
 	outputs := make([]onnxruntime.Value, len(n.model.Outputs))
 	if err := n.session.Run([]onnxruntime.Value{input}, outputs); err != nil {
 		return nil, fmt.Errorf("ONNX Runtime: %w", err)
 	}
 	for _, output := range outputs {
-		defer output.Destroy()
+		defer free(output)
 	}
 	return n.collect(outputs, batch)
 }
