@@ -185,6 +185,30 @@ func TestFirstLayerIntervalsUseTheBall(t *testing.T) {
 	}
 }
 
+// Four copies of a pixel move together: their sum moves by 4 radii, not by √4.
+func TestCopiesOfAPixelAreNoBall(t *testing.T) {
+	n := plantest.NewNet(0, plan.Shape{H: 1, W: 1, C: 1})
+	x := n.Add(plan.Step{Op: plan.Gather, In: []plan.Value{n.Image}, Index: make([]int32, 4)}, plan.Shape{H: 1, W: 1, C: 4})
+	p := n.Plan(n.Add(plan.Step{Op: plan.Dense, In: []plan.Value{x}, Weights: []float32{1, 1, 1, 1}, Bias: []float32{0}}, n.Shape(n.Image)))
+	if got := must(newNetwork(p)).propagate([]float64{0}, 1).largest(0, -1); !(got >= 4 && got < 4.001) {
+		t.Errorf("got %g, want 4", got)
+	}
+}
+
+// (x + 2⁴⁰) − 2⁴⁰ is x to a linear bound, but the pass rounds it to a multiple of 2⁻¹².
+func TestBoundsAllowForRounding(t *testing.T) {
+	n := plantest.NewNet(0, plan.Shape{H: 1, W: 1, C: 1})
+	x := n.Image
+	for _, bias := range []float32{0x1p40, -0x1p40} {
+		x = n.Add(plan.Step{Op: plan.Affine, In: []plan.Value{x}, Weights: []float32{1}, Bias: []float32{bias}}, n.Shape(x))
+	}
+	b := must(New(n.Plan(x), []device.Head{{Columns: []int{0}, Leaves: []int{0}, Activation: device.Probability}}, 0))
+	lower, upper := bounds(t, b, -1, []float32{0.3}, 1e-6)
+	if value, _ := bounds(t, b, -1, []float32{0.3}, 0); !(lower[0] <= value[0] && value[0] <= upper[0]) {
+		t.Errorf("%g is outside [%g, %g]", value[0], lower[0], upper[0])
+	}
+}
+
 func TestConcurrentCallsAgree(t *testing.T) {
 	p := plantest.ResNet(8, plantest.Padded, 1)
 	b, pixels := must(New(p, heads(p), 0)), plantest.Inputs(p, 1, 1)[0]

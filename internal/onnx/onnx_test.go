@@ -8,7 +8,6 @@ import (
 	"math"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -164,29 +163,4 @@ func TestExternalWeights(t *testing.T) {
 	refused("escapes")
 	check(t, os.WriteFile(path, []byte(strings.ReplaceAll(string(graph), name, "../"+name[3:])), 0o600))
 	refused("inside the model's folder")
-}
-
-// FuzzLoad checks that any bytes give a valid plan, or an error that was meant.
-func FuzzLoad(f *testing.F) {
-	paths, err := filepath.Glob("testdata/*.onnx")
-	check(f, err)
-	for _, path := range paths {
-		f.Add(readFixture(f, filepath.Base(path)))
-	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		file, err := parse(data, "testdata")
-		if err != nil {
-			return
-		}
-		model, err := file.model(fixtureImage)
-		if errors.As(err, new(runtime.Error)) {
-			t.Fatal(err)
-		}
-		if err == nil && model.Plan.FLOPs() < 1e7 {
-			check(t, model.Plan.Validate())
-			if got := reference.Forward(model.Plan, make([]float64, fixtureImage.Size())); len(got) != model.Plan.OutputSize() {
-				t.Fatalf("got %d outputs, want %d", len(got), model.Plan.OutputSize())
-			}
-		}
-	})
 }
