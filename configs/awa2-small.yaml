@@ -49,7 +49,7 @@ conformal:
   alpha: [0.05, 0.1, 0.15]
   methods: [cp, smoothed-cp, rscp, rscp+, bincp, colep, colep-paper, colep-joint]
 
-attack: {steps: 20, draws: 8, limit: 300}
+attack: {steps: 20, draws: 8, limit: 200}
 
 seed: 1
 

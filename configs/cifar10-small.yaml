@@ -1,4 +1,4 @@
-# cifar10.yaml for a laptop: small networks, fewer images, 256 draws and one seed.
+# cifar10.yaml for a laptop: two small networks, fewer images, 256 draws and one seed.
 name: cifar10-small
 classes: [airplane, automobile, bird, cat, deer, dog, frog, horse, ship, truck]
 
@@ -9,18 +9,17 @@ data:
 split: {calibration: 1000, repeats: 20}
 
 models:
-  - {file: main.onnx, outputs: classes, train: {architecture: medium-cnn}}
-  - {file: category.onnx, outputs: [animal, vehicle]}
-  - {file: place.onnx, outputs: [sky, water, land]}
-  - {file: feature.onnx, outputs: [four_legs, two_legs, wheels, no_legs_or_wheels]}
+  - {file: main.onnx, outputs: classes}
+  - file: concepts.onnx
+    outputs: [animal, vehicle, sky, water, land, four_legs, two_legs, wheels, no_legs_or_wheels]
 
 knowledge: knowledge/cifar10.yaml
 
 training:
   data: {limit: 15000}
   architecture: small-cnn
-  epochs: 30
-  batch_size: 256
+  epochs: 15
+  batch_size: 128
   learning_rate: 0.005
   weight_decay: 0.05
   shift: 2
@@ -32,7 +31,7 @@ conformal:
   alpha: [0.05, 0.1, 0.15]
   methods: [cp, smoothed-cp, rscp, rscp+, bincp, colep, colep-paper, colep-joint]
 
-attack: {steps: 20, draws: 8, limit: 300}
+attack: {steps: 20, draws: 8, limit: 200}
 
 seed: 1
 
