@@ -1,0 +1,170 @@
+package pipeline
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"colep/internal/device"
+	"colep/internal/ensemble"
+	"colep/internal/evaluate"
+	"colep/internal/experiment"
+	"colep/internal/hardware"
+	"colep/internal/results"
+	"colep/internal/runfolder"
+	"colep/internal/sampling"
+	"colep/internal/workload"
+)
+
+// LoadOptions choose among a run's calibrations. The zero value takes the first
+// certified method, colep-joint if the run has it, at the largest radius and the
+// first α, on the kind of device that the run used.
+type LoadOptions struct {
+	Method        string
+	Radius, Alpha *float64
+
+	// ModelDir holds the model files under their own names. By default they are
+	// sought where they were relative to the run folder, then where they were.
+	ModelDir string
+
+	Device  string
+	Threads int
+	// AllowOtherEngine answers even if this machine's arithmetic is not the
+	// run's. The answers then carry no guarantee.
+	AllowOtherEngine bool
+	// Seed fixes the noise, for tests. An attacker who knows it defeats the
+	// guarantee, so by default every query gets fresh, secret noise.
+	Seed *uint64
+}
+
+// Load prepares to predict from a finished run. It reads only the folder's
+// calibration.json and the models, and refuses models other than the run's.
+func Load(dir string, options LoadOptions) (*Predictor, error) {
+	var calibration evaluate.Calibration
+	err := runfolder.ReadVersioned(filepath.Join(dir, runfolder.CalibrationFile), &calibration)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, experiment.Position{File: dir}.Errorf("this is not a finished run: it has no %s", runfolder.CalibrationFile)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if exp := calibration.Experiment; exp == nil || len(calibration.Models) != len(exp.Models) || len(calibration.ModelPaths) != len(exp.Models) ||
+		slices.ContainsFunc(calibration.Thresholds, func(t evaluate.Thresholds) bool { return len(t.Classes) != len(exp.Classes) }) {
+		return nil, fmt.Errorf("%s is damaged; colep certify writes it again", filepath.Join(dir, runfolder.CalibrationFile))
+	}
+	p := &Predictor{seed: options.Seed}
+	if p.thresholds, err = chooseThresholds(calibration.Thresholds, options); err != nil {
+		return nil, experiment.Position{File: dir}.Errorf("%w", err)
+	}
+	if err := p.open(dir, &calibration, options); err != nil {
+		_ = p.Close()
+		return nil, err
+	}
+	return p, nil
+}
+
+func chooseThresholds(all []evaluate.Thresholds, options LoadOptions) (evaluate.Thresholds, error) {
+	matching := slices.DeleteFunc(slices.Clone(all), func(t evaluate.Thresholds) bool {
+		return options.Method != "" && !strings.EqualFold(t.Method.Name, options.Method) ||
+			options.Radius != nil && t.Radius != *options.Radius || options.Alpha != nil && t.Alpha != *options.Alpha
+	})
+	if len(matching) == 0 {
+		var known []string
+		for _, t := range all {
+			known = append(known, fmt.Sprintf("%s at radius %g, α = %g", t.Method.Name, t.Radius, t.Alpha))
+		}
+		return evaluate.Thresholds{}, fmt.Errorf("the run has no such calibration, and colep certify --set can add one; it has:\n  %s", strings.Join(known, "\n  "))
+	}
+	preference := func(t evaluate.Thresholds) int {
+		switch {
+		case t.Guarantee != results.Certified:
+			return 0
+		case t.Method.Name != "colep-joint":
+			return 1
+		}
+		return 2
+	}
+	return slices.MaxFunc(matching, func(a, b evaluate.Thresholds) int {
+		return cmp.Or(preference(a)-preference(b), cmp.Compare(a.Radius, b.Radius))
+	}), nil
+}
+
+func (p *Predictor) open(dir string, calibration *evaluate.Calibration, options LoadOptions) (err error) {
+	if p.layout, err = runfolder.NewLayout(&calibration.Manifest); err != nil {
+		return err
+	}
+	exp := relocate(calibration, dir, options.ModelDir)
+	if i := slices.IndexFunc(exp.Models, func(m experiment.Model) bool { return m.Recorded != "" }); i >= 0 {
+		return experiment.Position{File: dir}.Errorf("predicting must run the networks, but %s is only a recording", filepath.Base(exp.Models[i].Recorded))
+	}
+	choice := hardware.Choice{Device: options.Device, Options: device.Options{Threads: options.Threads, Kernels: exp.Kernels}}
+	if kind, _, _ := hardware.Parse(choice.Device); kind == hardware.Auto && calibration.Engine.Kind == hardware.CPU {
+		choice.Device = hardware.CPU
+	} else if _, err := hardware.CountGPUs(); err == nil && kind != hardware.CPU {
+		choice.Precision = calibration.Engine.Precision
+	}
+	if p.models, err = ensemble.Load(exp, calibration.Images.Shape(), choice.CPUThreads()); err != nil {
+		return err
+	}
+	if p.devices, err = hardware.Open(choice); err != nil {
+		return err
+	}
+	if err := p.compare(calibration, options.AllowOtherEngine); err != nil {
+		return experiment.Position{File: dir}.Errorf("%w", err)
+	}
+	if p.scorer, err = evaluate.NewScorer(p.layout, p.thresholds.Method, p.thresholds.Radius); err != nil {
+		return err
+	}
+	var scores []runfolder.Score
+	if p.thresholds.Method.ScoresEveryDraw() {
+		scores = append(scores, runfolder.ScoreOf(p.thresholds.Method))
+	}
+	if p.worker, err = sampling.NewWorker(p.devices[0], p.layout, p.models, scores, choice.CPUThreads()); err != nil {
+		return err
+	}
+	grey := []device.Image{{Pixels: slices.Repeat([]float32{0.5}, p.models.Image.Size())}}
+	return workload.SelfTest(p.devices[0], p.worker.Job, grey, choice.CPUThreads())
+}
+
+// relocate is the run's experiment with each model where it can now be found.
+func relocate(calibration *evaluate.Calibration, dir, modelDir string) *experiment.Experiment {
+	exp := *calibration.Experiment
+	exp.Models = slices.Clone(exp.Models)
+	for i, model := range exp.Models {
+		moved := filepath.Join(dir, calibration.ModelPaths[i])
+		if modelDir != "" {
+			exp.Models[i].File = filepath.Join(modelDir, filepath.Base(model.File))
+		} else if _, err := os.Stat(moved); err == nil {
+			exp.Models[i].File = moved
+		}
+	}
+	return &exp
+}
+
+// compare checks that the function about to be evaluated is the calibrated one.
+func (p *Predictor) compare(calibration *evaluate.Calibration, allowOtherEngine bool) error {
+	was, now := calibration.Engine.String(), p.devices[0].Engine().String()
+	for i, model := range p.models.Models {
+		record := calibration.Models[i]
+		if model.SHA256 != record.SHA256 {
+			return fmt.Errorf("%s is not the model that was calibrated: its SHA-256 is %s, not %s", model.Name, model.SHA256, record.SHA256)
+		}
+		if model.Runner != record.Runner {
+			was, now = was+" with "+record.Runner, now+" with "+model.Runner
+		}
+	}
+	if was == now {
+		return nil
+	}
+	if !allowOtherEngine {
+		return fmt.Errorf("the run was calibrated on the engine %s, and this is %s; --allow-other-engine answers all the same, uncertified", was, now)
+	}
+	p.thresholds.Guarantee = results.None
+	p.caveats = append(p.caveats, fmt.Sprintf("uncertified: calibrated on the engine %s, answered on %s", was, now))
+	return nil
+}
