@@ -1,0 +1,216 @@
+// Package tuning runs package tune on an experiment's tuning split, and writes
+// the experiment back with the fitted settings.
+package tuning
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/sirupsen/logrus"
+	"go.yaml.in/yaml/v3"
+
+	"colep/circuit"
+	"colep/internal/dataset"
+	"colep/internal/device"
+	"colep/internal/experiment"
+	"colep/internal/hardware"
+	"colep/internal/method"
+	"colep/internal/progress"
+	"colep/internal/runfolder"
+	"colep/internal/tune"
+	"colep/internal/workload"
+)
+
+// maxLogits bounds the tuning images' logits, which are held in memory.
+const maxLogits = 1 << 28
+
+// Options say what to tune for. Zero values take the experiment's first method
+// that reasons, and its largest radius.
+type Options struct {
+	hardware.Choice
+	Method       string
+	Radius       float64
+	Draws, Steps int
+	TieWeights   bool
+}
+
+// Tune writes the tuned experiment as YAML. It records the tuning images in the
+// same file, so that the settings cannot be used without that record.
+func Tune(ctx context.Context, exp *experiment.Experiment, options Options, w io.Writer) error {
+	if exp.Split.Tuning == 0 {
+		return exp.At("split").Errorf("tuning needs images of its own: set split.tuning, to a few hundred")
+	}
+	if len(exp.Members) > 0 {
+		logrus.Warn("the sweep is left out: choose one of its settings with --set")
+	}
+	work, err := workload.Open(exp, options.Choice)
+	if err != nil {
+		return err
+	}
+	defer work.Close()
+	layout, err := work.Layout(ctx)
+	if err != nil {
+		return err
+	}
+	m, err := choose(layout, options.Method)
+	if err != nil {
+		return err
+	}
+	radius := options.Radius
+	if radius == 0 {
+		radius = slices.Max(layout.Radii())
+	}
+	images := layout.Split(0).Tuning
+	problem := tune.Problem{
+		Labels: work.Labels(images), Draws: min(options.Draws, exp.Smoothing.Draws), Heads: layout.Heads.List,
+		Knowledge: layout.Knowledge, TieWeights: options.TieWeights, Steps: options.Steps, Seed: exp.Seed,
+		Method: tune.Method{
+			Reasoning: circuit.Reasoning(m.Reasoning), Certificate: m.Certificate, Bounds: circuit.Bounding(m.Bounds),
+			Alpha: exp.Conformal.Alpha[0], Eta: exp.Conformal.Eta, Rho: radius / exp.Smoothing.Sigma, Draws: exp.Smoothing.Draws,
+		},
+	}
+	noise := layout.Noise(layout.Series[0])
+	if m.Noiseless() {
+		noise, problem.Draws = device.Noise{}, 1
+	}
+	if problem.Logits, err = sample(ctx, work, images, noise, problem.Draws); err != nil {
+		return err
+	}
+	meter := progress.Start("tuning", "steps", int64(options.Steps))
+	problem.Progress = func(int, int) { meter.Add(1) }
+	result, err := tune.Fit(ctx, problem)
+	if meter.Stop(); err != nil {
+		return err
+	}
+
+	tuned, err := withSettings(exp, result, layout, images)
+	if err != nil {
+		return err
+	}
+	summary := fmt.Sprintf("Tuned for %s at radius %g on %d images, where the mean set size went from %.3f to %.3f.",
+		m.Name, radius, len(images), result.Before, result.After)
+	if !result.Improved {
+		summary = fmt.Sprintf("Tuning for %s at radius %g gained nothing on %d images, so the settings are unchanged.", m.Name, radius, len(images))
+	}
+	logrus.Info(summary)
+	return writeYAML(w, tuned, summary+"\nOnly the test images of a run can show the real gain. Keep tuned_on with these settings.")
+}
+
+func choose(layout *runfolder.Layout, name string) (method.Method, error) {
+	at := layout.Experiment.At("conformal.methods")
+	tunable := func(m method.Method) bool {
+		return m.Calibration == method.Marginal && m.Score == method.LAC && m.Certificate != method.Crown
+	}
+	methods := slices.DeleteFunc(slices.Clone(layout.Methods), func(m method.Method) bool {
+		return !tunable(m) || name != "" && !strings.EqualFold(m.Name, name)
+	})
+	if len(methods) == 0 {
+		return method.Method{}, at.Errorf("the experiment has no method %q that can be tuned: one with marginal calibration and the lac score, other than crown-ibp", name)
+	}
+	preference := map[string]int{method.Mixture: 1, method.Joint: 2}
+	return slices.MaxFunc(methods, func(a, b method.Method) int { return preference[a.Reasoning] - preference[b.Reasoning] }), nil
+}
+
+func sample(ctx context.Context, work *workload.Workload, indices []int, noise device.Noise, draws int) ([]float32, error) {
+	if most := maxLogits / len(indices) / work.Models.Heads.Columns; draws > most {
+		return nil, experiment.Position{File: "--draws"}.Errorf("at most %d draws of these %d images fit in memory", most, len(indices))
+	}
+	sampler, err := work.Sampler()
+	if err != nil {
+		return nil, err
+	}
+	defer sampler.Close()
+	meter := progress.Start("sampling", "draws", int64(len(indices)*draws))
+	defer meter.Stop()
+	var all []float32
+	for part := range slices.Chunk(indices, runfolder.BlockSize) {
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		images, err := work.Read(part)
+		if err != nil {
+			return nil, err
+		}
+		logits, err := sampler.Logits(noise, images, device.Draws{To: draws})
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, logits...)
+		meter.Add(len(part) * draws)
+	}
+	return all, nil
+}
+
+func withSettings(exp *experiment.Experiment, result *tune.Result, layout *runfolder.Layout, images []int) (*experiment.Experiment, error) {
+	tuned, err := exp.With(nil)
+	if err != nil {
+		return nil, err
+	}
+	fingerprints, err := dataset.DecodeFingerprints(exp.TunedOn)
+	if err != nil {
+		return nil, err
+	}
+	for _, index := range images {
+		fingerprints = append(fingerprints, layout.Images.Fingerprints[index])
+	}
+	slices.Sort(fingerprints)
+	tuned.TunedOn = dataset.EncodeFingerprints(slices.Compact(fingerprints))
+	if !result.Improved {
+		return tuned, nil
+	}
+	heads := result.Heads
+	for _, model := range tuned.Models {
+		for i := range model.Heads {
+			model.Heads[i].Temperature, heads = rounded(float64(heads[0].Temperature)), heads[1:]
+		}
+	}
+	for i, fitted := range result.Knowledge.Circuits {
+		written := &tuned.Knowledge.Circuits[i]
+		written.Weight, written.Rules = new(rounded(fitted.Weight)), nil
+		if fitted.Share > 0 {
+			written.Share = new(rounded(fitted.Share))
+		}
+		for _, rule := range fitted.Rules {
+			written.Rules = append(written.Rules, experiment.Rule{Text: rule.String(), Weight: new(rounded(rule.Weight))})
+		}
+	}
+	return tuned, nil
+}
+
+// rounded keeps four significant digits, which is more than tuning can tell apart.
+func rounded(value float64) float64 {
+	_, _ = fmt.Sscanf(fmt.Sprintf("%.4g", value), "%g", &value)
+	return value
+}
+
+// writeYAML goes through JSON, in which an experiment is already a valid file.
+func writeYAML(w io.Writer, exp *experiment.Experiment, comment string) error {
+	text, err := json.Marshal(exp)
+	if err != nil {
+		return err
+	}
+	var document yaml.Node
+	if err := yaml.Unmarshal(text, &document); err != nil {
+		return err
+	}
+	restyle(&document)
+	document.HeadComment = comment
+	encoder := yaml.NewEncoder(w)
+	encoder.SetIndent(2)
+	return encoder.Encode(&document)
+}
+
+// restyle puts on one line only what holds nothing but scalars.
+func restyle(node *yaml.Node) {
+	node.Style = 0
+	for _, child := range node.Content {
+		restyle(child)
+	}
+	if len(node.Content) > 0 && !slices.ContainsFunc(node.Content, func(child *yaml.Node) bool { return child.Kind != yaml.ScalarNode }) {
+		node.Style = yaml.FlowStyle
+	}
+}
