@@ -57,12 +57,12 @@ func Suggest(name string, known []string) string {
 	if len(name) > maxName {
 		return ""
 	}
-	nearest, least := "", max(3, len(name)/2+1)
+	nearest, least := "", float64(max(3, len(name)/2+1))
 	for _, candidate := range known {
 		a, b := strings.ToLower(name), strings.ToLower(candidate)
-		distance := levenshtein.ComputeDistance(a, b)
+		distance := float64(levenshtein.ComputeDistance(a, b))
 		if min(len(a), len(b)) >= 3 && (strings.Contains(a, b) || strings.Contains(b, a)) {
-			distance = min(distance, 2)
+			distance = min(distance, 2.5) // behind two swapped letters
 		}
 		if distance < least {
 			nearest, least = candidate, distance

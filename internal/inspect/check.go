@@ -104,7 +104,7 @@ func samplingRate(ctx context.Context, work *workload.Workload, worker *sampling
 	defer stop()
 	started, last := time.Now(), time.Now()
 	passes, seconds := 0, 0.0
-	task := sampling.Task{Specs: clean.Specs, Depends: layout.Depends, Images: images, Noise: layout.Noise(clean), Stepped: func(done int) {
+	task := sampling.Task{Specs: clean.Specs, Depends: layout.Depends, Images: images, Labels: work.Labels(clean.BlockImages(0)), Noise: layout.Noise(clean), Stepped: func(done int) {
 		if last.Sub(started) > warmUp {
 			passes, seconds = passes+done, seconds+time.Since(last).Seconds()
 		}

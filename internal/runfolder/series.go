@@ -113,7 +113,7 @@ func (s *Series) Depends(spec Spec, block int) map[string]string {
 	identity := []any{images.Height, images.Width, images.Channels}
 	for _, index := range indices {
 		identity = append(identity, index, images.Fingerprints[index])
-		if s.Attack != nil {
+		if s.Attack != nil || spec.Kind == LeafIntervals {
 			identity = append(identity, images.Labels[index])
 		}
 	}

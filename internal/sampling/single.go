@@ -60,7 +60,11 @@ func (w *Worker) propagate(task Task, spec runfolder.Spec) error {
 		for j, image := range task.Images {
 			ends := intervals[j*2*heads.Leaves:][:2*heads.Leaves]
 			group.Go(func() error {
-				return propagator.Bounds(image.Pixels, spec.Radius, ends[:heads.Leaves], ends[heads.Leaves:])
+				if spec.Radius == 0 {
+					return propagator.Bounds(image.Pixels, 0, ends[:heads.Leaves], ends[heads.Leaves:])
+				}
+				// Only calibration reads these, and only for the true label.
+				return propagator.BoundsFor(task.Labels[j], image.Pixels, spec.Radius, ends[:heads.Leaves], ends[heads.Leaves:])
 			})
 		}
 		if err := group.Wait(); err != nil {
