@@ -1,0 +1,110 @@
+//go:build gpu
+
+package cuda
+
+import (
+	"math"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"colep/internal/device"
+	"colep/internal/plan"
+	"colep/internal/plantest"
+	"colep/internal/selftest"
+)
+
+// randomConvolution favours the channel counts at which the kernel or the layout changes.
+func randomConvolution(seed uint64) *plan.Plan {
+	random := rand.New(rand.NewPCG(seed, 3))
+	pick := func(values ...int) int { return values[random.IntN(len(values))] }
+	w := plan.Window{H: pick(1, 1, 2, 3, 3, 5), W: pick(1, 1, 2, 3, 3, 4), StrideH: pick(1, 1, 2, 3), StrideW: pick(1, 1, 2, 3, 4)}
+	if random.IntN(4) == 0 {
+		w.H, w.W = 1, 1
+	}
+	w.PadTop, w.PadLeft = random.IntN(w.H+1), random.IntN(w.W+1)
+	image := plan.Shape{H: w.H + random.IntN(12), W: w.W + random.IntN(20), C: pick(1, 3, 3, 4, 7, 16, 24, 40, 72, 200)}
+	n := plantest.NewNet(seed, image)
+	channels := pick(2, 4, 9, 16, 24, 32, 50, 64, 72, 136)
+	activation := plantest.Activations[random.IntN(len(plantest.Activations))]
+	residual := plan.None
+	if random.IntN(4) == 0 {
+		residual = n.Conv(n.Image, channels, w, plan.None, identity)
+	}
+	x := n.Conv(n.Image, channels, w, residual, activation)
+	if shape := n.Shape(x); shape.H > 1 && shape.W > 1 && random.IntN(2) == 0 {
+		x = n.Pool(plan.MaxPool, x, plan.Square(2, 2, 0))
+	}
+	// The last step writes float32, so one more makes the others write fp16.
+	return n.Plan(n.Affine(x, plan.None, identity))
+}
+
+func TestRandomConvolutions(t *testing.T) {
+	count := uint64(400)
+	if onStandIn() || testing.Short() {
+		count = 60
+	}
+	for _, precision := range precisions {
+		g := open(t, device.Options{Precision: precision})
+		for seed := range count {
+			p := randomConvolution(seed)
+			if err := selftest.Sampler(g, p, 2); err != nil {
+				t.Errorf("%s, seed %d, shapes %v, window %+v: %v", precision, seed, p.Shapes, p.Steps[0].Window, err)
+			}
+		}
+	}
+}
+
+func TestWholeNetworks(t *testing.T) {
+	networks := map[string]*plan.Plan{
+		"small":      smallCNN(),
+		"signs":      signCNN(24),
+		"resnet":     plantest.ResNet(8, plantest.Padded, 1),
+		"bottleneck": bottleneckResNet(28, 2, 1),
+	}
+	if !onStandIn() && !testing.Short() {
+		networks["resnet56"] = plantest.ResNet(56, plantest.Projected, 1)
+		networks["resnet14 at 112"] = bottleneckResNet(112, 1, 1, 1, 1)
+	}
+	for _, precision := range precisions {
+		g := open(t, device.Options{Precision: precision})
+		for name, p := range networks {
+			if err := selftest.Sampler(g, p, 1); err != nil {
+				t.Errorf("%s in %s: %v", name, precision, err)
+			}
+		}
+	}
+}
+
+func TestPoolsAndConcatenationAreFused(t *testing.T) {
+	s := newSampler(t, open(t, device.Options{}), classJob(signCNN(24)))
+	var copies []string
+	for _, o := range s.forward.operations {
+		if o.name == "max_pool" || o.name == "place" {
+			copies = append(copies, o.name)
+		}
+	}
+	if strings.Join(copies, " ") != "place" {
+		t.Errorf("the operations %v copy tensors, where only the logits need it", copies)
+	}
+}
+
+func TestToHalfRoundsToNearestEven(t *testing.T) {
+	value := func(half uint16) float32 {
+		if exponent := int(half >> 10); exponent > 0 {
+			return float32(math.Ldexp(float64(1024+half%1024), exponent-25))
+		}
+		return float32(math.Ldexp(float64(half), -24))
+	}
+	for half := range uint16(halfInfinity) {
+		middle := (value(half) + value(half+1)) / 2
+		for x, want := range map[float32]uint16{
+			value(half): half, math.Nextafter32(middle, 0): half, middle: half + half%2,
+			math.Nextafter32(middle, 1e6): half + 1, -middle: (half + half%2) | 0x8000,
+		} {
+			if got := toHalf(x); got != want {
+				t.Fatalf("toHalf(%g) = %#x, want %#x", x, got, want)
+			}
+		}
+	}
+}
