@@ -15,7 +15,7 @@
 
 #if defined(__clang__)
 #pragma STDC FP_CONTRACT OFF
-#define UNROLL _Pragma("unroll")
+#define UNROLL _Pragma("clang loop unroll(full)")
 #define UNROLL_TWICE _Pragma("unroll 2")
 #define ROLLED _Pragma("nounroll")
 #else
