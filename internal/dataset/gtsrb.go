@@ -85,6 +85,9 @@ func openLabels(file string) (*table.Table, table.Row, error) {
 		return nil, table.Row{}, err
 	}
 	header, err := t.Header("ClassId, and Filename or Path", func(row table.Row) bool {
+		for i, cell := range row.Cells {
+			row.Cells[i] = strings.ReplaceAll(cell, " ", "")
+		}
 		return row.Has("ClassId") && (row.Has("Filename") || row.Has("Path"))
 	})
 	return t, header, err

@@ -30,7 +30,7 @@ func readList(file string, from *source) ([]bool, error) {
 			continue
 		}
 		if column < 0 {
-			column = slices.IndexFunc(row.Cells, func(cell string) bool { return index.find(cell) != table.Missing })
+			column = imageColumn(row.Cells, index)
 			if titles++; column < 0 && titles <= maxTitleLines && !slices.ContainsFunc(row.Cells, looksLikeImage) {
 				continue
 			}
@@ -45,14 +45,32 @@ func readList(file string, from *source) ([]bool, error) {
 		default:
 			listed[image] = true
 		}
-		if isNumber(name) && column+1 < len(row.Cells) {
-			return nil, row.Errorf("a list of row numbers has one number a line, and nothing else")
+		if other := secondImage(row.Cells, column, index); other != "" {
+			return nil, row.Errorf("both %q and %q could name an image: give one image a line", name, other)
 		}
 	}
 	if t.Err() == nil && column < 0 {
 		return nil, fmt.Errorf("%s names no image: names look like %q", file, from.name(0))
 	}
 	return listed, t.Err()
+}
+
+// imageColumn prefers a file's name to a number, which may be a label or a count.
+func imageColumn(cells []string, index imageIndex) int {
+	if column := slices.IndexFunc(cells, isImageFile); column >= 0 {
+		return column
+	}
+	return slices.IndexFunc(cells, func(cell string) bool { return index.find(cell) != table.Missing })
+}
+
+// secondImage finds another cell of the same kind that names an image.
+func secondImage(cells []string, column int, index imageIndex) string {
+	for i, cell := range cells {
+		if i != column && column < len(cells) && isNumber(cell) == isNumber(cells[column]) && index.find(cell) >= 0 {
+			return cell
+		}
+	}
+	return ""
 }
 
 // looksLikeImage tells a misspelt first image, which is an error, from a title.

@@ -42,3 +42,27 @@ func TestRealExperimentsOpen(t *testing.T) {
 		}
 	}
 }
+
+func TestPublishedGTSRBFiles(t *testing.T) {
+	classes := []string{"stop", "priority", "yield", "twenty"}
+	entry := experiment.Data{Path: realData(t, "gtsrb_layout"), Keep: []string{"14", "12", "13", "0"}}
+	// test.npz holds the same images, resized by Pillow.
+	reference, known := opened(t, experiment.Data{Path: realData(t, "gtsrb12/test.npz"), Keep: []string{"0", "1", "2", "10"}}, classes...), map[uint64]int{}
+	equal(t, reference.each(t.Context(), func(i int, _ *picture, fingerprint uint64) error {
+		known[fingerprint] = reference.Label(i)
+		return nil
+	}), nil)
+	set := opened(t, entry, classes...)
+	equal(t, set.Len(), 5)
+	equal(t, set.each(t.Context(), func(i int, _ *picture, fingerprint uint64) error {
+		if label, ok := known[fingerprint]; !ok || label != set.Label(i) {
+			t.Errorf("%s is not in test.npz with label %d", set.Name(i), set.Label(i))
+		}
+		return nil
+	}), nil)
+
+	entry.Part = "training"
+	set = opened(t, entry, classes...)
+	equal(t, len(allPixels(t, set)), 24*32*32*3)
+	equal(t, []any{set.Name(6), set.Label(6)}, []any{"GTSRB/Final_Training/Images/00012/00000_00000.ppm", 1})
+}

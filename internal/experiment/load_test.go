@@ -208,6 +208,7 @@ var mistakes = []struct{ old, new, want string }{
 	{"  methods", "  alpha: 1\n  methods", "e.yaml:19: conformal.alpha.0 is 1, and must be in (0, 1)"},
 	{"  methods", "  class_alpha: {Stop: 0.1}\n  methods", `"Stop" is not a class (did you mean "stop"?)`},
 	{"  methods", "\tmethods", "not tabs"},
+	{"classes: ", "classes:\u00a0", "non-breaking"},
 	{"Softmax", "sofmax", `cannot be "sofmax" (did you mean "softmax"?)`},
 	{"outputs: red", "outputs: round", `e.yaml:9: "round" is output twice`},
 	{"outputs: red", "outputs: red, activation: softmax", "always 1"},

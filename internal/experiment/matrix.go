@@ -12,7 +12,10 @@ import (
 	"colep/internal/table"
 )
 
-const awa2Matrix = "predicate-matrix-binary.txt"
+const (
+	awa2Matrix = "predicate-matrix-binary.txt"
+	maxCells   = 1 << 22
+)
 
 // Matrix is a file that says which classes have which attributes.
 type Matrix struct {
@@ -37,7 +40,7 @@ func (e *Experiment) inlineMatrix(c *Circuit) error {
 	if matrix.File == "" {
 		return matrix.At.Errorf("the matrix needs a file")
 	}
-	g, err := readGrid(matrix.File)
+	g, err := e.readGrid(matrix.File)
 	if err != nil {
 		return matrix.At.Errorf("%w", err)
 	}
@@ -125,14 +128,14 @@ func isMark(cell string, number float64, words ...string) bool {
 	return ok && value == number || slices.Contains(words, strings.ToLower(cell))
 }
 
-func readGrid(path string) (*grid, error) {
+func (e *Experiment) readGrid(path string) (*grid, error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		return readAwA2(filepath.Join(path, awa2Matrix))
 	}
 	if strings.HasPrefix(filepath.Base(path), "predicate-matrix") && filepath.Ext(path) == ".txt" {
 		return readAwA2(path)
 	}
-	return readNamedGrid(path)
+	return e.readNamedGrid(path)
 }
 
 // readAwA2 takes the names from the two lists beside the matrix.
@@ -161,9 +164,9 @@ func readAwA2(path string) (*grid, error) {
 	return g, nil
 }
 
-// readNamedGrid reads a CSV whose header names the attributes and whose first
-// column names the classes.
-func readNamedGrid(path string) (*grid, error) {
+// readNamedGrid reads a CSV whose header names the attributes, with the classes
+// in one of its columns.
+func (e *Experiment) readNamedGrid(path string) (*grid, error) {
 	t, err := table.Read(path, maxFileSize)
 	if err != nil {
 		return nil, err
@@ -172,20 +175,57 @@ func readNamedGrid(path string) (*grid, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &grid{attributes: header.Cells[1:]}
-	if len(g.attributes) > MaxLeaves {
-		return nil, header.Errorf("%d attributes are past the limit of %d", len(g.attributes), MaxLeaves)
-	}
-	if slices.Contains(g.attributes, "") {
-		return nil, header.Errorf("the header has a column with no name: only the first, which names the classes, may be blank")
-	}
+	var rows []table.Row
 	for row, ok := t.Next(); ok; row, ok = t.Next() {
-		if (len(g.rows)+1)*len(g.attributes) > maxFileSize {
-			return nil, row.Errorf("the matrix is past the limit of %d cells", maxFileSize)
+		if rows = append(rows, row); len(rows)*len(header.Cells) > maxCells {
+			return nil, row.Errorf("the matrix is past the limit of %d cells", maxCells)
 		}
-		g.classes = append(g.classes, row.Cells[0])
-		row.Cells = row.Cells[1:]
-		g.rows = append(g.rows, row)
 	}
-	return g, t.Err()
+	if t.Err() != nil {
+		return nil, t.Err()
+	}
+	classes, leaves := table.NewIndex(e.Classes), table.NewIndex(e.leaves)
+	g := &grid{rows: make([]table.Row, len(rows))}
+	for column, name := range header.Cells {
+		cells := make([]string, len(rows))
+		for i, row := range rows {
+			cells[i] = row.Cells[column]
+		}
+		switch hasValues := slices.ContainsFunc(cells, isValue); {
+		case g.classes == nil && classes.Find(name) < 0 && namesClasses(cells, classes):
+			g.classes = cells
+		case name == "" && column == 0: // row numbers, as pandas writes them
+		case name == "" && hasValues:
+			return nil, header.Errorf("column %d has values and no name", column+1)
+		case hasValues || leaves.Find(name) >= 0 || name != "" && strings.Join(cells, "") == "": // else it holds remarks
+			g.attributes = append(g.attributes, name)
+			for i, row := range rows {
+				g.rows[i] = table.Row{Path: path, Line: row.Line, Cells: append(g.rows[i].Cells, cells[i])}
+			}
+		}
+	}
+	if g.classes == nil {
+		return nil, header.Errorf("no column names the classes: the matrix needs a row per class and a column per attribute")
+	}
+	return g, nil
+}
+
+// namesClasses is true of a column with a class's name in it. Where classes are
+// called 0 and 1, or yes and no, an attribute's column is told by its repeats.
+func namesClasses(cells []string, classes table.Index) bool {
+	seen := map[int]bool{}
+	for _, cell := range cells {
+		if class := classes.Find(cell); class >= 0 {
+			if seen[class] && isValue(cell) {
+				return false
+			}
+			seen[class] = true
+		}
+	}
+	return len(seen) > 0
+}
+
+func isValue(cell string) bool {
+	_, isNumber := table.Number(cell)
+	return isNumber || isYes(cell) || isNo(cell)
 }

@@ -3,6 +3,7 @@ package experiment
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"colep/internal/table"
 )
@@ -28,8 +29,11 @@ func (e *Experiment) readProbabilities(path string) ([]float64, error) {
 	leaves := table.NewIndex(e.leaves)
 	header, err := t.Header(fmt.Sprintf("the names of the classes and concepts, such as %q", e.leaves[0]), func(row table.Row) bool {
 		named := 0
-		for _, cell := range row.Cells {
-			if leaves.Find(cell) >= 0 {
+		for i, cell := range row.Cells {
+			if leaves.Find(cell) < 0 { // infer guards a name such as +1 from spreadsheets
+				row.Cells[i] = strings.TrimPrefix(cell, "'")
+			}
+			if leaves.Find(row.Cells[i]) >= 0 {
 				named++
 			}
 		}

@@ -16,6 +16,7 @@ func TestMatrixForms(t *testing.T) {
 	for _, matrix := range []string{
 		"class,swims,eats meat\nkiller+whale,1,1\n\"cat, black and white\",0,1\nox,0,0\n",
 		"\ufeffAnimals;;\r\n;;\r\n;swims;eats meat\r\nCat, Black and White;FALSE;1,0\r\nKiller Whale;yes;TRUE\r\n",
+		",swims,,class,remarks,eats meat\n0,1,,killer+whale,checked,1\n1,0,,\"cat, black and white\",,1\n",
 		"\tswims\teats meat\nkiller_whale\tx\tx\ncat, black and white\t\tx\n",
 	} {
 		equal(t, rulesOf(load(t, files(t, "e.yaml", animals, "m.csv", matrix))), want)
@@ -31,6 +32,7 @@ func TestMatrixMistakes(t *testing.T) {
 		",a,b\nkiller+whale,1,0.7\n" + cat:     `m.csv:2: "0.7" under "b" is neither 0 nor 1`,
 		",a,b\nkiller+whale,,1\n" + cat:        `m.csv:2: "" under "a"`,
 		",a,b\nkiler+whale,1,1\n" + cat:        `no row for class "killer+whale" (did you mean "kiler+whale"?)`,
+		",killer+whale\na,1\n":                 "a row per class",
 		",a,a\nkiller+whale,1,1\n" + cat:       `more than one column for attribute "a"`,
 		",a,b\nkiller+whale,1,1\n" + cat + cat: "more than one row",
 	} {
@@ -57,7 +59,7 @@ func TestPublishedAwA2Matrix(t *testing.T) {
 func TestReadProbabilities(t *testing.T) {
 	e := load(t, files(t, "e.yaml", "classes: [a, b]\nmodels: [{file: m, outputs: [unused, round]}]\nknowledge: {circuits: [{rules: a => round}]}"))
 	for _, content := range []string{
-		"index,label,a,b,round\n0,b,0.25,0.75,1\n1,a,1e-8,0,0.5\n",
+		"index,label,'a,b,round\n0,b,0.25,0.75,1\n1,a,1e-8,0,0.5\n",
 		"Run 3;;\r\nROUND;B;A\r\n\r\n1;0,75;25%\r\n0,5;0;1E-08\r\n",
 	} {
 		values, err := e.ReadProbabilities(files(t, "p.csv", content))

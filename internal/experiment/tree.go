@@ -61,8 +61,14 @@ func syntaxError(err error, text string, from origin) error {
 		line, _ := strconv.Atoi(match[1]) // 0 where the library names none
 		from, message = from.line(line), message[len(match[0]):]
 	}
-	if strings.Contains("\n"+text, "\n\t") {
-		message += " (indent with spaces, not tabs)"
+	for _, cause := range [][2]string{
+		{"\n\t", "indent with spaces, not tabs"},
+		{"\n```", "remove the ``` lines"},
+		{"\u00a0", "replace the non-breaking spaces with plain ones"},
+	} {
+		if strings.Contains("\n"+text, cause[0]) {
+			message += " (" + cause[1] + ")"
+		}
 	}
 	return from.Errorf("not valid YAML: %s", message)
 }

@@ -1,7 +1,8 @@
 package table
 
 import (
-	"regexp"
+	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -69,25 +70,29 @@ func Lines(path string, limit int64) ([]Row, error) {
 	return rows, nil
 }
 
-var numbered = regexp.MustCompile(`^"?(\d+)"?[\s,;]+"?(.*?)"?[\s,;]*$`)
-
 // NumberedNames reads a list such as AwA2's classes.txt, whose lines are
 // "1 antelope", "2 grizzly+bear" and so on. The numbers must count up from 1.
 func NumberedNames(path string, limit int64) ([]string, error) {
-	rows, err := Lines(path, limit)
+	t, err := Read(path, limit)
 	if err != nil {
 		return nil, err
 	}
 	var names []string
-	for i, row := range rows {
-		match := numbered.FindStringSubmatch(row.Cells[0])
-		if match == nil && len(names) == 0 && i < min(maxTitleRows, len(rows)-1) {
-			continue
+	for row, ok := t.Next(); ok; row, ok = t.Next() {
+		cells := slices.DeleteFunc(row.Cells, func(cell string) bool { return cell == "" })
+		if len(cells) == 1 {
+			cells = strings.SplitN(strings.Join(strings.Fields(cells[0]), " "), " ", 2)
 		}
-		if match == nil || strings.TrimLeft(match[1], "0") != strconv.Itoa(len(names)+1) {
-			return nil, row.Errorf("expected the number %d and a name, not %.60q", len(names)+1, row.Cells[0])
+		number := slices.Index(cells, strconv.Itoa(len(names)+1))
+		switch {
+		case len(cells) >= 2 && (number == 0 || number == 1):
+			names = append(names, norm.NFC.String(cells[1-number]))
+		case names != nil: // lines above the first name are a title
+			return nil, row.Errorf("expected the number %d and a name, not %.60q", len(names)+1, strings.Join(cells, " "))
 		}
-		names = append(names, norm.NFC.String(match[2]))
 	}
-	return names, nil
+	if t.Err() == nil && names == nil {
+		return nil, fmt.Errorf("%s has no line with the number 1 and a name", path)
+	}
+	return names, t.Err()
 }
