@@ -14,8 +14,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"colep/internal/atomicfile"
+	"colep/internal/diagnosis"
 	"colep/internal/evaluate"
 	"colep/internal/experiment"
+	"colep/internal/figures"
+	"colep/internal/report"
 	"colep/internal/runfolder"
 	"colep/internal/shell"
 )
@@ -43,7 +46,7 @@ func certify(ctx context.Context, dir string, options Options) error {
 	if err != nil {
 		return err
 	}
-	if err := writeOutcome(dir, outcome); err != nil {
+	if err := writeOutcome(dir, outcome, options.choice().CPUThreads()); err != nil {
 		return err
 	}
 	logrus.Infof("results are in %s", dir)
@@ -128,7 +131,12 @@ func describeFault(finding runfolder.Finding) string {
 }
 
 // writeOutcome writes results.json last, so that it marks a finished run.
-func writeOutcome(dir string, outcome *evaluate.Outcome) error {
+func writeOutcome(dir string, outcome *evaluate.Outcome, threads int) error {
+	diagnostics, err := diagnosis.Diagnose(outcome, threads)
+	if err != nil {
+		return err
+	}
+	outcome.Results.Diagnostics = diagnostics
 	calibration := outcome.Calibration()
 	absolute, err := filepath.Abs(dir)
 	if err != nil {
@@ -143,10 +151,18 @@ func writeOutcome(dir string, outcome *evaluate.Outcome) error {
 		"results.csv": outcome.Results.WriteCSV,
 		"sets.csv":    outcome.WriteSets,
 		"radii.tsv":   outcome.WriteRadii,
+		"report.html": func(w io.Writer) error { return report.Write(w, outcome.Results, report.Samples(outcome)) },
 	} {
 		if err := atomicfile.Write(filepath.Join(dir, name), write); err != nil {
 			return err
 		}
+	}
+	drawn, err := figures.Write(filepath.Join(dir, "figures"), []figures.Run{{Source: dir, Results: outcome.Results}}, threads)
+	if err != nil {
+		return err
+	}
+	for _, reason := range drawn.Skipped {
+		logrus.Infof("skipped %s", reason)
 	}
 	if err := outcome.Layout.ExportDraws(dir); err != nil {
 		return err

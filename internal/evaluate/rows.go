@@ -21,7 +21,8 @@ type Outcome struct {
 	// Split is the first split, to which Thresholds and Sets belong.
 	Split runfolder.Split
 
-	tallies []*tally // one per row
+	tallies      []*tally // one per row
+	calibrations [][]int  // each split's calibration images
 }
 
 // tally accumulates one row over the splits.
@@ -57,6 +58,7 @@ func (c *Collector) Finish() (*Outcome, error) {
 	}
 	for repeat := range exp.Split.Repeats {
 		split := c.Layout.Split(repeat)
+		outcome.calibrations = append(outcome.calibrations, split.Calibration)
 		for _, tally := range outcome.tallies {
 			if err := tally.add(split); err != nil {
 				return nil, fmt.Errorf("%s: %w", tally.Name, err)

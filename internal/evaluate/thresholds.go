@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 
+	"gonum.org/v1/gonum/stat"
+
 	"colep/conformal"
 	"colep/internal/method"
 	"colep/internal/runfolder"
@@ -85,4 +87,22 @@ func (t *track) theorem3(split runfolder.Split, alpha float64) (worstCase, certi
 	settings := t.layout.Experiment.Conformal
 	survivors, totals = reaching(t.attacked, split.Test, true)
 	return worstCase, conformal.CertifiedCoverage(survivors[0], totals[0], settings.Eta, settings.Gamma), nil
+}
+
+// WorstCaseCoverage is the figure of that name for a score that has no row, on
+// the run's splits. It takes each image's smoothed score for its true label, as
+// it is and with every mean shifted against it; calibration is not the paper's.
+func (o *Outcome) WorstCaseCoverage(calibration string, alpha float64, smoothed, shifted []float64) (float64, error) {
+	t := &track{
+		Scorer:      &Scorer{Method: method.Method{Calibration: calibration}, layout: o.Layout, classes: o.Layout.Heads.Classes},
+		cleanValues: cleanValues{smoothed: smoothed, shifted: shifted},
+	}
+	shares := make([]float64, len(o.calibrations))
+	for i, images := range o.calibrations {
+		var err error
+		if shares[i], _, err = t.theorem3(runfolder.Split{Calibration: images}, alpha); err != nil {
+			return 0, err
+		}
+	}
+	return stat.Mean(shares, nil), nil
 }

@@ -44,6 +44,8 @@ type Results struct {
 	Results []Row     `json:"results"`
 	Skipped []Skipped `json:"skipped"`
 	Run     Run       `json:"run"`
+
+	Diagnostics *Diagnostics `json:"diagnostics"`
 }
 
 // Run records the settings that all rows share.

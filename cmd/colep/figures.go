@@ -1,0 +1,84 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"colep/internal/experiment"
+	"colep/internal/figures"
+	"colep/internal/results"
+	"colep/internal/runfolder"
+	"colep/internal/shell"
+)
+
+func init() { commands = append(commands, figuresCommand) }
+
+func figuresCommand() *cobra.Command {
+	var out string
+	cmd := &cobra.Command{
+		Use:   "figures DIR... --out DIR",
+		Short: "Draw the paper's tables and figures across runs and sweeps",
+		Long: "Draw the paper's Table I, Figures 2, 3 and 5 and Table 3 as SVG, PDF and PNG, with their numbers in CSV and LaTeX.\n" +
+			"Each DIR is a certified run or a sweep. Seeds are averaged, and each data set gets a panel.",
+		Args: cobra.MinimumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if out == "" {
+				return badFlag("out", "name the folder for the figures")
+			}
+			runs, err := readRuns(args)
+			if err != nil {
+				return &experiment.Error{Err: err}
+			}
+			summary, err := figures.Write(out, runs, runtime.GOMAXPROCS(0))
+			if errors.Is(err, figures.ErrUnjoinable) {
+				return &experiment.Error{Err: err}
+			}
+			if err != nil {
+				return err
+			}
+			for _, reason := range summary.Skipped {
+				fmt.Fprintln(cmd.OutOrStdout(), "skipped", reason)
+			}
+			if len(summary.Drawn) == 0 {
+				return &experiment.Error{Err: errors.New("these runs allow none of the figures")}
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "wrote %s to %s\n", strings.Join(summary.Drawn, ", "), out)
+			return err
+		},
+	}
+	cmd.Flags().StringVar(&out, "out", "", "the folder for the figures")
+	_ = cmd.MarkFlagRequired("out")
+	return cmd
+}
+
+// readRuns fails on an unfinished member of a sweep, whose absence would go unseen in an average.
+func readRuns(folders []string) ([]figures.Run, error) {
+	var runs []figures.Run
+	for _, folder := range folders {
+		if info, err := os.Stat(folder); err != nil || !info.IsDir() {
+			return nil, fmt.Errorf("%s is not a folder; name the folder of a run or of a sweep", folder)
+		}
+		dirs, err := runfolder.Runs(folder)
+		if err != nil {
+			return nil, err
+		}
+		for _, dir := range dirs {
+			found, err := results.Read(filepath.Join(dir, runfolder.ResultsFile))
+			if errors.Is(err, fs.ErrNotExist) {
+				return nil, fmt.Errorf("%s has no %s; finish the run, then: %s", dir, runfolder.ResultsFile, shell.Join("colep", "certify", folder))
+			}
+			if err != nil {
+				return nil, err
+			}
+			runs = append(runs, figures.Run{Source: dir, Results: found})
+		}
+	}
+	return runs, nil
+}
