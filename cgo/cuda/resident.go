@@ -2,10 +2,133 @@
 
 package cuda
 
-import "errors"
+// #include "resident.h"
+import "C"
 
-// lowerResident may cover any steps of the models with operations of its own,
-// and marks them done. The general kernels run the rest.
-func lowerResident(*builder, []*model) error {
-	return errors.New("this build has no resident kernels")
+import (
+	"fmt"
+	"slices"
+
+	"colep/internal/plan"
+)
+
+// residentKernel is the kernel of resident.cu for one stage of a CIFAR ResNet.
+type residentKernel struct {
+	side, channels int
+	tiles          int // of eight channels, that one warp sums
+}
+
+var residentKernels = []residentKernel{{32, 16, 2}, {16, 32, 2}, {8, 64, 4}}
+
+func (k residentKernel) name() string { return fmt.Sprintf("resident_%d", k.channels) }
+
+func (k residentKernel) shape() plan.Shape { return plan.Shape{H: k.side, W: k.side, C: k.channels} }
+
+// samples is the number that one block takes.
+func (k residentKernel) samples() int { return 32 / k.side }
+
+// residentStage is one model's share of a launch.
+type residentStage struct {
+	in, out   *tensor
+	arguments C.ResidentStage
+}
+
+// lowerResident covers the stages that the resident kernels know, each in one
+// launch for all the models. The general kernels run the rest.
+func lowerResident(b *builder, models []*model) error {
+	if b.gpu.sharedBytes < C.kResidentSharedBytes {
+		return fmt.Errorf("the resident kernels need %d KiB of shared memory a block, and this card has %d: use the general kernels",
+			C.kResidentSharedBytes>>10, b.gpu.sharedBytes>>10)
+	}
+	// A model's stages go in the kernels' order, so no launch depends on a later one.
+	from := make([]int, len(models))
+	for _, k := range residentKernels {
+		var stages []residentStage
+		for i, m := range models {
+			if found := k.find(m, from[i]); found != nil {
+				from[i] = found.steps[0]
+				if stage, fits := b.residentStage(k, m, found); fits {
+					stages = append(stages, stage)
+				}
+			}
+		}
+		for group := range slices.Chunk(stages, C.kResidentNetworks) {
+			b.launchResident(k, group)
+		}
+	}
+	return nil
+}
+
+// residentStage takes the steps, unless a weight exceeds fp16's range. The
+// general kernels then say which.
+func (b *builder) residentStage(k residentKernel, m *model, found *residualStage) (residentStage, bool) {
+	weights, steps, finite := k.packWeights(found.layers)
+	if !finite {
+		return residentStage{}, false
+	}
+	for _, step := range found.steps {
+		m.done[step] = true
+	}
+	return residentStage{m.tensors[found.in], m.tensors[found.out], C.ResidentStage{
+		weights: upload(b, weights), biases: upload(b, k.packBiases(found.layers)),
+		blocks: i32(found.blocks), steps: i32(steps), pooled: flag(found.pooled),
+	}}, true
+}
+
+func (b *builder) launchResident(k residentKernel, stages []residentStage) {
+	o := operation{name: k.name()}
+	for _, stage := range stages {
+		o.reads, o.writes = append(o.reads, stage.in), append(o.writes, stage.out)
+	}
+	function := b.kernel(k.name())
+	o.launch = func(on batch) error {
+		a := C.ResidentArguments{samples: i32(on.samples)}
+		for i, stage := range stages {
+			s := stage.arguments
+			s.in, s.in_stride = on.address(stage.in), i32(stage.in.stride())
+			s.out, s.out_stride = on.address(stage.out), i32(stage.out.stride())
+			a.stages[i] = s
+		}
+		return launch(on, function, grid{
+			across: ceilDiv(on.samples, k.samples()), down: len(stages),
+			threads: C.kResidentThreads, sharedBytes: C.kResidentSharedBytes,
+		}, &a)
+	}
+	b.add(o)
+}
+
+// packWeights orders the weights as each column of warps reads them. A step is
+// 16 input channels under one column of a window, and always has room for three
+// of its rows. Outputs are dealt so that a lane's channels are consecutive.
+func (k residentKernel) packWeights(layers []*layer) (packed []uint16, steps int, finite bool) {
+	steps = 1 // the kernel reads one past the end
+	for _, l := range layers {
+		steps += l.in.C / 16 * l.window.W
+	}
+	own, stepSize := 2*k.tiles, 3*16*8*k.tiles
+	packed = make([]uint16, k.channels/(4*own)*steps*stepSize)
+	first := 0
+	for _, l := range layers {
+		for i, weight := range l.weights {
+			out, y, x, c := i/l.depth(), i/l.in.C/l.window.W%l.window.H, i/l.in.C%l.window.W, i%l.in.C
+			step := out/(4*own)*steps + first + c/16*l.window.W + x
+			tile, column := out%own/2, out/own%4*2+out%2
+			fragment := (y*k.tiles+tile)/2*32 + 4*column + c%8/2
+			half := toHalf(weight)
+			if half&halfInfinity == halfInfinity {
+				return nil, 0, false
+			}
+			packed[step*stepSize+8*fragment+tile%2*4+c/8%2*2+c%2] = half
+		}
+		first += l.in.C / 16 * l.window.W
+	}
+	return packed, steps, true
+}
+
+// packBiases skips the layers that go on from the sums of the one before.
+func (k residentKernel) packBiases(layers []*layer) (biases []float32) {
+	for _, l := range layers {
+		biases = append(biases, l.bias...)
+	}
+	return append(biases, make([]float32, k.channels)...) // the kernel reads one past the end
 }

@@ -4,3 +4,4 @@
 #include "map.cu"
 #include "noise.cu"
 #include "reduce.cu"
+#include "resident.cu"
