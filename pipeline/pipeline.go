@@ -43,6 +43,9 @@ type Options struct {
 	Shard, Shards int
 	// Resample lets Sample replace statistics that were made with other settings.
 	Resample bool
+	// Pin, if set, is a file in which the first shard records its engine, images
+	// and models. A later shard that differs fails before it samples.
+	Pin string
 
 	// Table, if set, receives the results as text.
 	Table io.Writer

@@ -37,8 +37,13 @@ func sample(ctx context.Context, exp *experiment.Experiment, dir string, options
 	if err != nil {
 		return err
 	}
-	if err := consent(dir, findings, options.Resample); err != nil {
+	if err := findings.Consent(dir, options.Resample); err != nil {
 		return err
+	}
+	if options.Pin != "" {
+		if err := layout.Pin(options.Pin); err != nil {
+			return err
+		}
 	}
 	s := &stream{dir: dir, work: work, layout: layout, shards: max(1, options.Shards), resample: options.Resample}
 	var workers []*sampling.Worker
@@ -69,25 +74,6 @@ func sample(ctx context.Context, exp *experiment.Experiment, dir string, options
 	s.meter = progress.Start("sampling", "draws", left)
 	defer s.meter.Stop()
 	return s.run(ctx, own, workers)
-}
-
-// consent stops before stale statistics are replaced, unless that was asked for
-// or kept draws make it free.
-func consent(dir string, findings runfolder.Findings, resample bool) error {
-	stale := findings.Where(func(f runfolder.Finding) bool { return len(f.Stale) > 0 })
-	if len(stale) == 0 {
-		return nil
-	}
-	if len(stale.Where(func(f runfolder.Finding) bool { return f.Costly })) == 0 {
-		logrus.Warnf("%s: %s\n  making them anew from the kept draws", dir, findings.DescribeStale())
-		return nil
-	}
-	if resample {
-		logrus.Warnf("%s: %s\n  replacing them", dir, findings.DescribeStale())
-		return nil
-	}
-	return experiment.Position{File: dir}.Errorf("%s\n  cost:    %s\nAdd --resample to replace them, or choose another --out.",
-		findings.DescribeStale(), stale.DescribeCost())
 }
 
 // stream overlaps reading, sampling and writing. Each queue holds about one
@@ -162,7 +148,7 @@ func (s *stream) read(ctx context.Context, findings runfolder.Findings, loaded c
 			logrus.Warnf("%s is %v; sampling it again", finding.Path, finding.Damage)
 		}
 		if finding.Costly && !s.resample {
-			return consent(s.dir, runfolder.Findings{finding}, false)
+			return runfolder.Findings{finding}.Consent(s.dir, false)
 		}
 		for name := range finding.Stale {
 			delete(block.Statistics, name)

@@ -57,6 +57,7 @@ func sampleCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&options.Out, "out", "", "the run folder")
 	cmd.Flags().StringVar(&shard, "shard", "0/1", "do part `I/N`, counted from 0")
+	cmd.Flags().StringVar(&options.Pin, "pin", "", "fail unless the engine, images and models match this `file`, which the first shard writes")
 	addRunFlags(cmd, &options)
 	return cmd
 }

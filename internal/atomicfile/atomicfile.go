@@ -18,14 +18,16 @@ import (
 const partialSuffix = ".partial"
 
 // Write fills a new file beside path, flushes it to the disk, and renames it.
-func Write(path string, fill func(io.Writer) error) error {
-	if err := write(path, fill); err != nil {
+func Write(path string, fill func(io.Writer) error) error { return publish(path, fill, os.Rename) }
+
+func publish(path string, fill func(io.Writer) error, move func(from, to string) error) error {
+	if err := write(path, fill, move); err != nil {
 		return fmt.Errorf("writing %s: %w", path, err)
 	}
 	return nil
 }
 
-func write(path string, fill func(io.Writer) error) error {
+func write(path string, fill func(io.Writer) error, move func(from, to string) error) error {
 	dir := filepath.Dir(path)
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return err
@@ -47,17 +49,23 @@ func write(path string, fill func(io.Writer) error) error {
 	if err = errors.Join(err, file.Close()); err != nil {
 		return err
 	}
-	return os.Rename(partial, path)
+	return move(partial, path)
 }
 
 // WriteJSON writes value as indented JSON.
-func WriteJSON(path string, value any) error {
-	return Write(path, func(w io.Writer) error {
+func WriteJSON(path string, value any) error { return Write(path, asJSON(value)) }
+
+// CreateJSON is WriteJSON for a file that must be new. Of several processes one
+// succeeds, and the others get fs.ErrExist.
+func CreateJSON(path string, value any) error { return publish(path, asJSON(value), os.Link) }
+
+func asJSON(value any) func(io.Writer) error {
+	return func(w io.Writer) error {
 		encoder := json.NewEncoder(w)
 		encoder.SetIndent("", " ")
 		encoder.SetEscapeHTML(false)
 		return encoder.Encode(value)
-	})
+	}
 }
 
 // RemoveAbandoned deletes what killed writers left in dir. It spares recent

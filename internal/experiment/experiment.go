@@ -171,6 +171,8 @@ type Slurm struct {
 	Throttle  int      `json:"throttle,omitempty" range:"[0,1000000]"`
 	Setup     []string `json:"setup,omitempty"`
 	Flags     []string `json:"flags,omitempty"`
+	// CertifyFlags follow Flags for the certify job, which needs no GPU.
+	CertifyFlags []string `json:"certify_flags,omitempty"`
 }
 
 // Training is for scripts/train.py, which checks the Options.

@@ -19,9 +19,8 @@ type sweep struct {
 	Runs   []string `json:"runs"`
 }
 
-// Claim keeps a sweep and a single run out of one folder, and records a sweep's
-// members, so that one that never started is missed.
-func Claim(dir string, members []experiment.Member) error {
+// CheckKind keeps a sweep and a single run out of one folder.
+func CheckKind(dir string, members []experiment.Member) error {
 	other, holds := ManifestFile, "a single run, and this experiment is a sweep"
 	if len(members) == 0 {
 		other, holds = SweepFile, "a sweep, and this experiment is a single run"
@@ -29,8 +28,14 @@ func Claim(dir string, members []experiment.Member) error {
 	if _, err := os.Stat(filepath.Join(dir, other)); err == nil {
 		return experiment.Position{File: dir}.Errorf("this folder holds %s; choose another", holds)
 	}
-	if len(members) == 0 {
-		return nil
+	return nil
+}
+
+// Claim is CheckKind, and also records a sweep's members, so that one that never
+// started is missed.
+func Claim(dir string, members []experiment.Member) error {
+	if err := CheckKind(dir, members); err != nil || len(members) == 0 {
+		return err
 	}
 	record := sweep{Format: Format}
 	for _, member := range members {

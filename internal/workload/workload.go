@@ -27,6 +27,7 @@ type Workload struct {
 	Devices    hardware.Devices
 	Threads    int
 
+	engine       device.Engine
 	sets         []*dataset.Set // data, then a calibration entry of its own
 	fingerprints []uint64       // once Layout has read the images
 }
@@ -41,7 +42,33 @@ func Open(exp *experiment.Experiment, choice hardware.Choice) (*Workload, error)
 	return w, nil
 }
 
+// LayOut lays out a run for an engine that this machine need not have. It reads
+// the images and the models, and runs no network.
+func LayOut(ctx context.Context, exp *experiment.Experiment, engine device.Engine, threads int) (*runfolder.Layout, error) {
+	w := &Workload{Experiment: exp, Threads: threads, engine: engine}
+	defer w.Close()
+	if err := w.openInputs(); err != nil {
+		return nil, err
+	}
+	return w.Layout(ctx)
+}
+
 func (w *Workload) open(choice hardware.Choice) error {
+	err := w.openInputs()
+	if err != nil {
+		return err
+	}
+	w.Models.LogRunners()
+	choice.Precision, choice.Kernels = w.Experiment.Precision, w.Experiment.Kernels
+	if w.Devices, err = hardware.Open(choice); err != nil {
+		return err
+	}
+	w.engine = w.Devices[0].Engine()
+	logrus.Infof("running on %s", w.Devices)
+	return nil
+}
+
+func (w *Workload) openInputs() error {
 	exp := w.Experiment
 	if err := exp.Require(experiment.NeedData, experiment.NeedModels); err != nil {
 		return err
@@ -62,16 +89,8 @@ func (w *Workload) open(choice hardware.Choice) error {
 		}
 	}
 	var err error
-	if w.Models, err = ensemble.Load(exp, w.sets[0].Shape(), w.Threads); err != nil {
-		return err
-	}
-	w.Models.LogRunners()
-	choice.Precision, choice.Kernels = exp.Precision, exp.Kernels
-	if w.Devices, err = hardware.Open(choice); err != nil {
-		return err
-	}
-	logrus.Infof("running on %s", w.Devices)
-	return nil
+	w.Models, err = ensemble.Load(exp, w.sets[0].Shape(), w.Threads)
+	return err
 }
 
 // Close releases all that Open opened.
@@ -160,7 +179,7 @@ func (w *Workload) Layout(ctx context.Context) (*runfolder.Layout, error) {
 		return nil, err
 	}
 	manifest := &runfolder.Manifest{
-		Format: runfolder.Format, Experiment: exp, Engine: w.Devices[0].Engine(), Models: w.Models.Records(), Images: images,
+		Format: runfolder.Format, Experiment: exp, Engine: w.engine, Models: w.Models.Records(), Images: images,
 	}
 	if err := manifest.CheckSplit(); err != nil {
 		return nil, err

@@ -1,0 +1,168 @@
+package slurm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"reflect"
+	"runtime"
+	"time"
+
+	"colep/internal/device"
+	"colep/internal/experiment"
+	"colep/internal/hardware"
+	"colep/internal/runfolder"
+	"colep/internal/workload"
+)
+
+// loginThreads keeps the reading of images from crowding a login node.
+const loginThreads = 4
+
+// run is an experiment, or a member of its sweep, with its folder.
+type run struct {
+	name, dir  string
+	experiment *experiment.Experiment
+	stored     *runfolder.Manifest // nil in a new folder
+	layout     *runfolder.Layout
+	findings   runfolder.Findings
+}
+
+// loadRuns reads an experiment file, or the experiments frozen in a folder. Those
+// take the SLURM settings of the folder's last submission.
+func (p *plan) loadRuns(options Options, fromFolder bool) error {
+	if fromFolder {
+		return p.loadFrozenRuns(options.Set)
+	}
+	exp, err := experiment.Load(options.Experiment, options.Set)
+	if err != nil {
+		return err
+	}
+	p.members = exp.Members
+	if err := runfolder.CheckKind(p.dir, p.members); err != nil {
+		return err
+	}
+	members := exp.Members
+	if len(members) == 0 {
+		members = []experiment.Member{{Name: ".", Experiment: exp}}
+	}
+	for _, member := range members {
+		if !reflect.DeepEqual(member.Experiment.Slurm, exp.Slurm) {
+			return exp.At("sweep").Errorf("%s has slurm settings of its own, but a sweep is one job array", member.Name)
+		}
+		r := &run{name: member.Name, dir: filepath.Join(p.dir, member.Name), experiment: member.Experiment}
+		// A manifest that cannot be read is replaced, as sampling would replace it.
+		r.stored, _ = runfolder.ReadManifest(r.dir)
+		p.runs = append(p.runs, r)
+	}
+	return nil
+}
+
+func (p *plan) loadFrozenRuns(overrides []string) error {
+	dirs, err := runfolder.Runs(p.dir)
+	if err != nil {
+		return err
+	}
+	for _, dir := range dirs {
+		r := &run{name: runName(p.dir, dir), dir: dir}
+		if r.stored, err = runfolder.ReadManifest(dir); err != nil {
+			return err
+		}
+		frozen := *r.stored.Experiment
+		if len(p.history.submissions) > 0 {
+			frozen.Slurm = p.history.latest().Settings
+		}
+		if r.experiment, err = frozen.With(overrides); err != nil {
+			return err
+		}
+		p.runs = append(p.runs, r)
+	}
+	return nil
+}
+
+func runName(root, dir string) string {
+	name, _ := filepath.Rel(root, dir) // dir lies in root
+	return name
+}
+
+// survey pins the run's arithmetic, checks its images and models, and reads its
+// blocks whole, as only that shows damage.
+func (r *run) survey(ctx context.Context, kind string) error {
+	engine, err := r.expectEngine(kind)
+	if err != nil {
+		return err
+	}
+	if kind == hardware.CUDA {
+		pinned := *r.experiment
+		pinned.Precision, pinned.Kernels = engine.Precision, engine.Instructions
+		r.experiment = &pinned
+	}
+	if r.layout, err = workload.LayOut(ctx, r.experiment, engine, min(loginThreads, runtime.GOMAXPROCS(0))); err != nil {
+		return err
+	}
+	for _, place := range r.layout.Places() {
+		finding, _, err := runfolder.Find(r.dir, place, runfolder.ReadBlock)
+		if err := cmp.Or(err, context.Cause(ctx)); err != nil {
+			return err
+		}
+		r.findings = append(r.findings, finding)
+	}
+	return nil
+}
+
+// expectEngine names the engine of the compute nodes. What a login node cannot
+// know, a CPU's instruction set and the revision of the GPU's kernels, is taken
+// from the folder. In a new one the first task settles it, in the pin file.
+func (r *run) expectEngine(kind string) (device.Engine, error) {
+	exp := r.experiment
+	var stored device.Engine
+	if r.stored != nil && r.stored.Engine.Kind == kind {
+		stored = r.stored.Engine
+	}
+	if kind == hardware.CUDA {
+		engine := device.Engine{Kind: kind, Instructions: cmp.Or(exp.Kernels, "general"), Precision: cmp.Or(exp.Precision, "fp16"), Revision: stored.Revision}
+		if engine.Instructions == "resident" && engine.Precision != "fp16" {
+			return engine, &experiment.Error{Err: errors.New("the resident kernels need precision fp16")}
+		}
+		return engine, nil
+	}
+	own, err := hardware.Open(hardware.Choice{Device: kind, Options: device.Options{Threads: 1, Precision: exp.Precision, Kernels: exp.Kernels}})
+	if err != nil {
+		return stored, err
+	}
+	defer own.Close()
+	engine := own[0].Engine()
+	engine.Instructions = cmp.Or(stored.Instructions, engine.Instructions)
+	return engine, nil
+}
+
+// changed reports whether the folder's manifest describes other work.
+func (r *run) changed() bool {
+	work := func(m *runfolder.Manifest) string {
+		exp := *m.Experiment
+		exp.Slurm = experiment.Slurm{}
+		return runfolder.Digest(exp, m.Engine, m.Models, m.Images.SHA256)
+	}
+	return r.stored == nil || work(r.stored) != work(r.layout.Manifest)
+}
+
+// certified reports whether the results are newer than all that they are made from.
+func certified(dir string, findings runfolder.Findings) bool {
+	results := modified(filepath.Join(dir, runfolder.ResultsFile))
+	for _, finding := range findings {
+		if !finding.Finished() || modified(finding.Path).After(results) {
+			return false
+		}
+	}
+	return !modified(filepath.Join(dir, runfolder.ManifestFile)).After(results)
+}
+
+// modified is the zero time for a missing file.
+func modified(path string) time.Time {
+	info, err := os.Stat(path)
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
+}

@@ -1,0 +1,188 @@
+package slurm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"colep/internal/runfolder"
+	"colep/internal/shell"
+)
+
+// silence is how long a shard may go without saving and still count as running,
+// where there is no queue to ask. A running one saves several times in it.
+const silence = time.Minute
+
+// ReadStatus reads the blocks' headers and, if jobs were submitted, SLURM's queue.
+func ReadStatus(ctx context.Context, dir string) (*Status, error) {
+	dirs, err := runfolder.Runs(dir)
+	if err != nil {
+		return nil, err
+	}
+	s := &Status{Format: runfolder.Format, Progress: Progress{State: Finished}, dir: dir}
+	if s.history, err = readHistory(dir); err != nil {
+		return nil, err
+	}
+	if err = s.history.askQueue(ctx); err != nil {
+		logrus.Warnf("judging by the files alone: %v", err)
+	}
+	s.queueSeen = err == nil
+	for _, runDir := range dirs {
+		run, err := s.readRun(runDir)
+		if name := runName(dir, runDir); errors.Is(err, fs.ErrNotExist) && name != "." {
+			run = RunStatus{Name: name, Progress: Progress{State: Stopped}, Shards: []ShardStatus{}}
+		} else if err != nil {
+			return nil, err
+		}
+		s.Runs = append(s.Runs, run)
+		s.add(run.Progress)
+	}
+	s.readCertify()
+	s.Mend = s.mend()
+	return s, nil
+}
+
+func (s *Status) readRun(dir string) (RunStatus, error) {
+	run := RunStatus{Name: runName(s.dir, dir), Progress: Progress{State: Finished}}
+	manifest, err := runfolder.ReadManifest(dir)
+	if err != nil {
+		return run, err
+	}
+	layout, err := runfolder.NewLayout(manifest)
+	if err != nil {
+		return run, err
+	}
+	findings, err := layout.Survey(dir)
+	if err != nil {
+		return run, err
+	}
+	run.division = 1
+	for _, finding := range findings {
+		run.division, run.costly = max(run.division, finding.Shards), run.costly || finding.Costly
+	}
+	run.division = cmp.Or(s.history.latest().Shards, run.division)
+	pace := measurePace(findings) * float64(max(1, gpusPerTask(s.history.latest().Settings)))
+	for number, own := range byShard(findings, run.division) {
+		shard := s.readShard(own, s.history.lastTask(run.Name, number, run.division))
+		if shard.Shard = number; shard.State == Running && pace > 0 {
+			shard.slowest = float64(shard.Total-shard.Done) / pace
+			shard.Rate, shard.SecondsLeft = &pace, new(shard.slowest)
+		}
+		run.Shards = append(run.Shards, shard)
+		run.add(shard.Progress)
+	}
+	if run.State == Finished && !certified(dir, findings) {
+		run.State = Sampled
+	}
+	return run, nil
+}
+
+// measurePace is one device's draws a second, or 0 if that is unknown.
+func measurePace(findings runfolder.Findings) float64 {
+	var done, seconds float64
+	for _, finding := range findings {
+		if len(finding.Stale) == 0 {
+			done, seconds = done+float64(finding.Total-finding.Left), seconds+finding.Seconds
+		}
+	}
+	if seconds <= 0 {
+		return 0
+	}
+	return done / seconds
+}
+
+func (s *Status) readShard(findings runfolder.Findings, last *attempt) ShardStatus {
+	left, total := findings.Work()
+	shard := ShardStatus{Progress: Progress{State: Stopped, Done: total - left, Total: total}}
+	if last != nil {
+		shard.State, shard.Job = s.judge(last)
+	}
+	if finished(findings) {
+		shard.State, shard.Reason = Finished, ""
+		return shard
+	}
+	if last != nil && last.queued {
+		return shard
+	}
+	var saved time.Time
+	for _, finding := range findings {
+		if at := modified(finding.Path); at.After(saved) {
+			saved = at
+		}
+	}
+	// A save after its job's last word is the work of a process that SLURM does not know.
+	if time.Since(saved) < silence && (shard.State != Failed || saved.After(modified(shard.Log))) {
+		shard.State, shard.Reason = Running, ""
+	}
+	for _, finding := range findings {
+		if finding.Damage != nil {
+			shard.State, shard.Reason = Failed, finding.Path+" is "+finding.Damage.Error()
+		} else if finding.Costly && shard.State == Stopped {
+			shard.State, shard.Reason = Failed, finding.Path+" was made with other settings"
+		}
+	}
+	return shard
+}
+
+// judge gives the state of a job whose work is not finished.
+func (s *Status) judge(last *attempt) (State, Job) {
+	job := Job{ID: last.id}
+	if _, err := os.Stat(last.log); err == nil {
+		job.Log = last.log
+	}
+	switch {
+	case last.queued && last.job.pending():
+		job.Reason = last.job.reason
+		return Queued, job
+	case last.queued:
+		return Running, job
+	}
+	outcome := readOutcome(last.log)
+	if outcome.succeeded || !outcome.ended && !s.queueSeen {
+		return Stopped, job
+	}
+	job.Reason = outcome.reason
+	return Failed, job
+}
+
+func (s *Status) readCertify() {
+	last := s.history.lastCertify()
+	if last == nil || s.State == Finished {
+		return
+	}
+	s.Certify = &CertifyStatus{}
+	s.Certify.State, s.Certify.Job = s.judge(last)
+	if s.State == Sampled && s.Certify.State != Stopped {
+		s.State = s.Certify.State
+	}
+}
+
+// mend is the command that does the work that nothing is doing, if there is any.
+func (s *Status) mend() string {
+	submitted, idle := len(s.history.submissions) > 0, s.State == Failed || s.State == Sampled
+	command := []string{"colep", "run", s.dir}
+	for _, run := range s.Runs {
+		if len(run.Shards) == 0 {
+			return "colep run EXPERIMENT --out " + shell.Join(s.dir)
+		}
+		idle = idle || slices.ContainsFunc(run.Shards, func(shard ShardStatus) bool { return shard.State == Stopped })
+	}
+	switch {
+	case !idle:
+		return ""
+	case s.State == Sampled:
+		command[1] = "certify"
+	case submitted:
+		command[1] = "submit"
+	}
+	if slices.ContainsFunc(s.Runs, func(run RunStatus) bool { return run.costly }) {
+		command = append(command, "--resample")
+	}
+	return shell.Join(command...)
+}
