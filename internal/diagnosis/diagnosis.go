@@ -125,7 +125,7 @@ func setting(layout *runfolder.Layout) results.Setting {
 	leaves := layout.Depends(runfolder.Spec{Kind: runfolder.LeafIntervals})
 	scores := layout.Depends(runfolder.Spec{Kind: runfolder.ScoreMoments, Score: runfolder.Score{Reasoning: method.Mixture}})
 	return results.Setting{
-		DataFormat: layout.Images.Entry.Format, Attack: describeAttack(exp.Attack),
+		DataFormat: layout.Images.Entry.Format, Attack: describeAttack(exp.Attack), ClassAlpha: exp.Conformal.ClassAlpha,
 		Data: short(layout.Images.SHA256), Models: short(leaves), Knowledge: short(scores["knowledge"]),
 		Other: short(exp.Split.Tuning, exp.Split.Shuffle, fmt.Sprint(exp.Conformal.ClassAlpha), exp.Conformal.RAPS),
 	}

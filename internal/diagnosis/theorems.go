@@ -141,7 +141,7 @@ func theorem4(classes []results.ClassTheorems, benignImages, attackedImages floa
 			problems = append(problems, fmt.Sprintf("%s for %d of %d classes", text, classCount, len(classes)))
 		}
 	}
-	note(unseen, "there are no images to estimate from")
+	note(unseen, "there are too few images")
 	note(unbroken, "the attacked yes/no accuracy is not below 0.5")
 	note(weak, "the benign yes/no accuracy is not above 0.5")
 	note(unhelped, "ε is not above 0")
@@ -157,7 +157,7 @@ func theorem4(classes []results.ClassTheorems, benignImages, attackedImages floa
 //	1 − Σ_D P(D) Σ_c p_c exp(−2 n ε_{c,D}²)
 func theorem5(share float64, effects []*results.Effect, images float64) results.Bound {
 	if slices.Contains(effects, nil) {
-		return results.Bound{Problems: []string{"there are no images to estimate from"}}
+		return results.Bound{Problems: []string{"there are too few images"}}
 	}
 	failure := 0.0
 	for _, e := range effects {

@@ -74,6 +74,7 @@ func (b bars) box() box {
 	p.BackgroundColor = nil
 	p.Add(b)
 	p.HideY()
+	p.Y.Color = color.White // a PDF shows even a line of no width
 	p.X.Padding, p.Y.Padding = 0, 0
 	p.X.LineStyle, p.X.Tick.LineStyle, p.X.Tick.Length = thinLine, thinLine, 3
 	p.X.Tick.Label.Font, p.X.Tick.Label.Color = small.Font, small.Color

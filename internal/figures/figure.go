@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"gonum.org/v1/gonum/stat"
 
@@ -98,7 +99,7 @@ func (e *entry) estimate() (mean, spread float64) {
 // text is the number as tables and charts print it.
 func (e *entry) text() string {
 	mean, spread := e.estimate()
-	text := fmt.Sprintf(e.format, mean)
+	text := strings.Replace(fmt.Sprintf(e.format, mean), "-", "−", 1)
 	if len(e.bySeed) > 1 {
 		text += " ± " + fmt.Sprintf(e.format, spread)
 	}

@@ -17,7 +17,9 @@ var (
 	worstCase = quantity{"worst_case_coverage", "label coverage, worst case", true, "%.3f"}
 	certified = quantity{"certified_coverage", "label coverage, certified", true, "%.3f"}
 	asPrinted = quantity{"theorem3_as_printed", "Theorem 3 as printed (not label coverage)", true, "%.3f"}
-	gain      = quantity{"gain", "gain in worst-case coverage", false, "%.3f"}
+	gain      = quantity{"gain", "gain in worst-case coverage", false, "%.4f"}
+	// fineCoverage has as many digits as the published Table I.
+	fineCoverage = quantity{"coverage", "coverage", true, "%.4f"}
 )
 
 // recipe makes one of the paper's tables and figures.
@@ -94,7 +96,7 @@ func table1(f *figure, p *panel) {
 	alpha := results.MainAlpha(p.rows())
 	p.eachRow(results.Attacked, func(row results.Row, at place, seed uint64) {
 		if row.Alpha == alpha {
-			f.add(at.of(coverage), seed, row.Coverage)
+			f.add(at.of(fineCoverage), seed, row.Coverage)
 		}
 	})
 }
@@ -225,7 +227,7 @@ func caption(entries []*entry) (title, settings string) {
 	default:
 		parts = append(parts, fmt.Sprintf("%d to %d seeds", fewest, most))
 	}
-	if attack := run.diagnostics().Setting.Attack; attack != "" && first.quantity == coverage {
+	if attack := run.diagnostics().Setting.Attack; attack != "" && first.key == coverage.key {
 		parts = append(parts, attack)
 	}
 	return first.panel.title, strings.Join(parts, "; ")

@@ -67,13 +67,13 @@ func (p *panel) isOn(dataSet string) bool {
 func (f *figure) addPublished(values []publishedValue, attack string) {
 	for _, ours := range slices.Clone(f.entries) {
 		for _, v := range values {
-			if ours.alpha != paperAlpha || ours.radius != v.radius || ours.quantity != v.quantity || !ours.panel.isOn(v.dataSet) {
+			if ours.alpha != paperAlpha || ours.radius != v.radius || ours.key != v.key || !ours.panel.isOn(v.dataSet) {
 				continue
 			}
 			at := ours.place
 			at.series, at.guarantee, at.published = v.method, "", attack
 			f.add(at, 0, v.value)
-			f.note("Published values (Kang et al., ICLR 2024) come from the authors' networks, with σ = 2δ and 100,000 draws. " +
+			f.note("Published values are those of Kang et al. (ICLR 2024 and its talk), with their networks, σ = 2δ and 100,000 draws. " +
 				"Their COLEP is calibrated as colep-paper is.")
 			if attack == autoAttack {
 				f.note("The published values were measured under AutoAttack, and ours under PGD.")

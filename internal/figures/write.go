@@ -3,6 +3,7 @@ package figures
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"image/png"
 	"io"
 	"io/fs"
@@ -33,7 +34,7 @@ func Write(dir string, runs []Run, threads int) (Summary, error) {
 	var summary Summary
 	panels, err := join(runs)
 	if err != nil {
-		return summary, errors.Join(ErrUnjoinable, err)
+		return summary, fmt.Errorf("%w: %w", ErrUnjoinable, err)
 	}
 	var group errgroup.Group
 	group.SetLimit(max(1, threads))

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"colep/internal/method"
 	"colep/internal/results"
 	"colep/smoothing"
 )
@@ -21,9 +22,9 @@ var files embed.FS
 // Write renders results that have diagnostics.
 func Write(w io.Writer, found *results.Results, samples []Sample) error {
 	templates, err := template.New("").Funcs(template.FuncMap{
-		"fixed": fixed, "percent": percent, "nominal": nominal, "join": strings.Join, "classInterval": classInterval, "holding": holding,
+		"fixed": fixed, "percent": percent, "nominal": nominal, "join": strings.Join, "classInterval": classInterval, "holding": holding, "fallsShort": fallsShort,
 		"minus":  func(a, b float64) float64 { return a - b },
-		"signed": func(value float64) string { return strings.Replace(fmt.Sprintf("%+.3f", value), "-", "−", 1) },
+		"signed": func(value float64) string { return strings.Replace(fmt.Sprintf("%+.4f", value), "-", "−", 1) },
 		"along":  func(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) },
 		"margin": func(standardError float64) float64 { return 1.96 * standardError },
 	}).ParseFS(files, "*")
@@ -73,6 +74,14 @@ func newPage(found *results.Results, samples []Sample) page {
 	}
 	p.Verdict = judge(p.ByClass, found)
 	return p
+}
+
+// Owed is the α that a row aims at for a class.
+func (p page) Owed(row results.Row, class string) float64 {
+	if own, set := p.Diagnostics.Setting.ClassAlpha[class]; set && row.Calibration != method.Marginal {
+		return own
+	}
+	return row.Alpha
 }
 
 // fixed prints a float64 or a *float64, and a dash for nil.

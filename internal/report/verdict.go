@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -28,9 +29,9 @@ func judge(settings []setting, all *results.Results) verdict {
 			v.describeAttack(s)
 		case !certified:
 		case best.SetSize >= classes && classes > 1:
-			v.find("At radius %g every certified set holds all %g labels, which says nothing. The warnings below give the cause.", s.Radius, classes)
+			v.find("At radius %g every certified set holds all %g labels, which says nothing. The warnings under its table give the cause.", s.Radius, classes)
 		default:
-			usefulRadii = append(usefulRadii, fmt.Sprintf("%.2f at radius %g", best.SetSize, s.Radius))
+			usefulRadii = append(usefulRadii, fmt.Sprintf("%.2f at radius %g (%s)", best.SetSize, s.Radius, best.Method))
 			v.find("At radius %g the smallest certified sets are those of %s: %.2f labels on average, covering %.1f%% of clean test images (95%% interval %.1f to %.1f).",
 				s.Radius, best.Method, best.SetSize, 100*best.Coverage, 100*best.CoverageLow, 100*best.CoverageHigh)
 			v.describeKnowledge(s)
@@ -39,7 +40,10 @@ func judge(settings []setting, all *results.Results) verdict {
 
 	alpha := settings[0].Alpha
 	_, certified := smallestCertified(all.Results, func(results.Row) bool { return true })
-	short := slices.IndexFunc(all.Results, func(row results.Row) bool { return row.Guarantee == results.Certified && fallsShort(row) })
+	ownAlphas := len(all.Diagnostics.Setting.ClassAlpha) > 0
+	short := slices.IndexFunc(all.Results, func(row results.Row) bool {
+		return row.Guarantee == results.Certified && fallsShort(row) && (!ownAlphas || row.Calibration == method.Marginal)
+	})
 	switch {
 	case !certified:
 		v.Headline = "Nothing is certified: no method in this run keeps its coverage under every attack."
@@ -47,12 +51,15 @@ func judge(settings []setting, all *results.Results) verdict {
 		row := all.Results[short]
 		v.Headline = fmt.Sprintf("Check this run before relying on it: %s is certified for %s, but covered %.1f%% of the %s test images at radius %g.",
 			row.Method, nominal(row.Alpha), 100*row.Coverage, row.Input, row.Radius)
-		v.find("A shortfall this large is rare by chance. Are the calibration and test images exchangeable, or does class_alpha ask less of some classes?")
+		v.find("A shortfall this large is rare by chance. Are the calibration and test images exchangeable?")
 	case usefulRadii == nil:
 		v.Headline = fmt.Sprintf("%s coverage is certified, but only by sets that hold every label.", nominal(alpha))
 	default:
 		v.Good = true
 		v.Headline = fmt.Sprintf("%s coverage is certified under ℓ2 attack. Of %g labels, an average set holds %s.", nominal(alpha), classes, strings.Join(usefulRadii, ", "))
+	}
+	if ownAlphas {
+		v.Headline += " Methods calibrated by class owe some classes their own α instead (class_alpha)."
 	}
 	if rules := all.Diagnostics.Rules; rules != nil && rules.Contradicted > 0 {
 		v.find("The data contradicts %d of %d rules. That can make sets larger, and leaves the guarantee intact.", rules.Contradicted, rules.Checked)
@@ -64,7 +71,17 @@ func (v *verdict) find(format string, args ...any) {
 	v.Findings = append(v.Findings, fmt.Sprintf(format, args...))
 }
 
-func fallsShort(row results.Row) bool { return row.CoverageHigh < 1-row.Alpha }
+func (v *verdict) extend(format string, args ...any) {
+	v.Findings[len(v.Findings)-1] += " " + fmt.Sprintf(format, args...)
+}
+
+// fallsShort allows for the luck of the calibration images too, which a row's
+// interval leaves out: a valid method is below 1 − α on half of all splits.
+func fallsShort(row results.Row) bool {
+	const deviations = 3
+	variance := row.Alpha * (1 - row.Alpha) * (1/float64(row.CalibrationImages) + 1/float64(row.TestImages))
+	return row.CoverageHigh < 1-row.Alpha && row.Coverage < 1-row.Alpha-deviations*math.Sqrt(variance)
+}
 
 func smallestCertified(rows []results.Row, eligible func(results.Row) bool) (best results.Row, found bool) {
 	for _, row := range rows {
@@ -81,9 +98,9 @@ func (v *verdict) describeKnowledge(s setting) {
 	switch {
 	case !reasons || !plain:
 	case with.SetSize < without.SetSize:
-		v.find("The best certified method without knowledge, %s, needs %.2f labels there.", without.Method, without.SetSize)
+		v.extend("Without knowledge, the best certified method (%s) needs %.2f.", without.Method, without.SetSize)
 	default:
-		v.find("Knowledge does not help there: the best certified method that reasons, %s, needs %.2f labels.", with.Method, with.SetSize)
+		v.extend("Knowledge does not help: the best certified method that reasons (%s) needs %.2f.", with.Method, with.SetSize)
 	}
 }
 

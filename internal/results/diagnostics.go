@@ -16,15 +16,18 @@ type Diagnostics struct {
 	Notes []string `json:"notes"`
 }
 
-// Setting tells apart runs whose figures must not be averaged. All but its
-// first two fields are short hashes.
+// Setting tells apart runs whose figures must not be averaged.
 type Setting struct {
 	DataFormat string `json:"data_format"`
 	Attack     string `json:"attack"` // in words; blank without one
-	Data       string `json:"data"`
-	Models     string `json:"models"`
-	Knowledge  string `json:"knowledge"`
-	Other      string `json:"other"` // the split, the classes' own α and the RAPS penalty
+	// ClassAlpha replaces α for some classes, unless the calibration is marginal.
+	ClassAlpha map[string]float64 `json:"class_alpha,omitempty"`
+
+	// The rest are short hashes.
+	Data      string `json:"data"`
+	Models    string `json:"models"`
+	Knowledge string `json:"knowledge"`
+	Other     string `json:"other"` // the split, the classes' own α and the RAPS penalty
 }
 
 // Accuracy is how often one model is right.
