@@ -157,8 +157,12 @@ func (d *decoder) items(n *node, into reflect.Value, key string, tag reflect.Str
 	return nil
 }
 
-// splitDecimal notices [0,25], which YAML reads as two numbers.
+// splitDecimal notices [0,25], which YAML reads as two numbers. On a command
+// line, where spaces need quotes, [0,1] is taken as typed.
 func splitDecimal(before, after *node) bool {
+	if after.overridden && len(after.text) == 1 {
+		return false
+	}
 	return before.text == "0" && after.text != "0" && strings.Trim(after.text, "0123456789") == "" &&
 		before.Line == after.Line && after.column == before.column+2
 }

@@ -1,9 +1,12 @@
 package experiment
 
 import (
+	"bytes"
 	"encoding/json"
 	"path/filepath"
 	"reflect"
+	"regexp"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -56,12 +59,28 @@ func (e *Experiment) With(overrides []string) (*Experiment, error) {
 
 func restore(stored []byte, overrides []string) (*Experiment, error) {
 	// Lines of the stored form would mean nothing to the user, so none are kept.
-	tree, err := parseTree(string(stored), origin{Position: Position{File: "the stored experiment"}, overridden: true})
+	from := origin{Position: Position{File: "the stored experiment"}, overridden: true}
+	// Indenting keeps the list [0,25] from looking like a decimal comma.
+	var indented bytes.Buffer
+	if err := json.Indent(&indented, stored, "", " "); err != nil {
+		return nil, from.Errorf("%w", err)
+	}
+	tree, err := parseTree(escapeForYAML(indented.String()), from)
 	if err != nil {
 		return nil, err
 	}
 	return build(tree, overrides)
 }
+
+// escapeForYAML escapes the characters that a JSON string may hold as they are,
+// and a YAML one may not.
+func escapeForYAML(text string) string {
+	return notPlainYAML.ReplaceAllStringFunc(text, func(letter string) string {
+		return strings.Trim(strconv.QuoteToASCII(letter), `"`)
+	})
+}
+
+var notPlainYAML = regexp.MustCompile(`[\x7f-\x9f\x{feff}\x{fffe}\x{ffff}]`)
 
 func readTree(path string, namedAt Position) (*node, error) {
 	text, err := table.ReadText(path, maxFileSize)

@@ -137,6 +137,8 @@ func TestOverrides(t *testing.T) {
 		"seed=18446744073709551615":                        `"seed":18446744073709551615`,
 		"conformal.alpha=[0.05,0.1]":                       `"alpha":[0.05,0.1]`,
 		"conformal.radii=[0,0.5]":                          `"radii":[0,0.5]`,
+		"conformal.radii=[0,1]":                            `"radii":[0,1]`,
+		"conformal.radii=[0, 25]":                          `"radii":[0,25]`,
 		"conformal.class_alpha.no entry=0.01":              `"class_alpha":{"no entry":0.01}`,
 		"conformal.methods.0.score=aps":                    `{"name":"cp","score":"aps"}`,
 		"conformal.methods[2]=rscp+":                       `"bincp"},{"name":"rscp+"}]`,
@@ -284,6 +286,7 @@ func TestLimits(t *testing.T) {
 // survives being stored.
 func FuzzLoad(f *testing.F) {
 	f.Add(signs, "models.0.temperature=2")
+	f.Add(signs, `name="a\x7f\N\uffffb"`)
 	f.Add(signs+sweep, "sweep.seeds.0=7")
 	for _, m := range mistakes {
 		f.Add(strings.Replace(signs, m.old, m.new, 1), "seed=1")
