@@ -2,7 +2,7 @@ package circuit
 
 import (
 	"fmt"
-	"math/bits"
+	"slices"
 )
 
 // Bounding is a way to carry intervals through the rules.
@@ -49,7 +49,10 @@ func (b box) add(row, column int, share, lower, upper float64) {
 }
 
 // boundStep adds its part of some classes' bounds to out.
-type boundStep interface{ apply(leaves, out box) }
+type boundStep interface {
+	apply(leaves, out box)
+	concerns(class int) bool
+}
 
 // Bounder bounds corrected probabilities over intervals of the leaves. It never
 // changes, and is safe for concurrent use.
@@ -57,7 +60,7 @@ type Bounder struct {
 	model     *model
 	untouched []float64 // the share of each class's own interval in its bounds
 	steps     []boundStep
-	ends      []int
+	ends      []ends
 	slack     float64 // relative, against rounding
 }
 
@@ -72,7 +75,7 @@ func (r *Reasoner) Bounder(bounding Bounding) (*Bounder, error) {
 			return nil, fmt.Errorf("%s bounds do not apply: %w; use %s bounds", Theorem1, err, Exact)
 		}
 	}
-	b := &Bounder{model: m, untouched: make([]float64, m.classes), ends: make([]int, m.classes)}
+	b := &Bounder{model: m, untouched: make([]float64, m.classes), ends: make([]ends, m.classes)}
 	if m.reasoning != None {
 		// Rounding errors are absolute in logarithms, which the weights bound.
 		b.slack = 1e-12 + 1e-15*(m.totalWeight()+float64(len(m.names)))
@@ -93,13 +96,28 @@ func (r *Reasoner) Bounder(bounding Bounding) (*Bounder, error) {
 // upper bound reads as many. The rules alone fix it. If each of those ends is
 // wrong with probability at most b, the bound is wrong with at most Ends·b: no
 // other leaf affects it.
-func (b *Bounder) Ends(class int) int { return b.ends[class] }
+func (b *Bounder) Ends(class int) int { return len(b.ends[class].rising) + len(b.ends[class].falling) }
+
+// Reads lists those ends. The class's lower bound reads the lower ends of rising
+// and the upper ends of falling; its upper bound reads the opposite ones.
+func (b *Bounder) Reads(class int) (rising, falling []int) {
+	return slices.Clone(b.ends[class].rising), slices.Clone(b.ends[class].falling)
+}
 
 // Bounds takes the lower and upper ends of the leaves, as [row][leaf], and
 // returns ends, as [row][class], between which Marginals lies for all leaves
 // within those intervals. They are rounded outwards by about one part in 10¹².
 func (b *Bounder) Bounds(lower, upper []float64) (low, high []float64, err error) {
+	return b.BoundsOf(upTo(b.model.classes), lower, upper)
+}
+
+// BoundsOf is Bounds for some classes, which may cost less. The others get [0, 1].
+func (b *Bounder) BoundsOf(classes []int, lower, upper []float64) (low, high []float64, err error) {
 	m := b.model
+	wanted := make([]bool, m.classes)
+	for _, class := range classes {
+		wanted[class] = true
+	}
 	if err := m.checkBox(lower, upper); err != nil {
 		return nil, nil, err
 	}
@@ -112,10 +130,16 @@ func (b *Bounder) Bounds(lower, upper []float64) (low, high []float64, err error
 		}
 	}
 	for _, step := range b.steps {
-		step.apply(leaves, out)
+		if slices.ContainsFunc(classes, step.concerns) {
+			step.apply(leaves, out)
+		}
 	}
 	underflow := b.slack * 1e-288
 	for i := range size {
+		if !wanted[i%m.classes] {
+			out.lower[i], out.upper[i] = 0, 1
+			continue
+		}
 		out.lower[i] = min(max(out.lower[i]*(1-b.slack)-underflow, 0), 1)
 		out.upper[i] = min(out.upper[i]*(1+b.slack)+underflow, 1)
 		if !(out.lower[i] <= out.upper[i]) {
@@ -149,6 +173,8 @@ type reading struct {
 	directions []direction
 }
 
+func (r reading) concerns(class int) bool { return slices.Contains(r.classes, class) }
+
 // planMixture bounds each circuit by itself, since the extremes of a sum of
 // circuits need not lie at corners.
 func (b *Bounder) planMixture(bounding Bounding) error {
@@ -173,7 +199,7 @@ func (b *Bounder) planMixture(bounding Bounding) error {
 			}
 		}
 	}
-	read := make([]direction, len(m.names))
+	read, leaves := make([]direction, len(m.names)), upTo(len(m.names))
 	for class, readings := range byClass {
 		clear(read)
 		read[class] = own
@@ -182,15 +208,23 @@ func (b *Bounder) planMixture(bounding Bounding) error {
 				read[leaf] |= r.directions[i]
 			}
 		}
-		b.ends[class] = countEnds(read)
+		b.ends[class] = newEnds(leaves, read)
 	}
 	return nil
 }
 
-func countEnds(directions []direction) int {
-	ends := 0
-	for _, d := range directions {
-		ends += bits.OnesCount8(uint8(d))
+// ends lists the leaves whose lower end, and whose upper end, a lower bound reads.
+type ends struct{ rising, falling []int }
+
+func newEnds(leaves []int, directions []direction) ends {
+	var e ends
+	for i, d := range directions {
+		if d&rising != 0 {
+			e.rising = append(e.rising, leaves[i])
+		}
+		if d&falling != 0 {
+			e.falling = append(e.falling, leaves[i])
+		}
 	}
-	return ends
+	return e
 }

@@ -130,6 +130,40 @@ func TestEndsCoverEveryEndThatMovesABound(t *testing.T) {
 	})
 }
 
+func TestABoundNeedsOnlyTheEndsThatItReads(t *testing.T) {
+	forRandomKnowledge(t, 150, 6, func(t *testing.T, rng *rand.Rand, _ family, k Knowledge, reasoning Reasoning) {
+		r := must(Compile(k, reasoning))
+		bounders := []*Bounder{must(r.Bounder(Exact)), withoutCorners(r)}
+		if b, err := r.Bounder(Theorem1); err == nil {
+			bounders = append(bounders, b)
+		}
+		for _, b := range bounders {
+			lower, upper := randomBox(rng, 6)
+			lower[0] = max(lower[0], upper[0]/2)
+			low, high := mustBounds(t, b, lower, upper)
+			class := rng.IntN(len(low))
+			keeping := func(lowerEnds, upperEnds []int) (float64, float64) {
+				from, to := make([]float64, 6), slices.Repeat([]float64{1}, 6)
+				for _, leaf := range lowerEnds {
+					from[leaf] = lower[leaf]
+				}
+				for _, leaf := range upperEnds {
+					to[leaf] = upper[leaf]
+				}
+				low, high, err := b.BoundsOf([]int{class}, from, to)
+				if err != nil {
+					t.Fatal(err)
+				}
+				return low[class], high[class]
+			}
+			rising, falling := b.Reads(class)
+			gotLow, _ := keeping(rising, falling)
+			_, gotHigh := keeping(falling, rising)
+			expectClose(t, "bounds", []float64{gotLow, gotHigh}, []float64{low[class], high[class]}, 1e-10, 1e-290)
+		}
+	})
+}
+
 func TestEndsOfKnownRuleSets(t *testing.T) {
 	classes, concepts := []string{"a", "b", "c", "d"}, []string{"x", "y", "z", "unused"}
 	two := oneCircuit(classes, concepts, 1, "a, b => x", "c => y")
@@ -153,8 +187,8 @@ func TestEndsOfKnownRuleSets(t *testing.T) {
 		{oneCircuit(classes, concepts, 1, "a, b => x", "a => y", "b => not y"), Mixture, Exact, []int{7, 7, 1, 1}},
 	} {
 		b := must(must(Compile(c.knowledge, c.reasoning)).Bounder(c.bounding))
-		if !slices.Equal(b.ends, c.want) {
-			t.Errorf("%v, %s, %s: got %v, want %v", c.knowledge.Circuits, c.reasoning, c.bounding, b.ends, c.want)
+		if got := []int{b.Ends(0), b.Ends(1), b.Ends(2), b.Ends(3)}; !slices.Equal(got, c.want) {
+			t.Errorf("%v, %s, %s: got %v, want %v", c.knowledge.Circuits, c.reasoning, c.bounding, got, c.want)
 		}
 	}
 }

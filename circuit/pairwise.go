@@ -57,7 +57,7 @@ func (b *Bounder) planJoint() error {
 				directions = append(directions, slopes[i][group.profileOf[class]])
 			}
 		}
-		b.ends[class] = countEnds(directions)
+		b.ends[class] = newEnds(leaves, directions)
 		if open := countUndecided(directions); open == 0 || !affordable(open, program, 1) {
 			step.wanted[class] = true
 			continue
@@ -71,6 +71,8 @@ func (b *Bounder) planJoint() error {
 	}
 	return nil
 }
+
+func (s pairwiseStep) concerns(class int) bool { return s.wanted[class] }
 
 // directions tells how the classes of each profile move with the group's leaves.
 // A lone concept helps the classes that favour it most, and harms those that

@@ -96,22 +96,29 @@ func TestCertificatesMatchAWorkedCase(t *testing.T) {
 // andNot scores class 0 as leaf a, and class 1 as a·(1 − b).
 type andNot struct{}
 
-func (andNot) Ends(class int) int { return class + 1 }
+func (andNot) Reads(class int) (rising, falling []int) { return []int{0}, []int{1}[:class] }
 
-func (andNot) Bounds(lower, upper []float64) ([]float64, []float64, error) {
+func (andNot) BoundsOf(_ []int, lower, upper []float64) ([]float64, []float64, error) {
 	return []float64{lower[0], lower[0] * (1 - upper[1])}, []float64{upper[0], upper[0] * (1 - lower[1])}, nil
 }
 
 func TestLeavesSplitEtaOverTheEndsThatAClassReads(t *testing.T) {
 	certificate := Leaves{Rho: 0.5, Eta: 0.01, Classes: 2, Circuit: andNot{}}
 	leaves := []smoothing.Moments{quarters(100, 250, 450, 200).Moments, quarters(0, 1000, 0, 0).Moments}
+	forEachLabel := func(bound func([]smoothing.Moments, []int) ([]float64, error)) func([]smoothing.Moments) ([]float64, error) {
+		return func(leaves []smoothing.Moments) ([]float64, error) {
+			first, _ := bound(leaves, []int{0})
+			second, err := bound(leaves, []int{1})
+			return append(first, second...), err
+		}
+	}
 	for name, c := range map[string]struct {
 		values func([]smoothing.Moments) ([]float64, error)
 		want   []float64
 	}{
-		"calibration": {certificate.Calibrate, []float64{0.21560401343778007, 0.10885310950393756}},
-		"test":        {certificate.Test, []float64{0.4888723766179894, 0.3913943723857945}},
-		"attacked":    {certificate.AttackedScores, []float64{0.1743264248210717, 0.07730151427836952}},
+		"calibration": {forEachLabel(certificate.Calibrate), []float64{0.21560401343778007, 0.10885310950393756}},
+		"test":        {func(leaves []smoothing.Moments) ([]float64, error) { return certificate.Test(leaves, 1) }, []float64{0.4888723766179894, 0.3913943723857945}},
+		"attacked":    {forEachLabel(certificate.AttackedScores), []float64{0.1743264248210717, 0.07730151427836952}},
 	} {
 		got, err := c.values(leaves)
 		if err != nil {

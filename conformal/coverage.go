@@ -6,8 +6,7 @@ import "colep/smoothing"
 // after an attack within rho, except with probability eta. It steps from the
 // sample mean to the expectation, across the radius, and back to a sample mean.
 func AttackedScore(m smoothing.Moments, rho, eta float64) float64 {
-	lowest, _ := attackedExpectation(m, rho, eta/2)
-	return smoothing.LowestMean(lowest, m.Draws, eta/2)
+	return smoothing.LowestMean(lowestWithin(rho)(m, eta/2), m.Draws, eta/2)
 }
 
 // CertifiedCoverage is the finite-sample form of Theorem 3: a lower bound on

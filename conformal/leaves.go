@@ -8,18 +8,20 @@ import (
 
 // Circuit bounds class scores, given an interval for each leaf.
 type Circuit interface {
-	// Ends is how many interval ends one of a class's bounds reads. It must
-	// not depend on the data.
-	Ends(class int) int
-	// Bounds maps [image][leaf] intervals to [image][class] intervals.
-	Bounds(lower, upper []float64) (classLower, classUpper []float64, err error)
+	// Reads lists the leaves whose lower ends, and whose upper ends, a class's
+	// lower bound reads. Its upper bound reads the opposite ends. They must not
+	// depend on the data.
+	Reads(class int) (rising, falling []int)
+	// BoundsOf maps [image][leaf] intervals to [image][class] intervals, of
+	// which those of the given classes will be used.
+	BoundsOf(classes []int, lower, upper []float64) (classLower, classUpper []float64, err error)
 }
 
 // Leaves is COLEP's certificate (Theorems 2 and 6): every leaf is smoothed by
 // itself, and the circuit runs on intervals. A class that reads k ends gives
 // each the failure probability Eta/2k, on either side; coverage is certified.
 //
-// Its methods take the moments as [image][leaf] and return [image][class].
+// Its methods take the moments as [image][leaf].
 type Leaves struct {
 	Rho, Eta float64
 	Classes  int
@@ -29,73 +31,120 @@ type Leaves struct {
 // Level is the level of the threshold for coverage 1 − alpha.
 func (c Leaves) Level(alpha float64) Level { return Level{Alpha: alpha, Spent: c.Eta} }
 
-// Calibrate bounds from below the true score of every input within the radius.
-func (c Leaves) Calibrate(leaves []smoothing.Moments) ([]float64, error) {
-	lower, _, err := c.bound(leaves, func(m smoothing.Moments, failure float64) (float64, float64) {
-		return attackedExpectation(m, c.Rho, failure)
-	})
-	return lower, err
-}
-
-// Test bounds from above the true score of the input itself.
-func (c Leaves) Test(leaves []smoothing.Moments) ([]float64, error) {
-	_, upper, err := c.bound(leaves, func(m smoothing.Moments, failure float64) (float64, float64) {
-		return attackedExpectation(m, 0, failure)
-	})
-	return upper, err
+// Calibrate bounds from below the true score of each image's label, at every
+// input within the radius.
+func (c Leaves) Calibrate(leaves []smoothing.Moments, labels []int) ([]float64, error) {
+	return c.lowerBounds(leaves, labels, lowestWithin(c.Rho), highestWithin(c.Rho))
 }
 
 // AttackedScores is AttackedScore for scores that are the circuit at the
 // leaves' sample means.
-func (c Leaves) AttackedScores(leaves []smoothing.Moments) ([]float64, error) {
-	lower, _, err := c.bound(leaves, func(m smoothing.Moments, failure float64) (float64, float64) {
-		low, high := attackedExpectation(m, c.Rho, failure)
-		return smoothing.LowestMean(low, m.Draws, failure), smoothing.HighestMean(high, m.Draws, failure)
-	})
-	return lower, err
+func (c Leaves) AttackedScores(leaves []smoothing.Moments, labels []int) ([]float64, error) {
+	return c.lowerBounds(leaves, labels,
+		func(m smoothing.Moments, failure float64) float64 {
+			return smoothing.LowestMean(lowestWithin(c.Rho)(m, failure), m.Draws, failure)
+		},
+		func(m smoothing.Moments, failure float64) float64 {
+			return smoothing.HighestMean(highestWithin(c.Rho)(m, failure), m.Draws, failure)
+		})
 }
 
-// Shifted bounds the scores within the radius as the paper's experiments do,
-// taking each sample mean for its expectation. It certifies nothing.
+// Test bounds from above the true score of every class at the input itself, as
+// [image][class]. Classes that read equally many ends share one pass.
+func (c Leaves) Test(leaves []smoothing.Moments, images int) ([]float64, error) {
+	type group struct{ classes, rising, falling []int }
+	groups := map[int]group{}
+	for class := range c.Classes {
+		rising, falling := c.Circuit.Reads(class)
+		g := groups[len(rising)+len(falling)]
+		groups[len(rising)+len(falling)] = group{append(g.classes, class), append(g.rising, rising...), append(g.falling, falling...)}
+	}
+	values := make([]float64, images*c.Classes)
+	for ends, g := range groups {
+		box := newBox(leaves, images)
+		rising, falling := slices.Compact(slices.Sorted(slices.Values(g.rising))), slices.Compact(slices.Sorted(slices.Values(g.falling)))
+		for image := range images {
+			box.narrow(box.upper, image, rising, highestWithin(0), c.failure(ends))
+			box.narrow(box.lower, image, falling, lowestWithin(0), c.failure(ends))
+		}
+		_, upper, err := c.Circuit.BoundsOf(g.classes, box.lower, box.upper)
+		if err != nil {
+			return nil, err
+		}
+		for image := range images {
+			for _, class := range g.classes {
+				values[image*c.Classes+class] = upper[image*c.Classes+class]
+			}
+		}
+	}
+	return values, nil
+}
+
+// Shifted bounds the [image][class] scores within the radius as the paper's
+// experiments do, taking each sample mean for its expectation. It certifies nothing.
 func (c Leaves) Shifted(leaves []smoothing.Moments) (lower, upper []float64, err error) {
 	low, high := make([]float64, len(leaves)), make([]float64, len(leaves))
 	for i, m := range leaves {
 		low[i], high[i] = smoothing.Shift(m.Mean(), -c.Rho), smoothing.Shift(m.Mean(), c.Rho)
 	}
-	return c.Circuit.Bounds(low, high)
+	classes := make([]int, c.Classes)
+	for class := range classes {
+		classes[class] = class
+	}
+	return c.Circuit.BoundsOf(classes, low, high)
 }
 
-// attackedExpectation bounds a leaf's expectation at every input within rho.
-func attackedExpectation(m smoothing.Moments, rho, failure float64) (lower, upper float64) {
-	return smoothing.Shift(smoothing.MeanLower(m.Mean(), m.Draws, failure), -rho),
-		smoothing.Shift(smoothing.MeanUpper(m.Mean(), m.Draws, failure), rho)
+func (c Leaves) failure(ends int) float64 { return c.Eta / float64(2*max(1, ends)) }
+
+func (c Leaves) lowerBounds(leaves []smoothing.Moments, labels []int, lowest, highest end) ([]float64, error) {
+	box := newBox(leaves, len(labels))
+	for image, label := range labels {
+		rising, falling := c.Circuit.Reads(label)
+		failure := c.failure(len(rising) + len(falling))
+		box.narrow(box.lower, image, rising, lowest, failure)
+		box.narrow(box.upper, image, falling, highest, failure)
+	}
+	lower, _, err := c.Circuit.BoundsOf(labels, box.lower, box.upper)
+	if err != nil {
+		return nil, err
+	}
+	values := make([]float64, len(labels))
+	for image, label := range labels {
+		values[image] = lower[image*c.Classes+label]
+	}
+	return values, nil
 }
 
-// bound runs the circuit once for each distinct number of ends, on intervals
-// made with that number's share of Eta.
-func (c Leaves) bound(leaves []smoothing.Moments, interval func(smoothing.Moments, float64) (float64, float64)) (lower, upper []float64, err error) {
-	ends := make([]int, c.Classes)
-	for class := range ends {
-		ends[class] = c.Circuit.Ends(class)
+// end is one end of a leaf's interval, wrong with probability at most failure.
+type end func(m smoothing.Moments, failure float64) float64
+
+// lowestWithin bounds a leaf's expectation at every input within rho.
+func lowestWithin(rho float64) end {
+	return func(m smoothing.Moments, failure float64) float64 {
+		return smoothing.Shift(smoothing.MeanLower(m.Mean(), m.Draws, failure), -rho)
 	}
-	low, high := make([]float64, len(leaves)), make([]float64, len(leaves))
-	for _, count := range slices.Compact(slices.Sorted(slices.Values(ends))) {
-		for i, m := range leaves {
-			low[i], high[i] = interval(m, c.Eta/float64(2*max(1, count)))
-		}
-		classLow, classHigh, err := c.Circuit.Bounds(low, high)
-		if err != nil {
-			return nil, nil, err
-		}
-		if lower == nil {
-			lower, upper = classLow, classHigh
-			continue
-		}
-		for i := range lower {
-			if ends[i%len(ends)] == count {
-				lower[i], upper[i] = classLow[i], classHigh[i]
-			}
-		}
+}
+
+func highestWithin(rho float64) end {
+	return func(m smoothing.Moments, failure float64) float64 {
+		return smoothing.Shift(smoothing.MeanUpper(m.Mean(), m.Draws, failure), rho)
 	}
-	return lower, upper, nil
+}
+
+// box holds [image][leaf] intervals. They start as [0, 1], which cannot be
+// wrong, so a bound can lean on no end that was not paid for.
+type box struct {
+	moments      []smoothing.Moments
+	lower, upper []float64
+	width        int
+}
+
+func newBox(moments []smoothing.Moments, images int) box {
+	return box{moments, make([]float64, len(moments)), slices.Repeat([]float64{1}, len(moments)), len(moments) / max(1, images)}
+}
+
+func (b box) narrow(side []float64, image int, leaves []int, limit end, failure float64) {
+	for _, leaf := range leaves {
+		side[image*b.width+leaf] = limit(b.moments[image*b.width+leaf], failure)
+	}
 }

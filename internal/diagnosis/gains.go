@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"colep/circuit"
-	"colep/conformal"
 	"colep/internal/method"
 	"colep/internal/results"
 	"colep/smoothing"
@@ -15,7 +14,7 @@ const mostCircuits = 16
 
 // variant is some of the knowledge, with the true labels' scores under it.
 type variant struct {
-	bounder  conformal.Circuit
+	bounder  *circuit.Bounder
 	smoothed []float64
 	shifted  []float64 // at the radius in hand
 }

@@ -32,8 +32,9 @@ type Scorer struct {
 	classes     int
 	rho         float64
 	reasoner    *circuit.Reasoner
-	leaves      conformal.Leaves      // for the certificates that bound leaves
-	certificate conformal.Certificate // for the others
+	bounder     *circuit.Bounder // for the certificates that bound leaves
+	leaves      conformal.Leaves
+	certificate conformal.Certificate // for all but leaves
 }
 
 // NewScorer prepares a method of the layout.
@@ -43,8 +44,8 @@ func NewScorer(layout *runfolder.Layout, m method.Method, radius float64) (*Scor
 	s.certificate = certificate(m.Certificate, s.rho, exp.Conformal.Eta, exp.Smoothing.Draws)
 	var err error
 	if s.reasoner, err = layout.Circuit(m.Reasoning); err == nil && m.BoundsLeaves() {
-		s.leaves = conformal.Leaves{Rho: s.rho, Eta: exp.Conformal.Eta, Classes: s.classes}
-		s.leaves.Circuit, err = layout.Intervals(m.Reasoning, m.Bounds)
+		s.bounder, err = layout.Intervals(m.Reasoning, m.Bounds)
+		s.leaves = conformal.Leaves{Rho: s.rho, Eta: exp.Conformal.Eta, Classes: s.classes, Circuit: s.bounder}
 	}
 	return s, err
 }
@@ -89,9 +90,9 @@ func (s *Scorer) Test(batch Batch) (values []float64, err error) {
 			values[i] = conformal.YesNo(p, float64(batch.Uniforms[i/s.classes]))
 		}
 	case s.Certificate == method.Leaves:
-		values, err = s.leaves.Test(s.statistic(batch).Moments())
+		values, err = s.leaves.Test(s.statistic(batch).Moments(), len(batch.Uniforms))
 	case s.Certificate == method.Crown:
-		_, values, err = s.leaves.Circuit.Bounds(s.statistic(batch).Ends())
+		_, values, err = s.bounder.Bounds(s.statistic(batch).Ends())
 	default:
 		var evidence []conformal.Evidence
 		evidence, err = s.evidence(batch)
@@ -177,7 +178,7 @@ func (s *Scorer) clean(batch Batch) (cleanValues, error) {
 	case s.Certificate == method.Leaves:
 		return s.cleanByLeaves(batch)
 	case s.Certificate == method.Crown:
-		lower, _, err := s.leaves.Circuit.Bounds(batch.Statistics[runfolder.IntervalsName(s.Radius)].Ends())
+		lower, _, err := s.bounder.Bounds(batch.Statistics[runfolder.IntervalsName(s.Radius)].Ends())
 		return cleanValues{calibration: ofTrueLabels(lower, batch.Labels)}, err
 	}
 	var values cleanValues
@@ -195,14 +196,12 @@ func (s *Scorer) clean(batch Batch) (cleanValues, error) {
 
 func (s *Scorer) cleanByLeaves(batch Batch) (cleanValues, error) {
 	moments := s.statistic(batch).Moments()
-	calibration, calibrationErr := s.leaves.Calibrate(moments)
+	calibration, calibrationErr := s.leaves.Calibrate(moments, batch.Labels)
 	smoothed, smoothedErr := s.Point(batch)
 	shifted, _, shiftedErr := s.leaves.Shifted(moments)
-	attacked, attackedErr := s.leaves.AttackedScores(moments)
-	return cleanValues{
-		ofTrueLabels(calibration, batch.Labels), ofTrueLabels(smoothed, batch.Labels),
-		ofTrueLabels(shifted, batch.Labels), ofTrueLabels(attacked, batch.Labels),
-	}, cmp.Or(calibrationErr, smoothedErr, shiftedErr, attackedErr)
+	attacked, attackedErr := s.leaves.AttackedScores(moments, batch.Labels)
+	return cleanValues{calibration, ofTrueLabels(smoothed, batch.Labels), ofTrueLabels(shifted, batch.Labels), attacked},
+		cmp.Or(calibrationErr, smoothedErr, shiftedErr, attackedErr)
 }
 
 // cleanByPaper scores the right answer to "is it class j?" for every j, on raw means.

@@ -67,7 +67,7 @@ func (t *tally) tooFewDraws(split runfolder.Split) string {
 		low, never := steady(slices.Min(thresholds), draws), steady(0, draws)
 		var threshold, value float64
 		if t.Certificate == method.Leaves {
-			failure := exp.Conformal.Eta / float64(2*max(1, t.leaves.Circuit.Ends(0)))
+			failure := exp.Conformal.Eta / float64(2*max(1, t.bounder.Ends(0)))
 			threshold = smoothing.Shift(smoothing.MeanLower(low.Moments.Mean(), draws, failure), -t.rho)
 			value = smoothing.MeanUpper(0, draws, failure)
 		} else {

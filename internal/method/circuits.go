@@ -6,7 +6,6 @@ import (
 	"sync"
 
 	"colep/circuit"
-	"colep/conformal"
 	"colep/internal/experiment"
 )
 
@@ -17,7 +16,7 @@ type Circuits struct {
 
 	mutex     sync.Mutex
 	reasoners map[string]*circuit.Reasoner
-	intervals map[[2]string]conformal.Circuit
+	intervals map[[2]string]*circuit.Bounder
 }
 
 // NewCircuits compiles nothing yet.
@@ -25,7 +24,7 @@ func NewCircuits(exp *experiment.Experiment) *Circuits {
 	return &Circuits{
 		Knowledge: *exp.Rules(),
 		reasoners: map[string]*circuit.Reasoner{},
-		intervals: map[[2]string]conformal.Circuit{},
+		intervals: map[[2]string]*circuit.Bounder{},
 	}
 }
 
@@ -47,7 +46,7 @@ func (c *Circuits) Circuit(reasoning string) (*circuit.Reasoner, error) {
 }
 
 // Intervals is the circuit that runs on leaf intervals.
-func (c *Circuits) Intervals(reasoning, bounds string) (conformal.Circuit, error) {
+func (c *Circuits) Intervals(reasoning, bounds string) (*circuit.Bounder, error) {
 	reasoner, err := c.Circuit(reasoning)
 	if err != nil {
 		return nil, err

@@ -47,17 +47,13 @@ func (c leafCertificate) size(p *point) (float64, error) {
 		}
 	}
 	exact := conformal.Leaves{Rho: c.method.Rho, Eta: c.method.Eta, Classes: p.classes(), Circuit: b}
-	lower, err := exact.Calibrate(moments)
+	calibration, err := exact.Calibrate(moments, c.labels)
 	if err != nil {
 		return 0, err
 	}
-	upper, err := exact.Test(moments)
+	upper, err := exact.Test(moments, len(c.labels))
 	if err != nil {
 		return 0, err
-	}
-	calibration := make([]float64, len(c.labels))
-	for image, label := range c.labels {
-		calibration[image] = lower[image*p.classes()+label]
 	}
 	return c.meanSize(calibration, upper)
 }
