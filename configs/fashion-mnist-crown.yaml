@@ -18,6 +18,8 @@ knowledge: knowledge/fashion-mnist.yaml
 
 training: {architecture: mlp, bound_radius: 0.25, epochs: 6, batch_size: 256, learning_rate: 0.002}
 
+smoothing: {sigma: 0.25, draws: 2}   # required, though these methods use no noise
+
 conformal:
   alpha: 0.1
   radii: [0.125, 0.25]
