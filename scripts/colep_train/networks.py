@@ -47,9 +47,9 @@ class GtsrbCnn(nn.Module):
             nn.Dropout(0.5),
             nn.Linear(1024, outputs),
         )
-        # With no batch norm, PyTorch's default scale starves nine layers of signal.
+        # With no batch norm, PyTorch's default scale starves the later stages of signal.
         for layer in self.modules():
-            if isinstance(layer, nn.Conv2d | nn.Linear):
+            if isinstance(layer, nn.Conv2d):
                 nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
         # The colour map starts as the identity, so that none of its three units is born dead.
         colour = self.colour[0]
