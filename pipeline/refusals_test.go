@@ -17,21 +17,21 @@ import (
 func TestInvalidExperimentsAreRefusedBeforeSampling(t *testing.T) {
 	experiment := fixture.Experiment(t)
 	for setting, cause := range map[string]string{
-		"conformal.methods=[colep-jiont]":                                  `did you mean "colep-joint"`,
-		"conformal.methods=[{name: colep, score: aps}]":                    "only the score lac",
-		"conformal.methods=[{name: colep-joint, bounds: theorem1}]":        "would do nothing",
-		"conformal.methods=[{name: colep-paper, reasoning: joint}]":        "only for reasoning: mixture",
-		"conformal.methods=[{name: bincp, calibration: paper}]":            "void the guarantee",
-		"conformal.methods=[cp, {name: cp, score: aps}]":                   "two methods",
-		"knowledge.circuits.0.rules=[red => warm, warm => blue]":           "premise",
-		"split.calibration=140":                                            "none of the 140 images",
-		"models.1.outputs=[warm, cold, _]":                                 "the model gives 2 columns",
-		"models.0.activation=none":                                         "main.onnx gave",
-		"precision=fp16":                                                   "needs a GPU",
+		"conformal.methods=[colep-jiont]":                           `did you mean "colep-joint"`,
+		"conformal.methods=[{name: colep, score: aps}]":             "only the score lac",
+		"conformal.methods=[{name: colep-joint, bounds: theorem1}]": "would do nothing",
+		"conformal.methods=[{name: colep-paper, reasoning: joint}]": "only for reasoning: mixture",
+		"conformal.methods=[{name: bincp, calibration: paper}]":     "void the guarantee",
+		"conformal.methods=[cp, {name: cp, score: aps}]":            "two methods",
+		"knowledge.circuits.0.rules=[red => warm, warm => blue]":    "premise",
+		"split.calibration=140":                                     "none of the 140 images",
+		"models.1.outputs=[warm, cold, _]":                          "the model gives 2 columns",
+		"models.0.activation=none":                                  "main.onnx gave",
+		"split.calibration={path: images.npz, limit: 50}":           "50 calibration images are also test images",
+		"precision=fp16": "needs a GPU",
 		"models.1={file: concepts.onnx, output: z, outputs: [warm, cold]}": `no output "z"`,
 	} {
 		dir := t.TempDir()
-		setting = strings.Replace(setting, "concepts.onnx", filepath.Join(filepath.Dir(experiment), "concepts.onnx"), 1)
 		refused(t, Run(t.Context(), Options{Experiment: experiment, Out: dir, Set: []string{setting}, Device: "cpu"}), cause)
 		if written, _ := filepath.Glob(filepath.Join(dir, "*")); len(written) > 0 {
 			t.Errorf("%s left %v", setting, written)

@@ -46,7 +46,7 @@ func (r *run) gains(corrected []float64) ([]results.Gains, error) {
 
 	var all []results.Gains
 	for _, radius := range r.Layout.Radii() {
-		if err := r.shift(variants, radius/exp.Smoothing.Sigma); err != nil {
+		if err := r.shift(variants, radius/r.Layout.Sigma()); err != nil {
 			return nil, err
 		}
 		for _, alpha := range exp.Conformal.Alpha {

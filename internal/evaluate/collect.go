@@ -154,7 +154,7 @@ func (c *Collector) addRadii(place runfolder.Place, block *runfolder.Block) {
 		first := selection.Sums[i*classes:][:classes]
 		class := slices.Index(first, slices.Max(first))
 		votes := (all.Sums[i*classes+class] - first[class]) / smoothing.Unit
-		radius, ok := smoothing.CertifiedRadius(int(votes), all.Done-selection.Done, c.Layout.Experiment.Smoothing.Sigma, cohenFailure)
+		radius, ok := smoothing.CertifiedRadius(int(votes), all.Done-selection.Done, c.Layout.Sigma(), cohenFailure)
 		if !ok {
 			class = -1
 		}

@@ -65,6 +65,11 @@ func (l *Layout) Noise(series *Series) device.Noise {
 	return device.Noise{Seed: l.Experiment.Seed, Purpose: series.Purpose, Sigma: float32(l.Experiment.Smoothing.Sigma)}
 }
 
+// Sigma is the noise that bounds may count on: devices round σ to float32.
+func (l *Layout) Sigma() float64 {
+	return min(l.Experiment.Smoothing.Sigma, float64(float32(l.Experiment.Smoothing.Sigma)))
+}
+
 // Scores are the distinct scores that any series needs.
 func (l *Layout) Scores() []Score {
 	var scores []Score

@@ -46,6 +46,9 @@ func (m *Manifest) CheckSplit() error {
 		return exp.At("split").Errorf("%d tuning and %d calibration images leave none of the %d images to test on",
 			exp.Split.Tuning, max(exp.Split.Calibration.Count, m.Images.OwnCalibration), len(m.Images.Labels))
 	}
+	if shared := m.sharedImages(split); m.Images.OwnCalibration > 0 && 10*shared > min(len(split.Calibration), len(split.Test)) {
+		return exp.At("split.calibration").Errorf("%d calibration images are also test images, which would flatter every figure", shared)
+	}
 	tunedOn, err := dataset.DecodeFingerprints(exp.TunedOn)
 	if err != nil {
 		return exp.At("tuned_on").Errorf("tuned_on is not what colep tune printed: %w", err)
@@ -69,6 +72,21 @@ func (m *Manifest) CheckSplit() error {
 			len(tuned), m.describe(tuned[0]))
 	}
 	return nil
+}
+
+// sharedImages counts the calibration images that have a copy among the test
+// images. Real data sets have a few.
+func (m *Manifest) sharedImages(split Split) int {
+	tested, shared := map[uint64]bool{}, 0
+	for _, index := range split.Test {
+		tested[m.Images.Fingerprints[index]] = true
+	}
+	for _, index := range split.Calibration {
+		if tested[m.Images.Fingerprints[index]] {
+			shared++
+		}
+	}
+	return shared
 }
 
 func (m *Manifest) describe(index int) string {
