@@ -51,6 +51,9 @@ func Runs(dir string) ([]string, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return []string{dir}, nil
 	}
+	if err == nil && len(record.Runs) == 0 {
+		return nil, fmt.Errorf("%s is damaged: it lists no runs", filepath.Join(dir, SweepFile))
+	}
 	for i, name := range record.Runs {
 		if !filepath.IsLocal(name) {
 			return nil, fmt.Errorf("%s is damaged: %q is not a folder inside it", filepath.Join(dir, SweepFile), name)

@@ -11,6 +11,9 @@ import (
 // logTail is how much of a log's end is searched.
 const logTail = 16 << 10
 
+// killedStatus is 128 + SIGKILL.
+const killedStatus = "137"
+
 // outcome is what a log says of its job's last start.
 type outcome struct {
 	ended, succeeded bool
@@ -30,6 +33,9 @@ func readOutcome(path string) outcome {
 		switch {
 		case ended:
 			result.ended, result.succeeded = true, status == "0"
+			if status == killedStatus {
+				lastLine = "colep was killed by SIGKILL, as happens when memory runs out"
+			}
 		case strings.HasPrefix(line, "colep: "):
 			colepSaid = strings.TrimPrefix(line, "colep: ")
 		case strings.Contains(line, "slurmstepd"), strings.Contains(line, "*** JOB"):

@@ -23,7 +23,7 @@ const (
 var (
 	timePattern = regexp.MustCompile(`^(?:(\d{1,5})-)?(\d{1,7})(?::(\d{1,2}))?(?::(\d{1,2}))?$`)
 	gpusPattern = regexp.MustCompile(`^(?:[\w.-]+:)?(\d{1,3})$`)
-	flagPattern = regexp.MustCompile(`^(--[a-z][a-z0-9-]*|-[A-Za-z])(?:[= ] *|\B|$)(.*)$`)
+	flagPattern = regexp.MustCompile(`^(?:(--[a-z][a-z0-9-]*)(?:[= ] *|$)|(-[A-Za-z]) *)(.*)$`)
 
 	// reservedFlags would break what submit and status rely on.
 	reservedFlags = []string{
@@ -120,7 +120,7 @@ func normalizeFlags(flags []string) ([]string, error) {
 
 func splitFlag(flag string) (name, value string) {
 	if parts := flagPattern.FindStringSubmatch(flag); parts != nil {
-		return parts[1], parts[2]
+		return parts[1] + parts[2], parts[3]
 	}
 	return "", ""
 }

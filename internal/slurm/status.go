@@ -41,6 +41,11 @@ func ReadStatus(ctx context.Context, dir string) (*Status, error) {
 			return nil, err
 		}
 		s.Runs = append(s.Runs, run)
+	}
+	largest := slices.MaxFunc(s.Runs, func(a, b RunStatus) int { return cmp.Compare(a.Total, b.Total) })
+	for _, run := range s.Runs {
+		// A member of a sweep that has no manifest yet is taken to be as large as the others.
+		run.Total = cmp.Or(run.Total, largest.Total)
 		s.add(run.Progress)
 	}
 	s.readCertify()
