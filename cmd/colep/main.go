@@ -40,6 +40,7 @@ func execute(ctx context.Context) int {
 		Short: "Certifiably robust conformal prediction, with logic rules",
 		Long: "colep gives label sets that hold the true label with probability 1 − α, even under an ℓ2 attack.\n" +
 			"Start with: colep demo",
+		Version:       describeVersion(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
@@ -54,7 +55,9 @@ func execute(ctx context.Context) int {
 	}
 	root.PersistentFlags().BoolVarP(&quiet, "quiet", "q", false, "log only warnings, and show no progress")
 	for _, command := range commands {
-		root.AddCommand(command())
+		cmd := command()
+		addCompletions(cmd)
+		root.AddCommand(cmd)
 	}
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {

@@ -26,6 +26,9 @@ var named = map[string]Method{
 	"colep-crown": {Reasoning: Mixture, Certificate: Crown},
 }
 
+// Names lists the methods that have a name.
+func Names() []string { return slices.Sorted(maps.Keys(named)) }
+
 var defaults = []experiment.Method{{Name: "colep-joint"}, {Name: "colep"}, {Name: "bincp"}, {Name: "rscp+"}, {Name: "cp"}}
 
 // Set is an experiment's methods, with the circuits that they reason by.
