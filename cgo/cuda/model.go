@@ -111,9 +111,10 @@ func (b *builder) concat(m *model, step *plan.Step) {
 	inPlace := out.H*out.W == 1
 	for _, value := range step.In {
 		t := m.tensors[value]
-		// What the noise or a resident kernel writes keeps its own memory.
+		// What the noise writes keeps its own memory.
 		writer := slices.IndexFunc(m.plan.Steps, func(s plan.Step) bool { return s.Out == value })
-		inPlace = inPlace && writer >= 0 && m.plan.Steps[writer].Op != plan.Concat && !m.done[writer] &&
+		inPlace = inPlace && writer >= 0 && m.plan.Steps[writer].Op != plan.Concat &&
+			(!m.done[writer] || !isNormalisation(&m.plan.Steps[writer])) &&
 			t.C%8 == 0 && t.half == out.half && t.within == nil && !slices.Contains(inputs, t)
 		inputs = append(inputs, t)
 	}

@@ -12,17 +12,27 @@ import (
 	"colep/internal/plan"
 )
 
-// residentKernel is the kernel of resident.cu for one stage of a CIFAR ResNet.
+// residentKernel is one of the kernels of resident.cu.
 type residentKernel struct {
-	side, channels int
+	family         string // "residual" or "pooled"
+	side, channels int    // of its convolutions' outputs
+	window         int
 	tiles          int // of eight channels, that one warp sums
 }
 
-var residentKernels = []residentKernel{{32, 16, 2}, {16, 32, 2}, {8, 64, 4}}
+var residentKernels = []residentKernel{
+	{"residual", 32, 16, 3, 2}, {"residual", 16, 32, 3, 2}, {"residual", 8, 64, 3, 4},
+	{"pooled", 32, 32, 3, 2}, {"pooled", 32, 32, 5, 2}, {"pooled", 16, 64, 3, 2}, {"pooled", 8, 128, 3, 4},
+}
 
-func (k residentKernel) name() string { return fmt.Sprintf("resident_%d", k.channels) }
+func (k residentKernel) name() string {
+	return fmt.Sprintf("resident_%s_%d_%dx%[3]d", k.family, k.channels, k.window)
+}
 
 func (k residentKernel) shape() plan.Shape { return plan.Shape{H: k.side, W: k.side, C: k.channels} }
+
+// pass is the number of channels that a block sums at once.
+func (k residentKernel) pass() int { return 512 / k.side }
 
 // samples is the number that one block takes.
 func (k residentKernel) samples() int { return 32 / k.side }
@@ -61,7 +71,7 @@ func lowerResident(b *builder, models []*model) error {
 
 // residentStage takes the steps, unless a weight exceeds fp16's range. The
 // general kernels then say which.
-func (b *builder) residentStage(k residentKernel, m *model, found *residualStage) (residentStage, bool) {
+func (b *builder) residentStage(k residentKernel, m *model, found *matchedStage) (residentStage, bool) {
 	weights, steps, finite := k.packWeights(found.layers)
 	if !finite {
 		return residentStage{}, false
@@ -71,7 +81,7 @@ func (b *builder) residentStage(k residentKernel, m *model, found *residualStage
 	}
 	return residentStage{m.tensors[found.in], m.tensors[found.out], C.ResidentStage{
 		weights: upload(b, weights), biases: upload(b, k.packBiases(found.layers)),
-		blocks: i32(found.blocks), steps: i32(steps), pooled: flag(found.pooled),
+		blocks: i32(found.blocks), steps: i32(steps), averaged: flag(found.averaged),
 	}}, true
 }
 
@@ -97,30 +107,34 @@ func (b *builder) launchResident(k residentKernel, stages []residentStage) {
 	b.add(o)
 }
 
-// packWeights orders the weights as each column of warps reads them. A step is
-// 16 input channels under one column of a window, and always has room for three
-// of its rows. Outputs are dealt so that a lane's channels are consecutive.
+// packWeights orders the weights as each column of warps reads them: by layer,
+// pass and step. A step is 16 input channels under one column of a window, and
+// always has room for all the kernel's rows. Outputs are dealt so that a lane's
+// channels are consecutive.
 func (k residentKernel) packWeights(layers []*layer) (packed []uint16, steps int, finite bool) {
+	passes, own, stepSize := k.channels/k.pass(), 2*k.tiles, k.window*16*8*k.tiles
+	stepsOf := func(l *layer) int { return l.in.C / 16 * l.window.W }
 	steps = 1 // the kernel reads one past the end
 	for _, l := range layers {
-		steps += l.in.C / 16 * l.window.W
+		steps += passes * stepsOf(l)
 	}
-	own, stepSize := 2*k.tiles, 3*16*8*k.tiles
-	packed = make([]uint16, k.channels/(4*own)*steps*stepSize)
+	packed = make([]uint16, k.pass()/(4*own)*steps*stepSize)
 	first := 0
 	for _, l := range layers {
-		for i, weight := range l.weights {
-			out, y, x, c := i/l.depth(), i/l.in.C/l.window.W%l.window.H, i/l.in.C%l.window.W, i%l.in.C
-			step := out/(4*own)*steps + first + c/16*l.window.W + x
+		for out := range k.channels {
+			start := out%k.pass()/(4*own)*steps + first + out/k.pass()*stepsOf(l)
 			tile, column := out%own/2, out/own%4*2+out%2
-			fragment := (y*k.tiles+tile)/2*32 + 4*column + c%8/2
-			half := toHalf(weight)
-			if half&halfInfinity == halfInfinity {
-				return nil, 0, false
+			for i, weight := range l.weights[out*l.depth():][:l.depth()] {
+				y, x, c := i/l.in.C/l.window.W, i/l.in.C%l.window.W, i%l.in.C
+				step, fragment := start+c/16*l.window.W+x, (y*k.tiles+tile)/2*32+4*column+c%8/2
+				half := toHalf(weight)
+				if half&halfInfinity == halfInfinity {
+					return nil, 0, false
+				}
+				packed[step*stepSize+8*fragment+tile%2*4+c/8%2*2+c%2] = half
 			}
-			packed[step*stepSize+8*fragment+tile%2*4+c/8%2*2+c%2] = half
 		}
-		first += l.in.C / 16 * l.window.W
+		first += passes * stepsOf(l)
 	}
 	return packed, steps, true
 }

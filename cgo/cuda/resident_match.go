@@ -8,36 +8,79 @@ import (
 	"colep/internal/plan"
 )
 
-// residualStage is steps of a plan that one resident kernel can run: a first
-// convolution or a strided block, then any number of basic blocks, then perhaps
-// the mean of each channel. Nothing else reads the values between in and out.
-type residualStage struct {
-	steps   []int
-	in, out plan.Value
-	layers  []*layer // in the order that the kernel runs them
-	blocks  int
-	pooled  bool
+// matchedStage is steps of a plan that one resident kernel can run. Nothing else
+// reads the values between in and out.
+type matchedStage struct {
+	steps    []int
+	in, out  plan.Value
+	layers   []*layer // in the order that the kernel runs them
+	blocks   int
+	averaged bool
 }
 
 // find returns the kernel's first stage that starts at step from or later, or nil.
-func (k residentKernel) find(m *model, from int) *residualStage {
+func (k residentKernel) find(m *model, from int) *matchedStage {
+	match := k.residual
+	if k.family == "pooled" {
+		match = k.pooled
+	}
 	for head := from; head < len(m.plan.Steps); head++ {
-		s := k.stridedBlock(m, head)
-		if k.samples() == 1 {
-			s = k.stem(m, head)
-		}
-		if s == nil {
-			continue
-		}
-		for k.addBlock(m, s) {
-		}
-		if s.blocks > 0 {
-			k.addPool(m, s)
+		if s := match(m, head); s != nil {
 			return s
 		}
 	}
 	return nil
 }
+
+// residual matches a stem or a strided block, then basic blocks, then perhaps
+// the mean of each channel.
+func (k residentKernel) residual(m *model, head int) *matchedStage {
+	open := k.stridedBlock
+	if k.samples() == 1 {
+		open = k.stem
+	}
+	s := open(m, head)
+	if s == nil {
+		return nil
+	}
+	for k.addBlock(m, s) {
+	}
+	if s.blocks == 0 {
+		return nil
+	}
+	k.addMeans(m, s)
+	return s
+}
+
+// pooled matches a stem or a convolution that doubles the channels, a second
+// convolution, and a 2×2 max pool.
+func (k residentKernel) pooled(m *model, head int) *matchedStage {
+	open := k.doubling
+	if k.samples() == 1 {
+		open = k.stem
+	}
+	s := open(m, head)
+	if s == nil {
+		return nil
+	}
+	second := m.onlyReader(s.out)
+	if !k.convolves(m, second, s.out, k.square(1)) || !endsIn(&m.plan.Steps[second], plan.None, plan.ReLU) {
+		return nil
+	}
+	reader := m.onlyReader(m.plan.Steps[second].Out)
+	if reader < 0 {
+		return nil
+	}
+	pool := &m.plan.Steps[reader]
+	out := m.tensors[pool.Out]
+	if pool.Op != plan.MaxPool || pool.Window != plan.Square(2, 2, 0) || out.H != k.side/2 || out.W != out.H || !out.half {
+		return nil
+	}
+	s.steps, s.layers, s.out = append(s.steps, second, reader), append(s.layers, m.plainLayer(second)), pool.Out
+	return s
+}
+
+func (k residentKernel) square(stride int) plan.Window { return plan.Square(k.window, stride, k.window/2) }
 
 // convolves reports whether a step, which may be -1, is a pending convolution
 // of the input over the window, to an fp16 tensor of the kernel's shape.
@@ -55,39 +98,54 @@ func endsIn(step *plan.Step, residual plan.Value, activation plan.ActivationKind
 	return step.Residual == residual && step.Activation.Kind == activation
 }
 
-// opens reports whether a step is a 3×3 convolution and a ReLU of an fp16 input
-// with that pitch and a side that the stride turns into the kernel's.
+// opens reports whether a step is the kernel's convolution and a ReLU, of an fp16
+// input with that pitch and a side that the stride turns into the kernel's.
 func (k residentKernel) opens(m *model, i, stride, pitch int) bool {
 	step := &m.plan.Steps[i]
 	in := m.tensors[step.In[0]]
-	return k.convolves(m, i, step.In[0], plan.Square(3, stride, 1)) && endsIn(step, plan.None, plan.ReLU) &&
+	return k.convolves(m, i, step.In[0], k.square(stride)) && endsIn(step, plan.None, plan.ReLU) &&
 		in.half && in.H == stride*k.side && in.W == in.H && in.pitch == pitch
 }
 
-// stem restates the image's 3×3 convolution as a 3×1 one over three pixels of
-// four channels, as the kernel lays them out.
-func (k residentKernel) stem(m *model, head int) *residualStage {
-	if !k.opens(m, head, 1, 4) {
+// doubles is opens for an input of half the kernel's channels.
+func (k residentKernel) doubles(m *model, i, stride int) bool {
+	return k.opens(m, i, stride, k.channels/2) && m.tensors[m.plan.Steps[i].In[0]].C == k.channels/2
+}
+
+func (k residentKernel) doubling(m *model, head int) *matchedStage {
+	if !k.doubles(m, head, 1) {
 		return nil
 	}
 	step := &m.plan.Steps[head]
+	return &matchedStage{steps: []int{head}, in: step.In[0], out: step.Out, layers: []*layer{m.plainLayer(head)}}
+}
+
+// stem restates a convolution of up to three channels as one over a single
+// column, whose 16 channels are a row of the window as load_image lays it out.
+func (k residentKernel) stem(m *model, head int) *matchedStage {
+	step := &m.plan.Steps[head]
 	channels := m.tensors[step.In[0]].C
-	l := &layer{in: vector(16), window: plan.Window{H: 3, W: 1}, weights: make([]float32, k.channels*3*16), bias: step.Bias}
-	for i, weight := range step.Weights {
-		l.weights[i/channels/3*16+i/channels%3*4+i%channels] = weight
+	if !k.opens(m, head, 1, 4) || channels > 3 {
+		return nil
 	}
-	return &residualStage{steps: []int{head}, in: step.In[0], out: step.Out, layers: []*layer{l}}
+	l := &layer{in: vector(16), window: plan.Window{H: k.window, W: 1}, bias: step.Bias}
+	l.weights = make([]float32, k.channels*l.depth())
+	for i, weight := range step.Weights {
+		row, x, c := i/channels/k.window, i/channels%k.window, i%channels
+		l.weights[16*row+[]int{2 * x, 2*x + 1, 10 + x}[c]] = weight
+	}
+	return &matchedStage{steps: []int{head}, in: step.In[0], out: step.Out, layers: []*layer{l}}
 }
 
 // stridedBlock matches a block that halves the side and doubles the channels.
 // Its sum is fused into the later of its second convolution and its shortcut.
-func (k residentKernel) stridedBlock(m *model, head int) *residualStage {
+func (k residentKernel) stridedBlock(m *model, head int) *matchedStage {
 	first := &m.plan.Steps[head]
-	if !k.opens(m, head, 2, k.channels/2) || m.tensors[first.In[0]].C != k.channels/2 {
+	if !k.doubles(m, head, 2) {
 		return nil
 	}
 	second := m.onlyReader(first.Out)
-	if !k.convolves(m, second, first.Out, plan.Square(3, 1, 1)) {
+	if !k.convolves(m, second, first.Out, k.square(1)) {
 		return nil
 	}
 	for _, shortcut := range m.readers[first.In[0]] {
@@ -105,7 +163,7 @@ func (k residentKernel) stridedBlock(m *model, head int) *residualStage {
 			projection.bias[c] += bias
 		}
 		rest.bias = nil
-		return &residualStage{
+		return &matchedStage{
 			steps: []int{head, second, shortcut}, in: first.In[0], out: later.Out,
 			layers: []*layer{m.plainLayer(head), projection, rest}, blocks: 1,
 		}
@@ -134,8 +192,8 @@ func (k residentKernel) projection(m *model, shortcut int, in plan.Value) *layer
 }
 
 // addBlock extends a stage if a basic block is all that reads its output.
-func (k residentKernel) addBlock(m *model, s *residualStage) bool {
-	readers, window := m.readers[s.out], plan.Square(3, 1, 1)
+func (k residentKernel) addBlock(m *model, s *matchedStage) bool {
+	readers, window := m.readers[s.out], k.square(1)
 	if len(readers) != 2 || s.out == m.plan.Output {
 		return false
 	}
@@ -151,8 +209,8 @@ func (k residentKernel) addBlock(m *model, s *residualStage) bool {
 	return true
 }
 
-// addPool extends a stage if all that reads its output takes each channel's mean.
-func (k residentKernel) addPool(m *model, s *residualStage) {
+// addMeans extends a stage if all that reads its output takes each channel's mean.
+func (k residentKernel) addMeans(m *model, s *matchedStage) {
 	reader := m.onlyReader(s.out)
 	if reader < 0 {
 		return
@@ -161,7 +219,7 @@ func (k residentKernel) addPool(m *model, s *residualStage) {
 	w, out := pool.Window, m.tensors[pool.Out]
 	whole := w.H == k.side && w.W == k.side && w.PadTop == 0 && w.PadLeft == 0
 	if pool.Op == plan.AveragePool && whole && out.Shape == vector(k.channels) && out.half {
-		s.steps, s.out, s.pooled = append(s.steps, reader), pool.Out, true
+		s.steps, s.out, s.averaged = append(s.steps, reader), pool.Out, true
 	}
 }
 

@@ -4,7 +4,6 @@ package cuda
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -50,8 +49,8 @@ func checkResident(t *testing.T, draws int, launches string, plans ...*plan.Plan
 	s, images := residentSampler(t, device.Options{Kernels: "resident"}, job)
 	var ran []string
 	for _, o := range s.forward.operations {
-		if channels, resident := strings.CutPrefix(o.name, "resident_"); resident {
-			ran = append(ran, channels)
+		if strings.HasPrefix(o.name, "resident_") {
+			ran = append(ran, strings.NewReplacer("resident_", "", "residual_", "", "_3x3", "").Replace(o.name))
 		}
 	}
 	if got := strings.Join(ran, " "); got != launches {
@@ -126,6 +125,30 @@ func TestResidentLeavesTheRestToTheGeneralKernels(t *testing.T) {
 	checkResident(t, 1, "", stages(plan.Shape{H: 32, W: 28, C: 3}, 32))
 }
 
+// pooledStages is GTSRB-CNN's three stages, with their outputs side by side.
+func pooledStages(window int) *plan.Plan {
+	n := plantest.NewNet(uint64(window), cifarImage)
+	x, all := n.Conv(n.Image, 3, plan.Square(1, 1, 0), plan.None, rectifier), plan.Step{Op: plan.Concat}
+	for _, channels := range []int{32, 64, 128} {
+		for range 2 {
+			x = n.Conv(x, channels, plan.Square(window, 1, window/2), plan.None, rectifier)
+		}
+		x, window = n.Pool(plan.MaxPool, x, plan.Square(2, 2, 0)), 3
+		all.In = append(all.In, x)
+	}
+	return n.Plan(n.Affine(n.Add(all, vector(8192+4096+2048)), plan.None, plan.Activation{}))
+}
+
+func TestResidentPooledStages(t *testing.T) {
+	checkResident(t, 5, "pooled_32_5x5 pooled_64 pooled_128", pooledStages(5))
+
+	// The steps are a map of the colours, then three for each stage.
+	p := pooledStages(3)
+	p.Steps[6].Op = plan.AveragePool
+	p.Steps[8].Residual = p.Steps[7].Out
+	checkResident(t, 1, "pooled_32", p)
+}
+
 func TestResidentSplitsManyNetworks(t *testing.T) {
 	plans := make([]*plan.Plan, 33)
 	for i := range plans {
@@ -177,17 +200,24 @@ func TestResidentFitsTheSmallestCards(t *testing.T) {
 	checkResident(t, 1, "16 32 64", plantest.ResNet(8, plantest.Padded, 6))
 }
 
+// BenchmarkResident times both families of kernels. With -v it also logs each
+// resident operation by itself.
 func BenchmarkResident(b *testing.B) {
-	for _, c := range []struct{ depth, networks int }{{20, 1}, {56, 1}, {110, 1}, {56, 20}} {
-		plans := make([]*plan.Plan, c.networks)
-		for i := range plans {
-			plans[i] = plantest.ResNet(c.depth, plantest.Projected, uint64(i))
-		}
-		job := residentJob(plans...)
+	if onStandIn() {
+		b.Skip("the stand-in driver's speed means nothing")
+	}
+	resNet := func(depth int) []*plan.Plan { return []*plan.Plan{plantest.ResNet(depth, plantest.Projected, 1)} }
+	for _, c := range []struct {
+		name  string
+		plans []*plan.Plan
+	}{
+		{"resnet20", resNet(20)}, {"resnet56", resNet(56)}, {"resnet110", resNet(110)},
+		{"20-resnet56", slices.Repeat(resNet(56), 20)}, {"gtsrb-cnn", []*plan.Plan{signCNN(1024)}},
+	} {
+		job, draws := residentJob(c.plans...), device.Draws{To: 200_000 / len(c.plans)}
 		for _, kernels := range []string{"general", "resident"} {
-			b.Run(fmt.Sprintf("%dxResNet-%d/%s", c.networks, c.depth, kernels), func(b *testing.B) {
+			b.Run(c.name+"/"+kernels, func(b *testing.B) {
 				s, images := residentSampler(b, device.Options{Kernels: kernels}, job)
-				draws := device.Draws{To: 200_000 / c.networks}
 				sample := func() {
 					if err := s.Sample(residentNoise, images, draws, job.NewStatistics(1)); err != nil {
 						b.Fatal(err)
@@ -198,6 +228,11 @@ func BenchmarkResident(b *testing.B) {
 					sample()
 				}
 				b.ReportMetric(float64(b.N*draws.Len())/b.Elapsed().Seconds(), "draws/s")
+				if testing.Verbose() && kernels == "resident" && len(c.plans) == 1 {
+					for i, nanoseconds := range profile(b, s, images, draws.Len()) {
+						b.Logf("%8.1f ns  %s", nanoseconds, s.sample.operations[i].name)
+					}
+				}
 			})
 		}
 	}

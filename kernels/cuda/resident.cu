@@ -1,211 +1,23 @@
-// Whole stages of CIFAR ResNets, with the activations in shared memory from a
+// Whole stages of small networks, with the activations in shared memory from a
 // stage's first convolution to its last. docs/resident-kernel.md counts the
 // operations and the bytes.
 #include "ptx.cuh"
 
 #if COLEP_TENSOR_CORES
 
-#include "resident_planes.cuh"
+#include "resident_warp.cuh"
 
-// A block takes one sample of 32×32×16, two of 16×16×32 or four of 8×8×64. Side
-// by side they are 32 pixels wide. Each of the four warps sums a strip of 16
-// pixels by Rows rows by 8·Tiles channels, in 128 registers a lane.
-template <int Side, int Rows, int Tiles>
-struct ResidentWarp {
-  static constexpr int kDepth = 512 / Side, kSamples = 32 / Side;
-  static constexpr int kColumns = kDepth / (8 * Tiles);
-  static constexpr int kOwn = 2 * Tiles;  // consecutive channels that one lane holds
-  static constexpr bool kFramed = Rows < Side;
-  static constexpr bool kStrided = Side < 32;  // else the stage starts at the image
-  static_assert(2 * (Side / Rows) * kColumns * 32 == kResidentThreads);
-
-  using Activations = Planes<Side, kDepth, kSamples, kFramed, 128 / Tiles>;
-  using Input = Planes<2 * Side, kDepth / 2, kSamples, kFramed, 2048 / kDepth>;
-  static_assert(2 * Activations::kBytes <= kResidentSharedBytes);
-  static_assert(!kStrided || Input::kBytes <= kResidentSharedBytes);
-
-  // A step multiplies 16 input channels under one column of the window.
-  struct Step {
-    uint4 fragments[3][Tiles / 2];
-  };
-
-  // A lane's outputs: in each row, those of two pixels eight apart.
-  struct Outputs {
-    Halves<kOwn> at[Rows][2];
-  };
-
-  // What a strided 1×1 convolution reads.
-  struct Shortcut {
-    uint32_t inputs[Input::kPlanes / 2][Rows][4];
-  };
-
-  int lane, strip, top, channel;
-  const uint4* weights;
-  const uint4* biases;
-  Step next;  // read from L2 one step ahead of its use, also across layers
-  Channels<kOwn> bias;
-  float sums[Rows][Tiles][4];
-
-  __device__ __forceinline__ explicit ResidentWarp(const ResidentStage& stage) {
-    const int warp = threadIdx.x / 32, column = warp / 2 % kColumns;
-    lane = threadIdx.x % 32;
-    strip = warp % 2 * 16;
-    top = kFramed ? warp / 2 / kColumns * Rows : 0;
-    channel = (4 * column + lane % 4) * kOwn;
-    weights = pointer<const uint4>(stage.weights) + column * stage.steps * 3 * Tiles * 16 + lane;
-    biases = pointer<const uint4>(stage.biases) + channel / 4;
-    fetch_step();
-    fetch_bias();
-  }
-
-  __device__ __forceinline__ void fetch_step() {
-#pragma unroll
-    for (int i = 0; i < 3 * Tiles / 2; ++i) {
-      next.fragments[i / (Tiles / 2)][i % (Tiles / 2)] = load_early(weights + 32 * i);
-    }
-    weights += 3 * Tiles * 16;
-  }
-
-  __device__ __forceinline__ void fetch_bias() {
-#pragma unroll
-    for (int i = 0; i < kOwn; i += 4) {
-      const uint4 bits = load_early(biases + i / 4);
-      bias.at[i] = __uint_as_float(bits.x);
-      bias.at[i + 1] = __uint_as_float(bits.y);
-      bias.at[i + 2] = __uint_as_float(bits.z);
-      bias.at[i + 3] = __uint_as_float(bits.w);
-    }
-    biases += kDepth / 4;
-  }
-
-  __device__ __forceinline__ Halves<kOwn>& own(const Activations& planes, int row, int half) const {
-    const unsigned pixel = strip + lane / 4 + 8 * half;
-    return planes.template at<kOwn>(pixel / Side, top + row, pixel % Side, channel);
-  }
-
-  __device__ __forceinline__ float& sum(int row, int half, int i) {
-    return sums[row][i / 2][2 * half + i % 2];
-  }
-
-  __device__ __forceinline__ void start_from_bias() {
-#pragma unroll
-    for (int place = 0; place < 2 * Rows; ++place) {
-#pragma unroll
-      for (int i = 0; i < kOwn; ++i) sum(place / 2, place % 2, i) = bias.at[i];
-    }
-  }
-
-  // A lane reads only what it wrote itself, so this needs no barrier.
-  __device__ __forceinline__ void start_from_residual(const Activations& planes) {
-#pragma unroll
-    for (int place = 0; place < 2 * Rows; ++place) {
-      const Channels<kOwn> residual = unpack(own(planes, place / 2, place % 2));
-#pragma unroll
-      for (int i = 0; i < kOwn; ++i) sum(place / 2, place % 2, i) = bias.at[i] + residual.at[i];
-    }
-  }
-
-  // The row of 16 bytes that this lane names to load_matrices, at the centre of
-  // the window of the warp's first row of outputs.
-  template <int Stride, typename From>
-  __device__ __forceinline__ uint32_t origin(const From& from) const {
-    const unsigned pixel = strip + lane % 16;
-    return shared_address(from.cell(lane / 16, pixel / Side, top * Stride, pixel % Side * Stride));
-  }
-
-  // Adds a convolution over a window of three rows and Width columns.
-  template <int Width, int Stride, typename From>
-  __device__ __forceinline__ void convolve(const From& from) {
-#pragma unroll 1
-    for (int plane = 0; plane < From::kPlanes; plane += 2) {
-      const uint32_t centre = origin<Stride>(from) + plane * From::kPlaneBytes;
-#pragma unroll
-      for (int x = -(Width / 2); x <= Width / 2; ++x) {
-        add_step<Stride, From::kRowBytes>(centre + x * From::kCell);
-      }
-    }
-  }
-
-  // Each row of inputs is read once, and serves all three rows of the window.
-  template <int Stride, int RowBytes>
-  __device__ __forceinline__ void add_step(uint32_t column) {
-    const Step current = next;
-    fetch_step();
-#pragma unroll
-    for (int y = -1; y <= (Rows - 1) * Stride + 1; ++y) {
-      if (!kFramed && (y < 0 || y >= Side * Stride)) continue;
-      uint32_t inputs[4];
-      load_matrices(inputs, column + y * RowBytes);
-#pragma unroll
-      for (int centre = y - 1; centre <= y + 1; ++centre) {
-        if (centre < 0 || centre % Stride != 0 || centre / Stride >= Rows) continue;
-        multiply(sums[centre / Stride], inputs, current.fragments[y - centre + 1]);
-      }
-    }
-  }
-
-  __device__ __forceinline__ Shortcut read_shortcut(const Input& input) const {
-    Shortcut shortcut;
-#pragma unroll
-    for (int i = 0; i < Input::kPlanes / 2 * Rows; ++i) {
-      const int offset = i / Rows * 2 * Input::kPlaneBytes + i % Rows * 2 * Input::kRowBytes;
-      load_matrices(shortcut.inputs[i / Rows][i % Rows], origin<2>(input) + offset);
-    }
-    return shortcut;
-  }
-
-  __device__ __forceinline__ void add_shortcut(const Shortcut& shortcut) {
-#pragma unroll
-    for (const auto& rows : shortcut.inputs) {
-#pragma unroll
-      for (int row = 0; row < Rows; ++row) multiply(sums[row], rows[row], next.fragments[0]);
-      fetch_step();
-    }
-  }
-
-  __device__ __forceinline__ static void multiply(float (&row)[Tiles][4],
-                                                  const uint32_t (&inputs)[4],
-                                                  const uint4 (&fragments)[Tiles / 2]) {
-#pragma unroll
-    for (int pair = 0; pair < Tiles / 2; ++pair) {
-      multiply_add(row[2 * pair], inputs, fragments[pair].x, fragments[pair].y);
-      multiply_add(row[2 * pair + 1], inputs, fragments[pair].z, fragments[pair].w);
-    }
-  }
-
-  // Ends a layer with its ReLU.
-  __device__ __forceinline__ Outputs finish() {
-    fetch_bias();
-    Outputs outputs;
-#pragma unroll
-    for (int place = 0; place < 2 * Rows; ++place) {
-      const int row = place / 2, half = place % 2;
-#pragma unroll
-      for (int i = 0; i < kOwn; i += 2) {
-        outputs.at[row][half].pairs[i / 2] = pack_rectified(sum(row, half, i), sum(row, half, i + 1));
-      }
-    }
-    return outputs;
-  }
-
-  __device__ __forceinline__ void write(const Activations& planes, const Outputs& outputs) const {
-#pragma unroll
-    for (int place = 0; place < 2 * Rows; ++place) {
-      own(planes, place / 2, place % 2) = outputs.at[place / 2][place % 2];
-    }
-  }
-};
-
-template <int Side, int Rows, int Tiles>
-__device__ __forceinline__ void run_resident(const ResidentStage& stage, int samples) {
-  using Warp = ResidentWarp<Side, Rows, Tiles>;
+// A stage of a CIFAR ResNet: its first convolution or a strided block, and then
+// basic blocks. The trunk holds each block's input, and the branch its middle.
+template <typename Warp>
+__device__ __forceinline__ void run_residual(const ResidentStage& stage, int samples) {
   using Activations = typename Warp::Activations;
   const int first = blockIdx.x * Warp::kSamples, present = samples - first;
   const uint16_t* in = pointer<const uint16_t>(stage.in) + first * stage.in_stride;
   const Activations trunk{dynamic_shared()}, branch{dynamic_shared() + Activations::kBytes};
   Warp warp(stage);
 
-  if constexpr (Warp::kStrided) {
+  if constexpr (!Warp::kStartsAtImage) {
     // The input is twice the size and lies over both buffers, so nothing is
     // written until every warp has taken its shortcut too.
     const typename Warp::Input input{dynamic_shared()};
@@ -241,32 +53,71 @@ __device__ __forceinline__ void run_resident(const ResidentStage& stage, int sam
   };
 #pragma unroll 1
   for (int remaining = stage.blocks;;) {
-    if constexpr (!Warp::kStrided) first_half();
+    if constexpr (Warp::kStartsAtImage) first_half();
     __syncthreads();
     warp.template convolve<3, 1>(branch);
     warp.write(trunk, warp.finish());
     if (--remaining == 0) break;
-    if constexpr (Warp::kStrided) first_half();
+    if constexpr (!Warp::kStartsAtImage) first_half();
   }
 
   uint16_t* out = pointer<uint16_t>(stage.out) + first * stage.out_stride;
   __syncthreads();
-  if (stage.pooled) {
+  if (stage.averaged) {
     trunk.store_means(out, stage.out_stride, present);
   } else {
     trunk.store(out, stage.out_stride, present);
   }
 }
 
+// Two convolutions and a max pool. Each yields twice the channels that the warps
+// sum at once, so it takes two passes. The first's second pass replaces its input.
+template <typename Warp>
+__device__ __forceinline__ void run_pooled(const ResidentStage& stage, int samples) {
+  using Activations = typename Warp::Activations;
+  const int first = blockIdx.x * Warp::kSamples, present = samples - first;
+  const uint16_t* in = pointer<const uint16_t>(stage.in) + first * stage.in_stride;
+  const typename Warp::Doubled middle{dynamic_shared()};
+  const Activations input{dynamic_shared() + Activations::kBytes};
+  Warp warp(stage);
+
+  middle.clear_borders();
+  if constexpr (Warp::kStartsAtImage) {
+    input.load_image(in);
+  } else {
+    input.load(in, stage.in_stride, present);
+  }
+  __syncthreads();
+#pragma unroll 1
+  for (int pass = 0; pass < 2; ++pass) {
+    warp.start_from_bias();
+    warp.template convolve<(Warp::kStartsAtImage ? 1 : Warp::kWindow), 1>(input);
+    if (pass == 1) __syncthreads();
+    warp.write(Activations{dynamic_shared() + pass * Activations::kBytes}, warp.finish());
+  }
+  __syncthreads();
+  uint16_t* out = pointer<uint16_t>(stage.out) + first * stage.out_stride;
+#pragma unroll 1
+  for (int pass = 0; pass < 2; ++pass) {
+    warp.start_from_bias();
+    warp.template convolve<Warp::kWindow, 1>(middle);
+    warp.store_maxima(warp.finish(), out + pass * Warp::kDepth, stage.out_stride, present);
+  }
+}
+
 // Two blocks share a multiprocessor: one multiplies while the other ends a layer.
-#define COLEP_RESIDENT(name, side, rows, tiles)                     \
-  extern "C" __global__ void __launch_bounds__(kResidentThreads, 2) \
-      name(const ResidentArguments a) {                             \
-    run_resident<side, rows, tiles>(a.stages[blockIdx.y], a.samples); \
+#define COLEP_RESIDENT(name, run, side, rows, tiles, radius)                      \
+  extern "C" __global__ void __launch_bounds__(kResidentThreads, 2)               \
+      name(const ResidentArguments a) {                                           \
+    run<ResidentWarp<side, rows, tiles, radius>>(a.stages[blockIdx.y], a.samples); \
   }
 
-COLEP_RESIDENT(resident_16, 32, 16, 2)
-COLEP_RESIDENT(resident_32, 16, 16, 2)
-COLEP_RESIDENT(resident_64, 8, 8, 4)
+COLEP_RESIDENT(resident_residual_16_3x3, run_residual, 32, 16, 2, 1)
+COLEP_RESIDENT(resident_residual_32_3x3, run_residual, 16, 16, 2, 1)
+COLEP_RESIDENT(resident_residual_64_3x3, run_residual, 8, 8, 4, 1)
+COLEP_RESIDENT(resident_pooled_32_3x3, run_pooled, 32, 16, 2, 1)
+COLEP_RESIDENT(resident_pooled_32_5x5, run_pooled, 32, 16, 2, 2)
+COLEP_RESIDENT(resident_pooled_64_3x3, run_pooled, 16, 16, 2, 1)
+COLEP_RESIDENT(resident_pooled_128_3x3, run_pooled, 8, 8, 4, 1)
 
 #endif  // COLEP_TENSOR_CORES

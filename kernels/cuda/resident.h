@@ -7,7 +7,7 @@
 enum {
   kResidentThreads = 128,
   kResidentNetworks = 32,  // the most in one launch
-  kResidentSharedBytes = 75 * 1024,
+  kResidentSharedBytes = 78 * 1024,
 };
 
 // One stage of one network. Its tensors are fp16.
@@ -18,7 +18,7 @@ typedef struct {
   int32_t in_stride, out_stride;  // elements from one sample to the next
   int32_t blocks;                 // residual blocks, a strided one included
   int32_t steps;                  // in one column's weights
-  int32_t pooled;                 // whether `out` takes each channel's mean
+  int32_t averaged;               // whether a residual stage ends in each channel's mean
 } ResidentStage;
 
 typedef struct {

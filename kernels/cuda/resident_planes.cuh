@@ -7,23 +7,23 @@
 
 // A block's square tensors, as one plane for every eight channels. A cell is
 // those channels of one pixel, so any eight pixels in a row fill the banks once
-// and every tap of a window is a constant offset. A column of zeros stands
-// between rows, and if Framed a row of zeros between samples. Each plane starts
-// Skew bytes further round the banks than the last.
-template <int Side, int Depth, int Samples, bool Framed, int Skew>
+// and every tap of a window is a constant offset. Border columns of zeros stand
+// between rows, and Frame rows of zeros around samples. Each plane starts Skew
+// bytes further round the banks than the last.
+template <int Side, int Depth, int Samples, int Border, int Frame, int Skew>
 struct Planes {
   static constexpr int kCell = 16;
   static constexpr int kPlanes = Depth / 8;
-  static constexpr int kRowBytes = (Side + 1) * kCell;
-  static constexpr int kRows = Samples * (Side + Framed) + Framed;
-  static constexpr int kPlaneBytes = (kRows * kRowBytes + kCell + 127) / 128 * 128 + Skew;
+  static constexpr int kRowBytes = (Side + Border) * kCell;
+  static constexpr int kRows = Samples * (Side + Frame) + Frame;
+  static constexpr int kPlaneBytes = (kRows * kRowBytes + Border * kCell + 127) / 128 * 128 + Skew;
   static constexpr int kBytes = kPlanes * kPlaneBytes;
 
   unsigned char* start;
 
   __device__ __forceinline__ unsigned char* cell(int plane, int sample, int y, int x) const {
-    const int row = sample * (Side + Framed) + y + Framed;
-    return start + plane * kPlaneBytes + row * kRowBytes + (x + 1) * kCell;
+    const int row = sample * (Side + Frame) + y + Frame;
+    return start + plane * kPlaneBytes + row * kRowBytes + (x + Border) * kCell;
   }
 
   template <int N>
@@ -33,11 +33,13 @@ struct Planes {
 
   __device__ __forceinline__ void clear_borders() const {
     for (unsigned i = threadIdx.x; i < kPlanes * (kRows + 1); i += kResidentThreads) {
-      at<8>(0, int(i / kPlanes) - Framed, -1, i % kPlanes * 8) = {};
+#pragma unroll
+      for (int x = -Border; x < 0; ++x) at<8>(0, int(i / kPlanes) - Frame, x, i % kPlanes * 8) = {};
     }
-    if constexpr (Framed) {
-      for (unsigned i = threadIdx.x; i < (Samples + 1) * kPlanes * Side; i += kResidentThreads) {
-        at<8>(i / Side / kPlanes, -1, i % Side, i / Side % kPlanes * 8) = {};
+    for (unsigned i = threadIdx.x; i < (Samples + 1) * kPlanes * Side; i += kResidentThreads) {
+#pragma unroll
+      for (int y = -Frame; y < 0; ++y) {
+        at<8>(i / Side / kPlanes, y, i % Side, i / Side % kPlanes * 8) = {};
       }
     }
   }
@@ -65,19 +67,24 @@ struct Planes {
     wait_copies<0>();
   }
 
-  // Loads an image of four channels so that each pixel holds its left neighbour,
-  // itself and its right neighbour. A 3×3 window is then one column of cells.
+  // Loads a colour image so that each pixel holds a whole row of its window,
+  // which then is one column of cells: five pixels' first two channels, and then
+  // their third.
   __device__ __forceinline__ void load_image(const uint16_t* in) const {
-    static_assert(Samples == 1 && Depth == 16);
+    static_assert(Samples == 1 && Depth == 16 && Border <= 2);
     const uint2* pixels = reinterpret_cast<const uint2*>(in);
 #pragma unroll
     for (int first = 0; first < Side * Side; first += kResidentThreads) {
       const unsigned i = first + threadIdx.x, y = i / Side, x = i % Side;
-      const uint2 left = x > 0 ? __ldg(pixels + i - 1) : make_uint2(0, 0);
-      const uint2 middle = __ldg(pixels + i);
-      const uint2 right = x < Side - 1 ? __ldg(pixels + i + 1) : make_uint2(0, 0);
-      at<8>(0, y, x, 0) = {{left.x, left.y, middle.x, middle.y}};
-      at<8>(0, y, x, 8) = {{right.x, right.y, 0, 0}};
+      uint2 row[5] = {};
+#pragma unroll
+      for (int tap = 0; tap <= 2 * Border; ++tap) {
+        if (x + tap - Border < Side) row[tap] = __ldg(pixels + i + tap - Border);
+      }
+      const auto thirds = [](uint2 low, uint2 high) { return (low.y & 0xffff) | high.y << 16; };
+      at<8>(0, y, x, 0) = {{row[0].x, row[1].x, row[2].x, row[3].x}};
+      at<8>(0, y, x, 8) = {
+          {row[4].x, thirds(row[0], row[1]), thirds(row[2], row[3]), thirds(row[4], {})}};
     }
   }
 
