@@ -78,10 +78,14 @@ func (t *tile) arguments(b *builder) C.HalfConvolutionArguments {
 		bias:   upload(b, t.layer.paddedBias(t.channelTiles()*t.block.channels())),
 		cells:  upload(b, t.cells()), rows: upload(b, t.rows()), taps: upload(b, t.taps()),
 		tile_samples: i32(t.samples), tile_height: i32(t.height), tile_width: i32(t.width),
-		tiles_across: i32(ceilDiv(t.layer.out.W, t.width)), channel_tiles: i32(t.channelTiles()),
+		tiles_across: divisor(ceilDiv(t.layer.out.W, t.width)), channel_tiles: divisor(t.channelTiles()),
 		cell_count: i32(t.cellCount()), chunk_shift: i32(t.chunkShift), slices: i32(t.slices()), steps: i32(t.steps()),
-		stages: i32(t.stages), stage_bytes: i32(t.stageBytes()), patch_bytes: i32(t.patchBytes()), table_bytes: i32(t.tableBytes()),
+		stage_bytes: i32(t.stageBytes()), patch_bytes: i32(t.patchBytes()), table_bytes: i32(t.tableBytes()),
 	}
+}
+
+func divisor(value int) C.Divisor {
+	return C.Divisor{value: C.uint32_t(value), reciprocal: C.uint64_t(ceilDiv(1<<40, value))}
 }
 
 func (t *tile) grid(samples int) grid {
@@ -99,18 +103,22 @@ func (t *tile) packWeights() ([]uint16, bool) {
 	stepSize := 16 * t.block.channels()
 	// The kernel reads one step past the end.
 	packed := make([]uint16, (t.channelTiles()*t.slices()*t.steps()+1)*stepSize)
+	places := make([]int, l.depth()) // of each term, from its channel's first
+	for i := range places {
+		tap, c := i/l.in.C, i%l.in.C
+		chunk := tap*chunks + c/8%chunks
+		step := c/8/chunks*t.steps() + chunk/2
+		places[i] = step*stepSize + c%8/2*8 + chunk%2*2 + c%2
+	}
 	for channel := range l.out.C {
 		matrix, column := t.block.columnOf(channel % t.block.channels())
+		own := packed[channel/t.block.channels()*t.slices()*t.steps()*stepSize+matrix/2*256+32*column+matrix%2*4:]
 		for i, weight := range l.weights[channel*l.depth():][:l.depth()] {
-			tap, c := i/l.in.C, i%l.in.C
-			chunk := tap*chunks + c/8%chunks
-			step := (channel/t.block.channels()*t.slices()+c/8/chunks)*t.steps() + chunk/2
-			lane := 4*column + c%8/2
 			half := toHalf(weight)
 			if half&halfInfinity == halfInfinity {
 				return nil, false
 			}
-			packed[step*stepSize+(matrix/2*32+lane)*8+matrix%2*4+chunk%2*2+c%2] = half
+			own[places[i]] = half
 		}
 	}
 	return packed, true

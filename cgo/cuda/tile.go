@@ -17,12 +17,14 @@ type block struct {
 }
 
 var (
-	block16       = block{4, 1, 4, 2, false, 5}
-	block32       = block{4, 1, 4, 4, false, 4}
-	block64Small  = block{2, 2, 4, 4, false, 4}
-	block64       = block{4, 1, 4, 8, false, 2}
-	block128      = block{2, 2, 4, 8, false, 2}
-	block128Plain = block{2, 2, 4, 8, true, 2}
+	block256x16        = block{4, 1, 4, 2, false, 6}
+	block256x32        = block{4, 1, 4, 4, false, 4}
+	block128x32        = block{4, 1, 2, 4, false, 7}
+	block128x64        = block{2, 2, 4, 4, false, 4}
+	block128x64Staged  = block{2, 2, 4, 4, true, 4}
+	block64x64         = block{2, 2, 2, 4, false, 7}
+	block64x128        = block{1, 4, 4, 4, false, 4}
+	block128x128Staged = block{2, 4, 4, 4, true, 2}
 )
 
 func (b block) rows() int     { return 16 * b.down * b.warpsDown }
@@ -54,21 +56,20 @@ type tile struct {
 	samples, height, width int
 	pooled                 bool
 	chunkShift             int // a slice has 8 << chunkShift channels
-	stages                 int
 	rowGap, sampleGap      int // unused cells, which move the rows to other banks
 }
 
 func (t *tile) String() string {
-	return fmt.Sprintf("%s %v→%v %d×%d/%d tile %d×%d×%d slice %d×%d %dK", t.block.name(), t.layer.in, t.layer.out, t.layer.window.H,
-		t.layer.window.W, t.layer.window.StrideH, t.samples, t.height, t.width, 8<<t.chunkShift, t.stages, t.sharedBytes()>>10)
+	return fmt.Sprintf("%s %v→%v %d×%d/%d tile %d×%d×%d slice %d", t.block.name(), t.layer.in, t.layer.out, t.layer.window.H,
+		t.layer.window.W, t.layer.window.StrideH, t.samples, t.height, t.width, 8<<t.chunkShift)
 }
 
 func (t *tile) slices() int       { return ceilDiv(t.layer.in.C, 8<<t.chunkShift) }
 func (t *tile) steps() int        { return ceilDiv(t.layer.taps()<<t.chunkShift, 2) }
 func (t *tile) channelTiles() int { return ceilDiv(t.layer.out.C, t.block.channels()) }
-func (t *tile) tableBytes() int   { return roundUp(4*(2*t.steps()+t.cellCount()), 128) }
+func (t *tile) tableBytes() int   { return roundUp(4*(2*t.block.rows()+2*t.steps()+t.cellCount()), 128) }
 func (t *tile) patchBytes() int   { return roundUp(t.cellCount()*t.cellBytes(), 128) }
-func (t *tile) sharedBytes() int  { return t.tableBytes() + min(t.stages, t.slices())*t.stageBytes() }
+func (t *tile) sharedBytes() int  { return t.tableBytes() + min(2, t.slices())*t.stageBytes() }
 
 func (t *tile) perImage() int {
 	return ceilDiv(t.layer.out.H, t.height) * ceilDiv(t.layer.out.W, t.width)
@@ -85,11 +86,8 @@ var forceTile func(t *tile)
 
 // chooseTile is nil if not even one window fits in shared memory.
 func chooseTile(l *layer, pooled bool) *tile {
-	t := tile{layer: l, block: chooseBlock(l), pooled: pooled, stages: 2}
+	t := tile{layer: l, block: chooseBlock(l), pooled: pooled}
 	t.chunkShift = min(3, bits.Len(uint(l.in.C/8-1)))
-	if l.taps() == 1 {
-		t.stages = 3
-	}
 	if forceTile != nil {
 		forceTile(&t)
 	}
@@ -106,18 +104,28 @@ func chooseTile(l *layer, pooled bool) *tile {
 	return best
 }
 
+// chooseBlock follows timings on a Hopper card. A strided window has a large
+// patch, and does better with fewer rows. A layer without a window has little
+// work between barriers, too little to hide reading its weights from L2.
 func chooseBlock(l *layer) block {
-	switch {
-	case l.out.C <= 16:
-		return block16
-	case l.out.C <= 32:
-		return block32
-	case l.out.C <= 64:
-		return block64Small
+	strided := l.taps() > 1 && l.window.StrideH > 1 && l.in.C > 8
+	switch channels := l.out.C; {
+	case channels <= 16:
+		return block256x16
+	case channels <= 32 && strided:
+		return block128x32
+	case channels <= 32:
+		return block256x32
+	case channels <= 64 && strided:
+		return block64x64
+	case channels <= 64 && l.taps() == 1:
+		return block128x64Staged
+	case channels <= 64:
+		return block128x64
 	case l.taps() == 1:
-		return block128Plain
+		return block128x128Staged
 	}
-	return block128
+	return block64x128
 }
 
 func (t tile) bestShape() (best *tile) {
@@ -141,7 +149,9 @@ func (t tile) bestShape() (best *tile) {
 }
 
 func (t *tile) fits() bool {
-	return max(t.down().span(), t.across().span()) <= placeLimit && t.sharedBytes() <= sharedLimitBytes
+	const mostBlocks = 1 << 20 // of one sample, for which a Divisor is exact
+	return max(t.down().span(), t.across().span()) <= placeLimit && t.perImage()*t.channelTiles() <= mostBlocks &&
+		t.sharedBytes() <= sharedLimitBytes
 }
 
 // cost estimates a multiprocessor's cycles for one sample: the products, the

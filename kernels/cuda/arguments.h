@@ -82,6 +82,12 @@ typedef struct {
   int32_t samples, depth, columns;
 } FloatConvolutionArguments;
 
+// A number, and 2⁴⁰ over it rounded up, which makes a division a multiplication.
+typedef struct {
+  uint64_t reciprocal;
+  uint32_t value;
+} Divisor;
+
 // A place in a tile: sample << 20 | y << 10 | x, or negative for none.
 typedef int32_t Place;
 
@@ -103,11 +109,11 @@ typedef struct {
   Address taps;  // for each 8 of a slice's depth, its bytes from a window's start
   int32_t samples;
   int32_t tile_samples, tile_height, tile_width;
-  int32_t tiles_across, channel_tiles;
+  Divisor tiles_across, channel_tiles;
   int32_t cell_count;
   int32_t chunk_shift;  // a slice has 8 << chunk_shift channels
   int32_t slices, steps;
-  int32_t stages, stage_bytes, patch_bytes, table_bytes;
+  int32_t stage_bytes, patch_bytes, table_bytes;
   int32_t backwards;
 } HalfConvolutionArguments;
 

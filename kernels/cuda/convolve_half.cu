@@ -9,6 +9,9 @@
 // The weights come in the order that the lanes need them. Their columns are
 // permuted so that a lane's sums are consecutive channels, which it stores in
 // one access without a pass through shared memory.
+//
+// In shallow layers the addressing costs more than the products. So one thread
+// works out each pixel's address, and the lanes that need it look it up.
 #include "tensor.cuh"
 
 #if COLEP_TENSOR_CORES
@@ -19,10 +22,13 @@
 template <int WarpsDown, int WarpsAcross, int Down, int Across, bool Staged>
 struct HalfConvolution {
   static constexpr int kThreads = 32 * WarpsDown * WarpsAcross;
+  static constexpr int kRows = 16 * Down * WarpsDown;
   static constexpr int kRun = Across < 4 ? 4 : 8;  // consecutive channels in a lane
   static constexpr int kRuns = 2 * Across / kRun;
   static constexpr int kLoads = Across / 2;                      // of weights, a lane and step
   static constexpr int kStepWeights = WarpsAcross * kLoads * 32;  // in 16 bytes
+  static constexpr int kStagedSteps = 4;  // at most: 64 channels of a layer without a window
+  static_assert(!Staged || kStepWeights % kThreads == 0);
 
   const HalfConvolutionArguments& a;
   int first_sample, first_y, first_x, channel_tile;
@@ -38,11 +44,14 @@ struct HalfConvolution {
     return sums[row / 2][(run * kRun + i) / 2][row % 2 * 2 + i % 2];
   }
 
-  // Shared memory holds the taps, each cell's source, then the stages.
-  __device__ int* taps() { return reinterpret_cast<int*>(dynamic_shared()); }
-  __device__ int* sources() { return taps() + 2 * a.steps; }
-  __device__ unsigned char* stage(int i) {
-    return dynamic_shared() + a.table_bytes + i * a.stage_bytes;
+  // Shared memory holds the offset of each row's output and residual and of each
+  // cell's input (negative for none), then the taps, then two stages.
+  __device__ int* targets() { return reinterpret_cast<int*>(dynamic_shared()); }
+  __device__ int* residuals() { return targets() + kRows; }
+  __device__ int* sources() { return residuals() + kRows; }
+  __device__ int* taps() { return sources() + a.cell_count; }
+  __device__ unsigned char* stage(int slice) {
+    return dynamic_shared() + a.table_bytes + slice % 2 * a.stage_bytes;
   }
   __device__ const uint4* slice_weights(int slice) {
     return pointer<const uint4>(a.weights) +
@@ -58,14 +67,17 @@ struct HalfConvolution {
   __device__ __forceinline__ void locate_tile() {
     // Layers alternate in direction, and so begin with what is still in L2.
     first_sample = (a.backwards ? gridDim.y - 1 - blockIdx.y : blockIdx.y) * a.tile_samples;
-    channel_tile = blockIdx.x % a.channel_tiles;
-    first_x = blockIdx.x / a.channel_tiles % a.tiles_across * a.tile_width;
-    first_y = blockIdx.x / a.channel_tiles / a.tiles_across * a.tile_height;
+    const uint32_t tile = blockIdx.x * a.channel_tiles.reciprocal >> 40;
+    const uint32_t tile_row = tile * a.tiles_across.reciprocal >> 40;
+    channel_tile = blockIdx.x - tile * a.channel_tiles.value;
+    first_x = (tile - tile_row * a.tiles_across.value) * a.tile_width;
+    first_y = tile_row * a.tile_height;
   }
 
-  __device__ __forceinline__ void fill_tables() {
+  __device__ __forceinline__ void locate_inputs() {
     const int top = first_y * a.window.stride_h - a.window.pad_top;
     const int left = first_x * a.window.stride_w - a.window.pad_left;
+#pragma unroll 2
     for (int i = threadIdx.x; i < a.cell_count; i += kThreads) {
       const Place cell = __ldg(pointer<const Place>(a.cells) + i);
       const int sample = first_sample + (cell >> 20);
@@ -73,59 +85,81 @@ struct HalfConvolution {
       const bool inside = cell >= 0 && sample < a.samples && contains(a.in, y, x);
       sources()[i] = inside ? offset_of(a.in, sample, y, x, 0) : -1;
     }
+#pragma unroll 1
     for (int i = threadIdx.x; i < 2 * a.steps; i += kThreads) {
       taps()[i] = __ldg(pointer<const int>(a.taps) + i);
     }
   }
 
-  __device__ __forceinline__ void start_copy(int slice, int to_stage) {
-    if (slice < a.slices) {
-      const uint32_t start = shared_address(stage(to_stage)) + 16 * threadIdx.x;
-      const int c = 8 * ((slice << a.chunk_shift) + (threadIdx.x & ((1 << a.chunk_shift) - 1)));
-      uint32_t to = swizzle(start);
-#pragma unroll 4
-      for (int i = threadIdx.x >> a.chunk_shift; i < a.cell_count; i += kThreads >> a.chunk_shift) {
-        const int source = sources()[i];
-        const bool wanted = source >= 0 && c < a.in.pitch;
-        copy_async(to, pointer<const uint16_t>(a.in.data) + (wanted ? source + c : 0), wanted);
-        to += 16 * kThreads;
+  // Of a 2×2 that is pooled, only the first pixel has a target.
+  __device__ __forceinline__ void locate_outputs() {
+#pragma unroll
+    for (int i = 0; i < kRows; i += kThreads) {
+      const int row = i + threadIdx.x;
+      if (kRows % kThreads != 0 && row >= kRows) break;
+      const Place place = __ldg(&pointer<const Row>(a.rows)[row].place);
+      const int sample = first_sample + (place >> 20);
+      const int y = first_y + (place >> 10 & 1023), x = first_x + (place & 1023);
+      const bool present = place >= 0 && sample < a.samples && y < a.out.height && x < a.out.width;
+      if (a.pooled.data) {
+        targets()[row] = present && x % 2 == 0 ? offset_of(a.pooled, sample, y / 2, x / 2, 0) : -1;
+      } else {
+        targets()[row] = present ? offset_of(a.out, sample, y, x, 0) : -1;
       }
-      if (Staged) {
-        const uint4* from = slice_weights(slice) + threadIdx.x;
-#pragma unroll 4
-        for (int i = 0; i + threadIdx.x < a.steps * kStepWeights; i += kThreads) {
-          copy_async(start + a.patch_bytes + 16 * i, from + i, true);
-        }
+      if (a.residual.data) residuals()[row] = present ? offset_of(a.residual, sample, y, x, 0) : -1;
+    }
+  }
+
+  // A lane holds 2*Down rows. This is one's entry in a table, or negative if
+  // the lane's run lies past the last channel.
+  __device__ __forceinline__ int entry(const int* table, int row, int run) {
+    return table[warp_row() + 8 * row + lane() / 4] | (channel(run) < a.out.pitch ? 0 : -1);
+  }
+
+  // The lane's run of the pixel at an offset.
+  template <typename Element, typename Run>
+  __device__ __forceinline__ Run& run_at(const Tensor& t, int offset, int run) {
+    const uint32_t element = offset + channel(run);
+    return *reinterpret_cast<Run*>(pointer<Element>(t.data) + element);
+  }
+
+  __device__ __forceinline__ void start_copy(int slice) {
+    const int thread = threadIdx.x, shift = a.chunk_shift;
+    const uint32_t start = shared_address(stage(slice)) + 16 * thread;
+    const int c = 8 * ((slice << shift) + (thread & ((1 << shift) - 1)));
+    const int least = c < a.in.pitch ? 0 : INT32_MAX;  // of the sources that are read
+    const int stride = kThreads >> shift;
+    uint32_t to = swizzle(start);
+#pragma unroll 1
+    for (int first = thread >> shift; first < a.cell_count; first += 4 * stride) {
+      // Four are looked up together, since a lookup may not pass a copy.
+      int from[4];
+#pragma unroll
+      for (int i = 0; i < 4; ++i) from[i] = sources()[min(first + i * stride, a.cell_count - 1)];
+#pragma unroll
+      for (int i = 0; i < 4; ++i, to += 16 * kThreads) {
+        const uint16_t* input = pointer<uint16_t>(a.in.data) + static_cast<uint32_t>(from[i] + c);
+        if (first + i * stride < a.cell_count) copy_async(to, input, from[i] >= least);
+      }
+    }
+    if (Staged) {
+      const uint4* weights = slice_weights(slice) + thread;
+#pragma unroll
+      for (int i = 0; i < kStagedSteps * kStepWeights; i += kThreads) {
+        if (i < a.steps * kStepWeights) copy_async(start + a.patch_bytes + 16 * i, weights + i, true);
       }
     }
     commit_copies();
   }
 
-  // A lane holds 2*Down rows. This finds the output pixel of one, if it has any.
-  __device__ __forceinline__ bool locate_row(int row, int& sample, int& y, int& x) {
-    const Place place = __ldg(&pointer<const Row>(a.rows)[warp_row() + 8 * row + lane() / 4].place);
-    sample = first_sample + (place >> 20);
-    y = first_y + (place >> 10 & 1023);
-    x = first_x + (place & 1023);
-    return place >= 0 && sample < a.samples && y < a.out.height && x < a.out.width;
-  }
-
   // The sums start as bias plus residual, whose wait thus overlaps the patch's.
+  template <bool Residual>
   __device__ __forceinline__ void start_sums() {
-    Halves<kRun> residuals[2 * Down][kRuns] = {};
-    if (a.residual.data) {
+    Halves<kRun> residual[2 * Down][kRuns] = {};
 #pragma unroll
-      for (int row = 0; row < 2 * Down; ++row) {
-        int sample, y, x;
-        const bool present = locate_row(row, sample, y, x);
-#pragma unroll
-        for (int run = 0; run < kRuns; ++run) {
-          if (present && channel(run) < a.out.pitch) {
-            residuals[row][run] =
-                halves_at<kRun>(a.residual, offset_of(a.residual, sample, y, x, channel(run)));
-          }
-        }
-      }
+    for (int i = 0; i < (Residual ? 2 * Down * kRuns : 0); ++i) {
+      const int row = i / kRuns, run = i % kRuns, offset = entry(residuals(), row, run);
+      if (offset >= 0) residual[row][run] = run_at<uint16_t, Halves<kRun>>(a.residual, offset, run);
     }
 #pragma unroll
     for (int run = 0; run < kRuns; ++run) {
@@ -134,9 +168,9 @@ struct HalfConvolution {
       const float bias[8] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
 #pragma unroll
       for (int row = 0; row < 2 * Down; ++row) {
-        const Channels<kRun> residual = unpack(residuals[row][run]);
+        const Channels<kRun> added = unpack(residual[row][run]);
 #pragma unroll
-        for (int i = 0; i < kRun; ++i) sum(row, run, i) = bias[i] + residual.at[i];
+        for (int i = 0; i < kRun; ++i) sum(row, run, i) = Residual ? bias[i] + added.at[i] : bias[i];
       }
     }
   }
@@ -157,12 +191,7 @@ struct HalfConvolution {
     }
   }
 
-  __device__ __forceinline__ void accumulate() {
-    int starts[Down];
-#pragma unroll
-    for (int i = 0; i < Down; ++i) {
-      starts[i] = __ldg(&pointer<const Row>(a.rows)[warp_row() + 16 * i + lane() % 16].start);
-    }
+  __device__ __forceinline__ void accumulate(const int (&starts)[Down]) {
     const int own_weights = warp_across() * kLoads * 32 + lane();
     const uint4* stream = slice_weights(0) + own_weights;
     uint4 weights[kLoads], next[kLoads];
@@ -170,17 +199,12 @@ struct HalfConvolution {
 #pragma unroll
       for (int j = 0; j < kLoads; ++j) next[j] = load_early(stream + 32 * j);
     }
-    int reading = 0, writing = a.stages - 1;
     for (int slice = 0; slice < a.slices; ++slice) {
-      if (a.stages == 3) {
-        wait_copies<1>();
-      } else {
-        wait_copies<0>();
-      }
+      wait_copies<0>();
       __syncthreads();
-      start_copy(slice + a.stages - 1, writing);
-      const uint32_t patch = shared_address(stage(reading));
-      const uint4* staged = reinterpret_cast<uint4*>(stage(reading) + a.patch_bytes) + own_weights;
+      if (slice + 1 < a.slices) start_copy(slice + 1);
+      const uint32_t patch = shared_address(stage(slice));
+      const uint4* staged = reinterpret_cast<uint4*>(stage(slice) + a.patch_bytes) + own_weights;
 #pragma unroll 2
       for (int step = 0; step < a.steps; ++step) {
         stream += kStepWeights;
@@ -191,8 +215,6 @@ struct HalfConvolution {
         }
         multiply(starts, patch + taps()[2 * step + lane() / 16], weights);
       }
-      writing = reading;
-      reading = reading + 1 == a.stages ? 0 : reading + 1;
     }
   }
 
@@ -205,11 +227,11 @@ struct HalfConvolution {
     }
   }
 
-  // The kind is tested once, outside the unrolled loops. The host runs sigmoid
-  // and tanh as a step of their own, since their code would dwarf the rest.
+  // The kind is tested once, outside the unrolled loops. Rounding to fp16 includes
+  // the ReLU. Sigmoid and tanh, whose code would dwarf the rest, are separate steps.
   __device__ __forceinline__ void activate_sums() {
     const Activation f = a.activation;
-    if (f.kind == kReLU) {
+    if (f.kind == kReLU && !a.out.is_half && !a.pooled.data) {
       apply([](float x) { return max_or_nan(x, 0); });
     } else if (f.kind == kLeakyReLU) {
       apply([f](float x) { return max_or_nan(x, f.slope * x); });
@@ -218,71 +240,87 @@ struct HalfConvolution {
     }
   }
 
+  template <bool Rectify>
   __device__ __forceinline__ Halves<kRun> packed(int row, int run) {
-    Channels<kRun> channels;
+    Halves<kRun> halves;
 #pragma unroll
-    for (int i = 0; i < kRun; ++i) channels.at[i] = sum(row, run, i);
-    return pack(channels);
-  }
-
-  __device__ __forceinline__ void store_sums() {
-#pragma unroll
-    for (int row = 0; row < 2 * Down; ++row) {
-      int sample, y, x;
-      if (!locate_row(row, sample, y, x)) continue;
-#pragma unroll
-      for (int run = 0; run < kRuns; ++run) {
-        if (channel(run) >= a.out.pitch) continue;
-        const int offset = offset_of(a.out, sample, y, x, channel(run));
-        if (a.out.is_half) {
-          halves_at<kRun>(a.out, offset) = packed(row, run);
-          continue;
-        }
-#pragma unroll
-        for (int i = 0; i < kRun; i += 2) {
-          pointer<float2>(a.out.data)[(offset + i) / 2] =
-              make_float2(sum(row, run, i), sum(row, run, i + 1));
-        }
-      }
+    for (int i = 0; i < kRun / 2; ++i) {
+      const float low = sum(row, run, 2 * i), high = sum(row, run, 2 * i + 1);
+      halves.pairs[i] = Rectify ? pack_rectified(low, high) : pack_halves(low, high);
     }
+    return halves;
   }
 
   // For pooling, the host orders the rows so that a lane holds two pixels that
   // are above one another, and the lane four further their neighbours.
-  __device__ __forceinline__ void store_maxima() {
+  template <bool Rectify>
+  __device__ __forceinline__ Halves<kRun> maxima(int row, int run) {
+    Halves<kRun> largest = packed<Rectify>(row, run);
+    const Halves<kRun> below = packed<Rectify>(row + 1, run);
 #pragma unroll
-    for (int row = 0; row < 2 * Down; row += 2) {
-      int sample, y, x;
-      const bool stores = locate_row(row, sample, y, x) && x % 2 == 0;
+    for (int i = 0; i < kRun / 2; ++i) {
+      const uint32_t column = max_halves(largest.pairs[i], below.pairs[i]);
+      largest.pairs[i] = max_halves(column, __shfl_xor_sync(~0u, column, 4));
+    }
+    return largest;
+  }
+
+  // Calls store(row, run, offset) for every Step-th of the lane's rows. All the
+  // offsets are read first, as the compiler would not move a read past a store.
+  template <int Step, typename Store>
+  __device__ __forceinline__ void each_target(Store store) {
+    int offsets[2 * Down * kRuns];
 #pragma unroll
-      for (int run = 0; run < kRuns; ++run) {
-        Halves<kRun> largest = packed(row, run);
-        const Halves<kRun> below = packed(row + 1, run);
+    for (int i = 0; i < 2 * Down * kRuns; ++i) offsets[i] = entry(targets(), i / kRuns, i % kRuns);
 #pragma unroll
-        for (int i = 0; i < kRun / 2; ++i) {
-          const uint32_t column = max_halves(largest.pairs[i], below.pairs[i]);
-          largest.pairs[i] = max_halves(column, __shfl_xor_sync(~0u, column, 4));
-        }
-        if (stores && channel(run) < a.pooled.pitch) {
-          halves_at<kRun>(a.pooled, offset_of(a.pooled, sample, y / 2, x / 2, channel(run))) =
-              largest;
-        }
-      }
+    for (int i = 0; i < 2 * Down * kRuns; ++i) {
+      if (i / kRuns % Step == 0) store(i / kRuns, i % kRuns, offsets[i]);
     }
   }
 
-  __device__ __forceinline__ void run() {
-    locate_tile();
-    fill_tables();
-    __syncthreads();
-    for (int i = 0; i < a.stages - 1; ++i) start_copy(i, i);
-    start_sums();
-    accumulate();
-    activate_sums();
+  template <bool Rectify>
+  __device__ __forceinline__ void store_halves() {
     if (a.pooled.data) {
-      store_maxima();
+      each_target<2>([&](int row, int run, int offset) {
+        const Halves<kRun> halves = maxima<Rectify>(row, run);
+        if (offset >= 0) run_at<uint16_t, Halves<kRun>>(a.pooled, offset, run) = halves;
+      });
     } else {
-      store_sums();
+      each_target<1>([&](int row, int run, int offset) {
+        const Halves<kRun> halves = packed<Rectify>(row, run);
+        if (offset >= 0) run_at<uint16_t, Halves<kRun>>(a.out, offset, run) = halves;
+      });
+    }
+  }
+
+  __device__ __forceinline__ void store_floats() {
+    each_target<1>([&](int row, int run, int offset) {
+#pragma unroll
+      for (int i = 0; i < kRun && offset >= 0; i += 2) {
+        run_at<float, float2>(a.out, offset + i, run) =
+            make_float2(sum(row, run, i), sum(row, run, i + 1));
+      }
+    });
+  }
+
+  __device__ __forceinline__ void run() {
+    int starts[Down];
+#pragma unroll
+    for (int i = 0; i < Down; ++i) {
+      starts[i] = __ldg(&pointer<const Row>(a.rows)[warp_row() + 16 * i + lane() % 16].start);
+    }
+    locate_tile();
+    locate_outputs();
+    locate_inputs();
+    __syncthreads();
+    start_copy(0);
+    a.residual.data ? start_sums<true>() : start_sums<false>();
+    accumulate(starts);
+    activate_sums();
+    if (!a.out.is_half && !a.pooled.data) {
+      store_floats();
+    } else {
+      a.activation.kind == kReLU ? store_halves<true>() : store_halves<false>();
     }
   }
 };
@@ -295,11 +333,13 @@ struct HalfConvolution {
     HalfConvolution<warps_down, warps_across, down, across, staged>{a}.run();           \
   }
 
-COLEP_CONVOLUTION(convolve_mma_256x16_4x1, 4, 1, 4, 2, false, 5)
+COLEP_CONVOLUTION(convolve_mma_256x16_4x1, 4, 1, 4, 2, false, 6)
 COLEP_CONVOLUTION(convolve_mma_256x32_4x1, 4, 1, 4, 4, false, 4)
+COLEP_CONVOLUTION(convolve_mma_128x32_4x1, 4, 1, 2, 4, false, 7)
 COLEP_CONVOLUTION(convolve_mma_128x64_2x2, 2, 2, 4, 4, false, 4)
-COLEP_CONVOLUTION(convolve_mma_256x64_4x1, 4, 1, 4, 8, false, 2)
-COLEP_CONVOLUTION(convolve_mma_128x128_2x2, 2, 2, 4, 8, false, 2)
-COLEP_CONVOLUTION(convolve_mma_128x128_2x2_staged, 2, 2, 4, 8, true, 2)
+COLEP_CONVOLUTION(convolve_mma_128x64_2x2_staged, 2, 2, 4, 4, true, 4)
+COLEP_CONVOLUTION(convolve_mma_64x64_2x2, 2, 2, 2, 4, false, 7)
+COLEP_CONVOLUTION(convolve_mma_64x128_1x4, 1, 4, 4, 4, false, 4)
+COLEP_CONVOLUTION(convolve_mma_128x128_2x4_staged, 2, 4, 4, 4, true, 2)
 
 #endif  // COLEP_TENSOR_CORES

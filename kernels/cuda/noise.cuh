@@ -21,9 +21,12 @@ __device__ __forceinline__ uint4 philox(uint4 counter, uint64_t seed) {
 
 __device__ __forceinline__ void box_muller(uint32_t radial, uint32_t angular, float* normals) {
   constexpr float kStep = 0x1p-32f;
-  // Near 1, a float cannot hold u but does hold 1 − u.
-  const float log_u =
-      radial >> 31 ? log1pf(-kStep * (~radial + 0.5f)) : logf(kStep * (radial + 0.5f));
+  // Near 1, a float cannot hold u but does hold 1 − u. What rounding u loses
+  // there is, to first order, what its logarithm lacks.
+  const bool upper = radial >> 31;
+  const float distance = kStep * ((upper ? ~radial : radial) + 0.5f);
+  const float u = upper ? 1 - distance : distance;
+  const float log_u = logf(u) + (upper ? (1 - u) - distance : 0);
   const float radius = sqrtf(-2 * log_u);
   float sine, cosine;
   sincospif(2 * kStep * (static_cast<int32_t>(angular) + 0.5f), &sine, &cosine);

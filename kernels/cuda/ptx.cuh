@@ -91,10 +91,12 @@ __device__ __forceinline__ uint4 load_early(const uint4* global) {
 // Starts to copy 16 aligned bytes. If they are not wanted it reads nothing and
 // writes zeros.
 __device__ __forceinline__ void copy_async(uint32_t shared, const void* global, bool wanted) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
-               :
-               : "r"(shared), "l"(global), "r"(wanted ? 16 : 0)
-               : "memory");
+  asm volatile(
+      "{.reg .pred ignore; setp.eq.u32 ignore, %2, 0;"
+      " cp.async.cg.shared.global [%0], [%1], 16, ignore;}"
+      :
+      : "r"(shared), "l"(global), "r"(static_cast<uint32_t>(wanted))
+      : "memory");
 }
 
 // Closes the group of this thread's copies since the last commit.
