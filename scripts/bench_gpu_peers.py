@@ -8,6 +8,7 @@ then timed one at a time.
 
 import argparse
 import json
+import math
 import multiprocessing
 import os
 import subprocess
@@ -105,8 +106,8 @@ def prepare(name: str, peer: str, batch: int, card: Lock) -> Step:
     return step
 
 
-def rate(step: Step, seconds: float) -> float:
-    """Return the steps a second, with the card never waiting for the host's clock."""
+def steps_a_second(step: Step, seconds: float) -> float:
+    """Time ever longer runs of steps, and return the rate of the last."""
     count, elapsed = 1, 0.0
     while elapsed < seconds / 2:
         count = max(2 * count, min(20 * count, int(count * seconds / (elapsed or seconds))))
@@ -127,7 +128,7 @@ def contend(name: str, peer: str, batch: int, card: Lock, pipe: Connection) -> N
         step = prepare(name, peer, batch, card)
         pipe.send("ready")
         seconds = pipe.recv()
-        pipe.send(batch * rate(step if peer == EAGER else graphed(step), seconds))
+        pipe.send(batch * steps_a_second(step if peer == EAGER else graphed(step), seconds))
 
 
 def write_model(name: str, folder: Path) -> int:
@@ -184,23 +185,26 @@ def matrix_rate(seconds: float) -> float:
     """Return the operations a second of a large fp16 product of random matrices."""
     size = 8192
     a, b = torch.randn(2, size, size, device="cuda", dtype=torch.float16)
-    return 2 * size**3 * rate(lambda: a @ b, seconds)
+    return 2 * size**3 * steps_a_second(lambda: a @ b, seconds)
 
 
-def print_table(rates: dict[str, dict[str, float]], flops: dict[str, int], peak: float) -> None:
-    """Print Markdown. Ratios are to the best of PyTorch's columns."""
-    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}; noisy copies a second.")
-    print(f"The card's measured fp16 matrix rate is {peak / 1e12:.0f} TFLOP/s.\n")
+def table(rates: dict[str, dict[str, float]], flops: dict[str, int], peak: float) -> str:
+    """Return Markdown. Ratios are to the best of PyTorch's columns."""
     peers = [EAGER, FUSED, COMPILED]
-    print("| Network | " + " | ".join([*peers, *(f"colep {e}" for e in ENGINES)]) + " |")
-    print("|---" * (1 + len(peers) + len(ENGINES)) + "|")
+    lines = [
+        f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}; noisy copies a second.",
+        f"In brackets: the ratio to PyTorch's best, and the share of {peak / 1e12:.0f} TFLOP/s,",
+        "the card's measured fp16 matrix rate.\n",
+        "| Network | " + " | ".join([*peers, *(f"colep {e}" for e in ENGINES)]) + " |",
+        "|---" * (1 + len(peers) + len(ENGINES)) + "|",
+    ]
     for name, row in rates.items():
-        best = max(row[peer] for peer in peers)
+        best = max(row[peer] for peer in peers) or math.nan
         cells = [f"{row[column]:,.0f}" for column in [*peers, "fp32"]]
-        for engine in "general", "resident":
-            share = row[engine] * flops[name] / peak
-            cells.append(f"{row[engine]:,.0f} ({row[engine] / best:.2f}×, {share:.0%} of the rate)")
-        print(f"| {name} | " + " | ".join(cells) + " |")
+        for rate in row["general"], row["resident"]:
+            cells.append(f"{rate:,.0f} ({rate / best:.2f}×, {rate * flops[name] / peak:.0%})")
+        lines.append(f"| {name} | " + " | ".join(cells) + " |")
+    return "\n".join(lines) + "\n"
 
 
 def main() -> None:
@@ -209,6 +213,7 @@ def main() -> None:
     parser.add_argument("--colep", type=Path, default=Path(__file__).parents[1] / "bin/colep-gpu")
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--seconds", type=float, default=0.6, help="of timing, for each figure")
+    parser.add_argument("--table", type=Path, help="a file that gets the table too")
     options = parser.parse_args()
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # the contenders fill the cores
     multiprocessing.set_start_method("fork")  # safe, as this process has not touched CUDA yet
@@ -232,7 +237,10 @@ def main() -> None:
             for engine in ENGINES:
                 model = Path(folder, f"{name}.onnx")
                 row[engine] = time_colep(options.colep, model, engine, options.seconds)
-    print_table(rates, flops, matrix_rate(options.seconds))
+    text = table(rates, flops, matrix_rate(options.seconds))
+    print(text, end="")
+    if options.table:
+        options.table.write_text(text, encoding="utf-8")
     if failed := [f"{c.name}, {c.peer}, batch {c.batch}" for c in contenders if c.failed]:
         sys.exit("The ratios may flatter colep, as PyTorch failed on: " + "; ".join(failed))
 
