@@ -39,6 +39,13 @@ export GOFLAGS="${GOFLAGS:-} -trimpath -buildvcs=true"
 if [[ $cpu_only ]]; then
   go build -o "$tree/bin/colep" ./cmd/colep
 else
+  # gorgonia.org/cu names this machine's headers and libraries, which must not hide
+  # those of a compiler that brings an older glibc.
+  sysroot=$($(go env CC) -print-sysroot)
+  if [[ $sysroot ]]; then
+    export CGO_CFLAGS="${CGO_CFLAGS:--O2 -g} -idirafter /usr/include"
+    export CGO_LDFLAGS="'-L$sysroot/usr/lib64' ${CGO_LDFLAGS:-}"
+  fi
   scripts/build-gpu >&2
   cp bin/colep bin/colep-gpu bin/colep-gpu.test "$tree/bin"
 fi
