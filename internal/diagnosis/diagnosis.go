@@ -37,21 +37,13 @@ func Diagnose(outcome *evaluate.Outcome, threads int) (*results.Diagnostics, err
 		_, err = r.Layout.Intervals(method.Mixture, r.colep().Bounds)
 	}
 	if err != nil {
-		found.Notes = append(found.Notes, "Theorems 4 and 5 and Figure 5 are about the mixture, which cannot take these rules: "+err.Error())
+		found.Notes = append(found.Notes, "these rules are too entangled for the mixture, which Theorems 4 and 5 and Figure 5 are about")
 		return found, nil
 	}
-	corrected, err := r.inParts(mixture.Marginals, r.Observed[0].Smoothed)
-	if err != nil {
+	if found.Theorems, err = r.theorems(mixture); err != nil {
 		return nil, err
 	}
-	if found.Theorems, err = r.theorems(mixture, corrected); err != nil {
-		return nil, err
-	}
-	if len(knowledge.Circuits) > mostCircuits {
-		found.Notes = append(found.Notes, fmt.Sprintf("each circuit's own gain is measured only for up to %d circuits", mostCircuits))
-	}
-	found.Gains, err = r.gains(corrected)
-	return found, err
+	return found, r.addGains(found)
 }
 
 type run struct {
@@ -86,7 +78,7 @@ func (r *run) attacked(series *runfolder.Series, values []float64) images {
 	return picked
 }
 
-// colep is the run's method of that name, or else what the name stands for.
+// colep is the run's method of that name or else, unnamed, what it stands for.
 func (r *run) colep() method.Method {
 	for _, m := range r.Layout.Methods {
 		if m.Name == "colep" && m.Reasoning == method.Mixture && m.Certificate == method.Leaves && m.Calibration != method.Paper {

@@ -2,6 +2,7 @@ package diagnosis_test
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -54,6 +55,25 @@ func TestGainsReproduceTheRows(t *testing.T) {
 		if len(both.Diagnostics.Gains) != 4 || !differs {
 			t.Errorf("%s: these gains do not tell the circuits apart: %+v", colep, both.Diagnostics.Gains)
 		}
+	}
+}
+
+func TestGainsNeedNoColepRow(t *testing.T) {
+	_, with := run(t, 0, "knowledge.weight=4", "conformal.methods=[colep]")
+	_, without := run(t, 0, "knowledge.weight=4", "conformal.methods=[cp]")
+	if got, want := without.Diagnostics.Gains, with.Diagnostics.Gains; len(want) != 1 || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func TestManyCircuitsAreNotMeasuredAlone(t *testing.T) {
+	circuits := "knowledge.circuits=["
+	for i := range 17 {
+		circuits += fmt.Sprintf(`{name: c%d, rules: ["red => warm"]},`, i)
+	}
+	_, found := run(t, 0, circuits+"]", "conformal.methods=[colep]")
+	if d := found.Diagnostics; d.Gains[0].Circuits != nil || d.Gains[0].All != worstCase(found, "colep", d.Gains[0]) || len(d.Notes) != 1 {
+		t.Errorf("got %+v and %q", d.Gains, d.Notes)
 	}
 }
 

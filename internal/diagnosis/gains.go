@@ -1,115 +1,134 @@
 package diagnosis
 
 import (
+	"fmt"
 	"slices"
 
 	"colep/circuit"
-	"colep/internal/method"
 	"colep/internal/results"
 	"colep/smoothing"
 )
 
-// mostCircuits bounds the time of the passes, and the bars of Figure 5.
-const mostCircuits = 16
+// These limits keep Figure 5 readable, and its cost near a second for each radius.
+const (
+	mostCircuits   = 16
+	mostRuleImages = 4_000_000 // rules times the images that some split calibrates on
+)
 
 // variant is some of the knowledge, with the true labels' scores under it.
+// Only those of calibration images are filled in.
 type variant struct {
-	bounder  *circuit.Bounder
-	smoothed []float64
-	shifted  []float64 // at the radius in hand
+	reasoner          *circuit.Reasoner
+	bounder           *circuit.Bounder
+	smoothed, shifted []float64 // shifted is at the radius in hand
 }
 
-// gains are the worst-case coverages with no circuit, with all and with each
-// alone. It takes the mixture's [image][class] scores.
-func (r *run) gains(corrected []float64) ([]results.Gains, error) {
-	exp, circuits, m := r.Layout.Experiment, r.Layout.Knowledge.Circuits, r.colep()
-	mixture, err := r.Layout.Intervals(method.Mixture, m.Bounds)
-	if err != nil {
-		return nil, err
+// addGains measures the worst-case coverage with no circuit, with each alone
+// and with all. The last is read from colep's rows, if the run has them.
+func (r *run) addGains(found *results.Diagnostics) error {
+	exp, alone, m := r.Layout.Experiment, r.Layout.Knowledge.Circuits, r.colep()
+	calibrating := slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.Calibrations...))))
+	hasRows, rules := m.Name != "", 0
+	for _, c := range alone {
+		rules += len(c.Rules)
 	}
-	none, err := r.newVariant(nil, circuit.None, circuit.Exact)
-	if err != nil {
-		return nil, err
-	}
-	variants := []*variant{none, {bounder: mixture, smoothed: r.ofTrueLabels(corrected)}}
-	if len(circuits) > mostCircuits {
-		circuits = nil
-	}
-	for _, alone := range circuits {
-		alone.Share = 1
-		v, err := r.newVariant([]circuit.Circuit{alone}, circuit.Mixture, circuit.Bounding(m.Bounds))
-		if err != nil {
-			return nil, err
+	if len(alone) > mostCircuits || rules*len(calibrating) > mostRuleImages {
+		found.Notes = append(found.Notes, fmt.Sprintf("%d rules in %d circuits are too many to measure each circuit's gain", rules, len(alone)))
+		if alone = nil; !hasRows {
+			return nil
 		}
-		variants = append(variants, v)
+	}
+	choices := [][]circuit.Circuit{nil}
+	for _, c := range alone {
+		c.Share = 1
+		choices = append(choices, []circuit.Circuit{c})
+	}
+	if !hasRows {
+		choices = append(choices, r.Layout.Knowledge.Circuits)
+	}
+	variants, err := r.compile(choices, circuit.Bounding(m.Bounds))
+	if err != nil {
+		return err
 	}
 
-	var all []results.Gains
-	for _, radius := range r.Layout.Radii() {
-		if err := r.shift(variants, radius/r.Layout.Sigma()); err != nil {
-			return nil, err
+	for i, radius := range r.Layout.Radii() {
+		if err := r.score(variants, calibrating, radius/exp.Smoothing.Sigma, i == 0); err != nil {
+			return err
 		}
 		for _, alpha := range exp.Conformal.Alpha {
 			coverages := make([]float64, len(variants))
-			for i, v := range variants {
-				if coverages[i], err = r.WorstCaseCoverage(m.Calibration, alpha, v.smoothed, v.shifted); err != nil {
-					return nil, err
+			for j, v := range variants {
+				if coverages[j], err = r.WorstCaseCoverage(m.Calibration, alpha, v.smoothed, v.shifted); err != nil {
+					return err
 				}
 			}
-			gains := results.Gains{Alpha: alpha, Radius: radius, Calibration: m.Calibration, None: coverages[0], All: coverages[1]}
-			for i, alone := range circuits {
-				gains.Circuits = append(gains.Circuits, results.CircuitGain{Circuit: alone.Name, WorstCaseCoverage: coverages[2+i]})
+			gains := results.Gains{Alpha: alpha, Radius: radius, Calibration: m.Calibration, None: coverages[0], All: coverages[len(variants)-1]}
+			for _, row := range r.Results.Results {
+				if row.Method == m.Name && row.Alpha == alpha && row.Radius == radius && row.Input == results.Clean {
+					gains.All = *row.WorstCaseCoverage
+				}
 			}
-			all = append(all, gains)
+			for j, c := range alone {
+				gains.Circuits = append(gains.Circuits, results.CircuitGain{Circuit: c.Name, WorstCaseCoverage: coverages[1+j]})
+			}
+			found.Gains = append(found.Gains, gains)
 		}
 	}
-	return all, nil
+	return nil
 }
 
-func (r *run) newVariant(circuits []circuit.Circuit, reasoning circuit.Reasoning, bounding circuit.Bounding) (*variant, error) {
-	knowledge := r.Layout.Knowledge
-	knowledge.Circuits = circuits
-	reasoner, err := circuit.Compile(knowledge, reasoning)
-	if err != nil {
-		return nil, err
+// compile makes a mixture of each choice of circuits.
+func (r *run) compile(choices [][]circuit.Circuit, bounding circuit.Bounding) ([]variant, error) {
+	variants, images := make([]variant, len(choices)), len(r.Layout.Images.Labels)
+	for i, circuits := range choices {
+		knowledge, reasoning, bounds := r.Layout.Knowledge, circuit.Mixture, bounding
+		if knowledge.Circuits = circuits; circuits == nil {
+			reasoning, bounds = circuit.None, circuit.Exact
+		}
+		reasoner, err := circuit.Compile(knowledge, reasoning)
+		if err != nil {
+			return nil, err
+		}
+		bounder, err := reasoner.Bounder(bounds)
+		if err != nil {
+			return nil, err
+		}
+		variants[i] = variant{reasoner, bounder, make([]float64, images), make([]float64, images)}
 	}
-	bounder, err := reasoner.Bounder(bounding)
-	if err != nil {
-		return nil, err
-	}
-	scores, err := r.inParts(reasoner.Marginals, r.Observed[0].Smoothed)
-	return &variant{bounder: bounder, smoothed: r.ofTrueLabels(scores)}, err
+	return variants, nil
 }
 
-// shift gives each variant its lowest scores when every mean may move by rho.
-func (r *run) shift(variants []*variant, rho float64) error {
-	labels := r.Layout.Images.Labels
-	for _, v := range variants {
-		v.shifted = make([]float64, len(labels))
-	}
-	return r.eachPart(len(labels), func(from, to int) error {
-		means := r.Observed[0].Smoothed[from*r.width : to*r.width]
-		lower, upper := slices.Clone(means), slices.Clone(means)
+// score gives each variant its lowest scores when every mean may move by rho
+// and, if asked, its scores at the means.
+func (r *run) score(variants []variant, indices []int, rho float64, alsoSmoothed bool) error {
+	return r.eachPart(len(indices), func(from, to int) error {
+		means := make([]float64, 0, (to-from)*r.width)
+		for _, index := range indices[from:to] {
+			means = append(means, r.Observed[0].Smoothed[index*r.width:][:r.width]...)
+		}
+		lower, upper := make([]float64, len(means)), make([]float64, len(means))
 		for i, mean := range means {
 			lower[i], upper[i] = smoothing.Shift(mean, -rho), smoothing.Shift(mean, rho)
+		}
+		keepTrueLabels := func(into, scores []float64) {
+			for i, index := range indices[from:to] {
+				into[index] = scores[i*r.classes+r.Layout.Images.Labels[index]]
+			}
 		}
 		for _, v := range variants {
 			lowest, _, err := v.bounder.Bounds(lower, upper)
 			if err != nil {
 				return err
 			}
-			for i, label := range labels[from:to] {
-				v.shifted[from+i] = lowest[i*r.classes+label]
+			if keepTrueLabels(v.shifted, lowest); !alsoSmoothed {
+				continue
 			}
+			scores, err := v.reasoner.Marginals(means)
+			if err != nil {
+				return err
+			}
+			keepTrueLabels(v.smoothed, scores)
 		}
 		return nil
 	})
-}
-
-func (r *run) ofTrueLabels(scores []float64) []float64 {
-	picked := make([]float64, len(r.Layout.Images.Labels))
-	for i, label := range r.Layout.Images.Labels {
-		picked[i] = scores[i*r.classes+label]
-	}
-	return picked
 }

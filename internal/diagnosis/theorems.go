@@ -12,7 +12,11 @@ import (
 
 // theorems evaluates Theorems 4 and 5 on the smoothed leaves, once for each
 // attacked radius or, with no attack on the mixture, for benign images alone.
-func (r *run) theorems(mixture *circuit.Reasoner, corrected []float64) ([]results.Theorems, error) {
+func (r *run) theorems(mixture *circuit.Reasoner) ([]results.Theorems, error) {
+	corrected, err := r.inParts(mixture.Marginals, r.Observed[0].Smoothed)
+	if err != nil {
+		return nil, err
+	}
 	leaves := r.clean(r.Observed[0].Smoothed)
 	benign := effects(leaves, r.clean(corrected))
 	shares := make([]float64, r.classes)

@@ -20,9 +20,10 @@ type Outcome struct {
 	Results *results.Results
 	// Split is the first split, to which Thresholds and Sets belong.
 	Split runfolder.Split
+	// Calibrations are every split's calibration images.
+	Calibrations [][]int
 
-	tallies      []*tally // one per row
-	calibrations [][]int  // each split's calibration images
+	tallies []*tally // one per row
 }
 
 // tally accumulates one row over the splits.
@@ -58,7 +59,7 @@ func (c *Collector) Finish() (*Outcome, error) {
 	}
 	for repeat := range exp.Split.Repeats {
 		split := c.Layout.Split(repeat)
-		outcome.calibrations = append(outcome.calibrations, split.Calibration)
+		outcome.Calibrations = append(outcome.Calibrations, split.Calibration)
 		for _, tally := range outcome.tallies {
 			if err := tally.add(split); err != nil {
 				return nil, fmt.Errorf("%s: %w", tally.Name, err)

@@ -97,8 +97,8 @@ func (o *Outcome) WorstCaseCoverage(calibration string, alpha float64, smoothed,
 		Scorer:      &Scorer{Method: method.Method{Calibration: calibration}, layout: o.Layout, classes: o.Layout.Heads.Classes},
 		cleanValues: cleanValues{smoothed: smoothed, shifted: shifted},
 	}
-	shares := make([]float64, len(o.calibrations))
-	for i, images := range o.calibrations {
+	shares := make([]float64, len(o.Calibrations))
+	for i, images := range o.Calibrations {
 		var err error
 		if shares[i], _, err = t.theorem3(runfolder.Split{Calibration: images}, alpha); err != nil {
 			return 0, err

@@ -3,6 +3,8 @@ package figures
 import (
 	"image/color"
 	"slices"
+	"strconv"
+	"strings"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/vg"
@@ -99,8 +101,15 @@ func (b bars) box() box {
 	return whole
 }
 
+// majorTicks are the labelled default ticks, without trailing zeros.
 func majorTicks(low, high float64) []plot.Tick {
-	return slices.DeleteFunc(plot.DefaultTicks{}.Ticks(low, high), plot.Tick.IsMinor)
+	ticks := slices.DeleteFunc(plot.DefaultTicks{}.Ticks(low, high), plot.Tick.IsMinor)
+	for i, tick := range ticks {
+		if value, err := strconv.ParseFloat(tick.Label, 64); err == nil {
+			ticks[i].Label = strings.Replace(strconv.FormatFloat(value, 'f', -1, 64), "-", "−", 1)
+		}
+	}
+	return ticks
 }
 
 // Plot implements plot.Plotter.

@@ -38,14 +38,11 @@ func (f *figure) writeLaTeX(w io.Writer) error {
 	var out strings.Builder
 	_, subject, _ := strings.Cut(f.title, ". ") // LaTeX numbers its own tables
 	for _, entries := range f.byPanel() {
-		parts := [][]*entry{entries}
-		if !f.isTable {
-			parts = partition(entries, func(e *entry) quantity { return e.quantity })
-		}
 		title, settings := caption(entries)
 		fmt.Fprintf(&out, "\\begin{table}\n\\centering\\footnotesize\n\\caption{%s}\n",
 			escapeLaTeX(fmt.Sprintf("%s: %s (%s). %s", subject, title, settings, strings.Join(f.notes, " "))))
-		for _, part := range parts {
+		// Side by side, the quantities would be wider than a page.
+		for _, part := range partition(entries, func(e *entry) quantity { return e.quantity }) {
 			writeTabular(&out, grid(part))
 		}
 		out.WriteString("\\end{table}\n")

@@ -118,8 +118,8 @@ func TestClassInterval(t *testing.T) {
 }
 
 func TestLongSetsKeepTheTrueLabel(t *testing.T) {
-	got := sampleSet(results.Row{}, []int{0, 1, 2, 3, 4, 5, 6}, 6, strings.Split("abcdefg", ""))
-	if !got.Covered || got.More != 2 || !slices.Equal(got.Labels, []string{"g", "a", "b", "c", "d"}) {
+	got := sampleSet(results.Row{}, []int{0, 1, 2, 3, 4, 5, 6}, 6, strings.Split("abcdefgh", ""))
+	if !got.Covered || got.Everything || got.More != 2 || !slices.Equal(got.Labels, []string{"g", "a", "b", "c", "d"}) {
 		t.Errorf("got %+v", got)
 	}
 }

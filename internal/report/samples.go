@@ -30,11 +30,11 @@ type Sample struct {
 
 // SampleSet is the start of a set. The true label comes first if it is covered.
 type SampleSet struct {
-	Method    string
-	Guarantee results.Guarantee
-	Covered   bool
-	Labels    []string
-	More      int
+	Method              string
+	Guarantee           results.Guarantee
+	Covered, Everything bool
+	Labels              []string
+	More                int
 }
 
 // Samples are test images of the first split, spread over the data and chosen
@@ -67,6 +67,7 @@ func Samples(outcome *evaluate.Outcome) []Sample {
 
 func sampleSet(row results.Row, set []int, label int, classes []string) SampleSet {
 	shown := SampleSet{Method: row.Method, Guarantee: row.Guarantee, More: max(0, len(set)-mostShownLabels)}
+	shown.Everything = shown.More > 0 && len(set) == len(classes)
 	if at := slices.Index(set, label); at >= 0 {
 		shown.Covered, set = true, slices.Concat([]int{label}, set[:at], set[at+1:])
 	}
