@@ -18,7 +18,7 @@ knowledge: knowledge/cifar10.yaml
 training:
   data: {limit: 15000}
   architecture: small-cnn
-  epochs: 8
+  epochs: 10
   batch_size: 128
   learning_rate: 0.005
   weight_decay: 0.05
