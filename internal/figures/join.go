@@ -46,7 +46,7 @@ type column struct {
 	models        string // set where the same seed was run with several models
 }
 
-func (c column) String() string {
+func (c column) heading() string {
 	label := fmt.Sprintf("δ = %g, σ = %g", c.radius, c.sigma)
 	if c.models != "" {
 		label += ", models " + c.models
@@ -147,7 +147,7 @@ func (p *panel) check() error {
 			key := measurement{p.column(run, row.Radius), row.Method, row.Input, row.Alpha, run.Run.Seed}
 			if earlier, seen := measurements[key]; seen && (earlier.Coverage != row.Coverage || earlier.SetSize != row.SetSize) {
 				return fmt.Errorf("%s and %s differ on %s at %s, though both have seed %d, so they are not repeats to average"+advice,
-					earlier.source, run.Source, row.Method, key.column, key.seed)
+					earlier.source, run.Source, row.Method, key.heading(), key.seed)
 			}
 			methods[row.Method], measurements[key] = sighting{row, run.Source}, sighting{row, run.Source}
 		}

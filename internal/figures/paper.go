@@ -70,7 +70,7 @@ func (p *panel) eachRow(input string, visit func(row results.Row, at place, seed
 		for _, row := range run.Results.Results {
 			if row.Input == input {
 				c := p.column(run, row.Radius)
-				visit(row, place{panel: p, column: c, alpha: row.Alpha, group: c.String(), series: row.Method, guarantee: row.Guarantee}, run.Run.Seed)
+				visit(row, place{panel: p, column: c, alpha: row.Alpha, group: c.heading(), series: row.Method, guarantee: row.Guarantee}, run.Run.Seed)
 			}
 		}
 	}
@@ -124,7 +124,7 @@ func table3(f *figure, p *panel) {
 			return
 		}
 		if at.group = nominal(row.Alpha); len(columns) > 1 {
-			at.group += ", " + at.column.String()
+			at.group += ", " + at.heading()
 		}
 		f.add(at.of(coverage), seed, row.Coverage)
 		f.add(at.of(setSize), seed, row.SetSize)
@@ -174,7 +174,7 @@ func figure2(f *figure, p *panel) {
 	if slices.ContainsFunc(rows, func(row results.Row) bool { return row.Calibration == method.Paper && row.WorstCaseCoverage != nil }) {
 		f.note("Theorem 3 as printed is the lowest share of right yes/no answers over the classes. It does not bound label coverage.")
 	} else {
-		f.note("For Theorem 3 as printed, add the method colep-paper.")
+		f.note("Theorem 3 as printed is shown only for runs with the method colep-paper.")
 	}
 }
 
@@ -186,7 +186,7 @@ func figure5(f *figure, p *panel) {
 				continue
 			}
 			c := p.column(run, gains.Radius)
-			at := place{panel: p, quantity: gain, column: c, alpha: alpha, group: c.String()}
+			at := place{panel: p, quantity: gain, column: c, alpha: alpha, group: c.heading()}
 			if gains.Calibration == method.PerClass {
 				at.group += ", worst class"
 			}
@@ -209,8 +209,8 @@ func caption(entries []*entry) (title, settings string) {
 	if len(partition(entries, func(e *entry) float64 { return e.alpha })) == 1 && !strings.HasPrefix(first.group, nominal(first.alpha)) {
 		parts = append(parts, nominal(first.alpha))
 	}
-	if !strings.Contains(first.group, first.column.String()) {
-		parts = append(parts, first.column.String())
+	if !strings.Contains(first.group, first.heading()) {
+		parts = append(parts, first.heading())
 	}
 	parts = append(parts, fmt.Sprintf("%d images", run.Run.Images), fmt.Sprintf("%d draws", run.Run.Draws))
 	fewest, most := math.MaxInt, 0
