@@ -97,11 +97,13 @@ func (c CAS) Test(e Evidence) float64 {
 // an attack might leave. Each side fails with probability η/2; coverage is
 // certified.
 type BinCP struct {
-	eta                       float64
-	calibrationRank, testRank int
+	eta                         float64
+	calibrationRank, testRank   int
+	calibrationDraws, testDraws int
 }
 
-// NewBinCP prepares the certificate for the given numbers of draws.
+// NewBinCP prepares the certificate for the given numbers of draws. A histogram
+// of any other number gives NaN.
 func NewBinCP(rho, eta float64, calibrationDraws, testDraws int) BinCP {
 	rank := (7*calibrationDraws + 9) / 10
 	attackedShare := smoothing.Shift(smoothing.BinomialLower(rank, calibrationDraws, eta/2), -rho)
@@ -109,17 +111,26 @@ func NewBinCP(rho, eta float64, calibrationDraws, testDraws int) BinCP {
 	fewest := sort.Search(testDraws, func(count int) bool {
 		return !(smoothing.BinomialUpper(count, testDraws, eta/2) < attackedShare)
 	})
-	return BinCP{eta: eta, calibrationRank: rank, testRank: fewest}
+	return BinCP{eta: eta, calibrationRank: rank, testRank: fewest, calibrationDraws: calibrationDraws, testDraws: testDraws}
 }
 
 // Level implements Certificate.
 func (c BinCP) Level(alpha float64) Level { return Level{Alpha: alpha, Spent: c.eta} }
 
 // Calibrate implements Certificate.
-func (c BinCP) Calibrate(e Evidence) float64 { return e.Histogram.Largest(c.calibrationRank) }
+func (c BinCP) Calibrate(e Evidence) float64 {
+	return largest(e.Histogram, c.calibrationRank, c.calibrationDraws)
+}
 
 // Test implements Certificate.
-func (c BinCP) Test(e Evidence) float64 { return e.Histogram.Largest(c.testRank) }
+func (c BinCP) Test(e Evidence) float64 { return largest(e.Histogram, c.testRank, c.testDraws) }
+
+func largest(h smoothing.Histogram, rank, draws int) float64 {
+	if h.Draws() != draws {
+		return math.NaN()
+	}
+	return h.Largest(rank)
+}
 
 // RCP1 (Zargarbashi et al., 2025) smooths the whole procedure: it reads one
 // noisy copy, and asks for so much clean coverage that 1 − α is certified after

@@ -89,6 +89,9 @@ func TestCertificatesMatchAWorkedCase(t *testing.T) {
 			t.Errorf("bincp with %d test draws: %+v, want 700 and %d", testDraws, got, fewest)
 		}
 	}
+	if other := NewBinCP(0.5, 0.01, 999, 1001); !math.IsNaN(other.Calibrate(evidence)) || !math.IsNaN(other.Test(evidence)) {
+		t.Error("bincp took another number of draws")
+	}
 	near(t, "attacked score", AttackedScore(evidence.Moments, 0.5, 0.01), 0.1743264248210717)
 	near(t, "certified coverage", CertifiedCoverage(80, 100, 0.01, 0.05), 0.7127997503290864)
 }

@@ -86,7 +86,12 @@ func TestChernoffEndsLieJustOutsideTheirEquation(t *testing.T) {
 
 func TestNaNIsNeverTurnedIntoABound(t *testing.T) {
 	nan := math.NaN()
+	var spoiled, tooLarge Moments
+	spoiled.Add(nan)
+	spoiled.Add(0.5)
+	tooLarge.Add(1.5)
 	for i, got := range []float64{
+		spoiled.Mean(), spoiled.Variance(), tooLarge.Mean(), Moments{Draws: 1, Sum: 2 * Unit}.Mean(),
 		Shift(nan, -1), Shift(0.5, nan), MeanLower(nan, 9, 0.1), MeanUpper(nan, 9, 0.1),
 		LowestMean(nan, 9, 0.1), HighestMean(nan, 9, 0.1), BinomialLower(3, 2, 0.1), BinomialUpper(1, 2, nan),
 	} {

@@ -11,11 +11,17 @@ const Unit = 1 << 40
 type Moments struct {
 	Draws        int
 	Sum, Squares uint64
+
+	spoiled bool
 }
 
-// Add counts one more value.
+// Add counts one more value. After one that is not in [0, 1], Mean is NaN.
 func (m *Moments) Add(value float64) {
-	m.Merge(Moments{Draws: 1, Sum: uint64(value * Unit), Squares: uint64(value * value * Unit)})
+	if value >= 0 && value <= 1 {
+		m.Merge(Moments{Draws: 1, Sum: uint64(value * Unit), Squares: uint64(value * value * Unit)})
+	} else {
+		m.Merge(Moments{Draws: 1, spoiled: true})
+	}
 }
 
 // Merge counts the draws of other as well.
@@ -23,10 +29,16 @@ func (m *Moments) Merge(other Moments) {
 	m.Draws += other.Draws
 	m.Sum += other.Sum
 	m.Squares += other.Squares
+	m.spoiled = m.spoiled || other.spoiled
 }
 
-// Mean is the sample mean.
-func (m Moments) Mean() float64 { return float64(m.Sum) / Unit / float64(m.Draws) }
+// Mean is the sample mean, or NaN if the sums are not of values in [0, 1].
+func (m Moments) Mean() float64 {
+	if mean := float64(m.Sum) / Unit / float64(m.Draws); mean <= 1 && !m.spoiled {
+		return mean
+	}
+	return math.NaN()
+}
 
 // Variance is the unbiased sample variance, rounded up. It needs two draws.
 func (m Moments) Variance() float64 {
@@ -40,6 +52,15 @@ func (m Moments) Variance() float64 {
 type Histogram struct {
 	Edges  []float64 // increasing, from 0
 	Counts []uint32  // one per edge
+}
+
+// Draws is the number of values.
+func (h Histogram) Draws() int {
+	draws := 0
+	for _, count := range h.Counts {
+		draws += int(count)
+	}
+	return draws
 }
 
 // Largest is the k-th largest value: +∞ for k ≤ 0, and −∞ if there are fewer.
@@ -59,10 +80,7 @@ func (h Histogram) Largest(k int) float64 {
 // standard deviations, except with probability failure. It shifts each tail
 // probability by itself, after one Dvoretzky–Kiefer–Wolfowitz margin for all.
 func (h Histogram) ShiftedMeanLower(rho, failure float64) float64 {
-	draws := 0
-	for _, count := range h.Counts {
-		draws += int(count)
-	}
+	draws := h.Draws()
 	margin := math.Sqrt(budget(draws, failure) / 2)
 	mean, above, tail := 0.0, 0, 0.0
 	for bin := len(h.Counts) - 1; bin > 0; bin-- {
