@@ -18,7 +18,7 @@ type State struct {
 	Missing []string
 	// Stale maps each statistic that was made otherwise to what has changed.
 	Stale map[string][]string
-	// Costly is set if some stale statistic cannot be made anew from kept draws.
+	// Costly is set if some stale statistic covers, or must cover, more than the kept draws.
 	Costly bool
 }
 
@@ -48,7 +48,7 @@ func (s *Series) Inspect(index int, block *Block) State {
 		if spec.Kind >= LeafMoments {
 			from = max(from, done[DrawsName])
 		}
-		if state.Stale[spec.Name] != nil && from < spec.Target {
+		if state.Stale[spec.Name] != nil && from < max(spec.Target, block.Statistics[spec.Name].Done) {
 			state.Costly = true
 		}
 		if spec.Kind < DrawLogits {

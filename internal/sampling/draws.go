@@ -20,7 +20,11 @@ func (w *Worker) draw(task Task, pending []runfolder.Spec) (int, error) {
 		draws.From = min(draws.From, task.done(spec.Name))
 	}
 	draws.To = draws.From + w.stride
-	kept := task.done(runfolder.DrawsName)
+	kept := 0
+	// Only what the task needs has been checked for staleness.
+	if slices.ContainsFunc(task.Specs, func(spec runfolder.Spec) bool { return spec.Kind == runfolder.DrawLogits }) {
+		kept = task.done(runfolder.DrawsName)
+	}
 	if draws.From < kept {
 		draws.To = min(kept, draws.From+max(1, 1<<22/len(task.Images)/w.Job.Width()))
 	}

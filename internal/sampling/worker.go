@@ -18,7 +18,7 @@ import (
 type Task struct {
 	Specs   []runfolder.Spec
 	Depends func(runfolder.Spec) map[string]string
-	Block   *runfolder.Block // holds no stale statistic
+	Block   *runfolder.Block // none of the statistics in Specs is stale
 	Images  []device.Image
 	Noise   device.Noise
 
