@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"colep/internal/fixture"
@@ -92,7 +93,7 @@ func TestOtherScoresAndCalibrationsWithstandIt(t *testing.T) {
 		wanted := []float64{0.9, 0.9}
 		if row.Calibration == "per-class" {
 			wanted[1] = 0.7
-			if !(*row.Classes[1].Coverage < 0.9) {
+			if !(*row.Classes[1].Coverage < 0.9) || *row.Classes[1].Alpha != 0.3 || !slices.Contains(row.Warnings, "α is not 0.1 for every class: class_alpha makes it 0.3 for dark") {
 				t.Errorf("the class's own α was not used: it covers %.3f", *row.Classes[1].Coverage)
 			}
 		}
@@ -102,5 +103,19 @@ func TestOtherScoresAndCalibrationsWithstandIt(t *testing.T) {
 				t.Errorf("%s covers %.3f of class %d with %.2f labels", row.Method, got, class, row.SetSize)
 			}
 		}
+	}
+}
+
+// A recording with noise of its own gives the score a second look at the attack.
+func TestSeparateNoiseIsPaidFor(t *testing.T) {
+	experiment := halfSpaces(t, 20, "colep-joint")
+	common := []string{"conformal.radii=[0.08]", "smoothing.draws=1000", "data.limit=600", "split.calibration.limit=600", "knowledge.weight=10"}
+	recording := filepath.Join(run(t, experiment, append(common, "seed=2", "smoothing.keep_draws=1000")...), "draws", "model-1.npy")
+	for _, origin := range []string{"known", "unknown"} {
+		row := rows(t, run(t, experiment, append(common, "models.1={recorded: "+recording+", outputs: [bright, dim]}")...))[0]
+		if !(row.Coverage >= 0.9) || !strings.Contains(strings.Join(row.Warnings, ""), "√2 times the radius") {
+			t.Errorf("with the origin %s: coverage %.3f, warnings %q", origin, row.Coverage, row.Warnings)
+		}
+		_ = os.Remove(recording + ".origin.json")
 	}
 }

@@ -37,8 +37,8 @@ type LoadOptions struct {
 	// AllowOtherEngine answers even if this machine's arithmetic is not the
 	// run's. The answers then carry no guarantee.
 	AllowOtherEngine bool
-	// Seed fixes the noise, for tests. An attacker who knows it defeats the
-	// guarantee, so by default every query gets fresh, secret noise.
+	// Seed fixes the noise, for tests, and lowers the guarantee to clean-only.
+	// By default every query gets fresh, secret noise.
 	Seed *uint64
 }
 
@@ -119,6 +119,13 @@ func (p *Predictor) open(dir string, calibration *evaluate.Calibration, options 
 	}
 	if p.scorer, err = evaluate.NewScorer(p.layout, p.thresholds.Method, p.thresholds.Radius); err != nil {
 		return err
+	}
+	if note := p.scorer.OwnAlphas(p.thresholds.Alpha); note != "" {
+		p.caveats = append(p.caveats, note)
+	}
+	if p.seed != nil && !p.thresholds.Method.Noiseless() && p.thresholds.Guarantee != results.None {
+		p.thresholds.Guarantee = results.CleanOnly
+		p.caveats = append(p.caveats, "the noise is seeded, and an attacker who knows the seed can make the set miss")
 	}
 	var scores []runfolder.Score
 	if p.thresholds.Method.ScoresEveryDraw() {

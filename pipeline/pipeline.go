@@ -21,6 +21,10 @@ import (
 	"colep/internal/runfolder"
 )
 
+// ErrBadInput matches, by errors.Is, every error that the caller's files,
+// settings or images caused, as opposed to a failure of the machine.
+var ErrBadInput = experiment.ErrBadInput
+
 // Options say what to run, and where.
 type Options struct {
 	// Experiment is an experiment file, or a run folder, which stands for the

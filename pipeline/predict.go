@@ -106,9 +106,6 @@ func (p *Predictor) Predict(ctx context.Context, pixels []float32) (*Prediction,
 		Set: []string{}, Method: t.Method.Name, Alpha: t.Alpha, Radius: t.Radius, Guarantee: string(t.Guarantee),
 		Caveats: append([]string{}, p.caveats...),
 	}
-	if p.seed != nil {
-		prediction.Caveats = append(prediction.Caveats, "the noise is seeded: the guarantee fails against an attacker who knows the seed")
-	}
 	return prediction, p.explain(prediction, conformal.Set(values, t.Values()), p.scorer.LeafValues(batch))
 }
 

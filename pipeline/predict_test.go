@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"encoding/csv"
+	"errors"
 	"fmt"
 	"image"
 	"image/color"
@@ -80,7 +81,7 @@ func TestPredictionsUseFreshNoiseAndShowTheRules(t *testing.T) {
 	if reason.Class != "red" || !(moved > 0.05) || !(math.Abs(reason.After-reason.Before-moved) < 0.1) {
 		t.Errorf("the rules do not explain %+v", reason)
 	}
-	if first, second = twice(LoadOptions{Seed: new(uint64(1))}); first.Reasons[0].Before != second.Reasons[0].Before || len(first.Caveats) != 1 {
+	if first, second = twice(LoadOptions{Seed: new(uint64(1))}); first.Reasons[0].Before != second.Reasons[0].Before || first.Guarantee != "clean-only" {
 		t.Errorf("with a seed: %+v, then %+v", first, second)
 	}
 }
@@ -90,7 +91,9 @@ func TestPredictRefusesWhatWasNotCalibrated(t *testing.T) {
 	dir := run(t, experiment)
 	predictor, grey := load(t, dir, LoadOptions{}), slices.Repeat([]float32{0.5}, fixture.Shape.Size())
 	_, err := predictor.Predict(t.Context(), grey[1:])
-	refused(t, err, "74 values")
+	if refused(t, err, "74 values"); !errors.Is(err, ErrBadInput) {
+		t.Error("a bad image is not ErrBadInput")
+	}
 	_, err = predictor.Predict(t.Context(), append([]float32{float32(math.NaN())}, grey[1:]...))
 	refused(t, err, "outside [0, 1]")
 	must(t, predictor.Close())

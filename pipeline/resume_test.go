@@ -18,15 +18,16 @@ func TestResultsDependOnNothingButTheExperiment(t *testing.T) {
 	experiment := fixture.Experiment(t)
 	reference := run(t, experiment, smallAttack)
 	for what, stages := range map[string][]Options{
-		"one thread":         {{Threads: 1}},
-		"threads and batch":  {{Threads: 5, Batch: 7}},
-		"shards":             {{Shard: 2, Shards: 3}, {Shard: 0, Shards: 3}, {Shard: 1, Shards: 3}},
-		"another N":          {{Shard: 1, Shards: 4}, {Shard: 0, Shards: 2}, {Shard: 1, Shards: 2}},
-		"more draws":         {{Set: []string{"smoothing.draws=7"}}, {Set: []string{"smoothing.draws=77"}}, {}},
-		"more methods":       {{Set: []string{"conformal.methods=[cp]", "smoothing.draws=50"}}, {}},
-		"kept draws":         {{Set: []string{"smoothing.keep_draws=90", "conformal.methods=[cp]"}}, {}},
-		"draws kept later":   {{}, {Set: []string{"smoothing.keep_draws=20"}}},
-		"replaced statistic": {{Set: []string{"knowledge.weight=3"}}, {Resample: true}},
+		"one thread":          {{Threads: 1}},
+		"threads and batch":   {{Threads: 5, Batch: 7}},
+		"shards":              {{Shard: 2, Shards: 3}, {Shard: 0, Shards: 3}, {Shard: 1, Shards: 3}},
+		"another N":           {{Shard: 1, Shards: 4}, {Shard: 0, Shards: 2}, {Shard: 1, Shards: 2}},
+		"more draws":          {{Set: []string{"smoothing.draws=7"}}, {Set: []string{"smoothing.draws=77"}}, {}},
+		"more methods":        {{Set: []string{"conformal.methods=[cp]", "smoothing.draws=50"}}, {}},
+		"kept draws":          {{Set: []string{"smoothing.keep_draws=90", "conformal.methods=[cp]"}}, {}},
+		"draws kept later":    {{}, {Set: []string{"smoothing.keep_draws=20"}}},
+		"stale attack logits": {{Set: []string{"seed=2"}}, {Set: []string{"conformal.methods=[bincp, rscp+]"}, Resample: true}, {Resample: true}},
+		"replaced statistic":  {{Set: []string{"knowledge.weight=3"}}, {Resample: true}},
 	} {
 		dir := t.TempDir()
 		for _, options := range stages {
@@ -162,12 +163,15 @@ func TestKeptDrawsServeNewRulesAndOtherRuns(t *testing.T) {
 	must(t, Run(t.Context(), Options{Experiment: experiment, Out: dir, Set: append(changed, "smoothing.keep_draws=200")}))
 	sameResults(t, "reducing kept draws", dir, reference)
 
+	refused(t, Sample(t.Context(), Options{Experiment: run(t, experiment, "smoothing.keep_draws=16"), Set: []string{"smoothing.draws=16"}}), "more are stored", "--resample")
+
 	recorded := "models.1={recorded: " + filepath.Join(dir, "draws", "model-1.npy") + ", outputs: [warm, cold]}"
 	if !reflect.DeepEqual(rows(t, run(t, experiment, append(changed, recorded)...)), rows(t, reference)) {
 		t.Error("a recording of a model gave other results than the model")
 	}
 	for setting, cause := range map[string]string{
 		"smoothing.draws=201":             "records 140 images × 200 draws",
+		"smoothing.sigma=1":               "was recorded with σ = 0.25",
 		"data.limit=100":                  "the experiment has 100 images",
 		"conformal.methods=[colep-crown]": "recorded outputs cannot give",
 		smallAttack:                       "needs the native engine",

@@ -68,7 +68,7 @@ func execute(ctx context.Context) int {
 		fmt.Fprintf(os.Stderr, "usage: %s (see %s --help)\n", cmd.UseLine(), cmd.CommandPath())
 		return exitBadInput
 	}
-	if _, badInput := errors.AsType[*experiment.Error](err); badInput {
+	if errors.Is(err, experiment.ErrBadInput) {
 		return exitBadInput
 	}
 	return exitFailure

@@ -52,7 +52,7 @@ func (r *run) addGains(found *results.Diagnostics) error {
 	}
 
 	for i, radius := range r.Layout.Radii() {
-		if err := r.score(variants, calibrating, radius/r.Layout.Sigma(), i == 0); err != nil {
+		if err := r.score(variants, calibrating, radius/r.Layout.Sigma(r.colep()), i == 0); err != nil {
 			return err
 		}
 		for _, alpha := range exp.Conformal.Alpha {

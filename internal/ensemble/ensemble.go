@@ -4,9 +4,11 @@ package ensemble
 
 import (
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -35,7 +37,19 @@ type Record struct {
 	SHA256  string   `json:"sha256"`
 	Runner  string   `json:"runner"` // Native, Recorded, or ONNX Runtime with its version
 	Outputs []Output `json:"outputs"`
+	Origin  *Origin  `json:"origin,omitempty"` // of a recording that colep made
 }
+
+// Origin is the file that colep writes beside a recording of its own.
+type Origin struct {
+	SHA256 string  `json:"sha256"` // of the recording
+	Images string  `json:"images"`
+	Sigma  float64 `json:"sigma"`
+	Seed   uint64  `json:"seed"`
+}
+
+// OriginPath is where a recording's Origin is kept.
+func OriginPath(recording string) string { return recording + ".origin.json" }
 
 // Output is one of a model's output vectors.
 type Output struct {
@@ -169,6 +183,12 @@ func loadRecording(entry experiment.Model) (*Model, error) {
 	if _, err := io.Copy(hash, file); err != nil {
 		return nil, err
 	}
+	record := Record{SHA256: fmt.Sprintf("%x", hash.Sum(nil)), Runner: Recorded}
+	if text, err := os.ReadFile(OriginPath(entry.Recorded)); !errors.Is(err, fs.ErrNotExist) {
+		if record.Origin = new(Origin); err != nil || json.Unmarshal(text, record.Origin) != nil || record.Origin.SHA256 != record.SHA256 {
+			return nil, fmt.Errorf("%s does not describe the recording beside it", OriginPath(entry.Recorded))
+		}
+	}
 	array, err := npz.Open(entry.Recorded)
 	if err != nil {
 		return nil, err
@@ -177,7 +197,7 @@ func loadRecording(entry experiment.Model) (*Model, error) {
 		defer array.Close()
 		return nil, fmt.Errorf("%s holds %s of shape %v, but recorded outputs are floats of shape images × draws × outputs", entry.Recorded, array.Type(), array.Shape)
 	}
-	record := Record{SHA256: fmt.Sprintf("%x", hash.Sum(nil)), Runner: Recorded, Outputs: []Output{{Width: array.Shape[2]}}}
+	record.Outputs = []Output{{Width: array.Shape[2]}}
 	return &Model{Name: filepath.Base(entry.Recorded), Record: record, recording: array, at: entry.At}, nil
 }
 

@@ -150,11 +150,12 @@ func (c *Collector) addPreview(place runfolder.Place, block *runfolder.Block) {
 func (c *Collector) addRadii(place runfolder.Place, block *runfolder.Block) {
 	all, selection := block.Statistics[runfolder.VotesName], block.Statistics[runfolder.SelectionName]
 	classes, images := c.Layout.Heads.Classes, place.Series.BlockImages(place.Block)
+	sigma := c.Layout.Sigma(method.Method{Reasoning: method.None})
 	for i, index := range images {
 		first := selection.Sums[i*classes:][:classes]
 		class := slices.Index(first, slices.Max(first))
 		votes := (all.Sums[i*classes+class] - first[class]) / smoothing.Unit
-		radius, ok := smoothing.CertifiedRadius(int(votes), all.Done-selection.Done, c.Layout.Sigma(), cohenFailure)
+		radius, ok := smoothing.CertifiedRadius(int(votes), all.Done-selection.Done, sigma, cohenFailure)
 		if !ok {
 			class = -1
 		}

@@ -9,6 +9,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"colep/conformal"
+	"colep/internal/method"
 	"colep/internal/results"
 	"colep/internal/runfolder"
 	"colep/smoothing"
@@ -152,6 +153,9 @@ func (t *tally) row(split runfolder.Split) results.Row {
 			Coverage: figure(float64(t.classCovered[class]) / float64(images)),
 			SetSize:  figure(float64(t.classLabels[class]) / float64(images)),
 		})
+		if t.Calibration != method.Marginal {
+			row.Classes[class].Alpha = new(t.classAlpha(class, t.alpha))
+		}
 	}
 	const tail = 0.025
 	perSplit := total / len(t.coverages)

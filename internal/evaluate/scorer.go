@@ -40,7 +40,7 @@ type Scorer struct {
 // NewScorer prepares a method of the layout.
 func NewScorer(layout *runfolder.Layout, m method.Method, radius float64) (*Scorer, error) {
 	exp := layout.Experiment
-	s := &Scorer{Method: m, Radius: radius, layout: layout, classes: len(exp.Classes), rho: radius / layout.Sigma()}
+	s := &Scorer{Method: m, Radius: radius, layout: layout, classes: len(exp.Classes), rho: radius / layout.Sigma(m)}
 	s.certificate = certificate(m.Certificate, s.rho, exp.Conformal.Eta, exp.Smoothing.Draws)
 	var err error
 	if s.reasoner, err = layout.Circuit(m.Reasoning); err == nil && m.BoundsLeaves() {

@@ -12,9 +12,9 @@ import (
 )
 
 // classAlpha is the α that the method owes to one class.
-func (t *track) classAlpha(class int, alpha float64) float64 {
-	exp := t.layout.Experiment
-	if own, ok := exp.Conformal.ClassAlpha[exp.Classes[class]]; ok && t.Calibration != method.Marginal {
+func (s *Scorer) classAlpha(class int, alpha float64) float64 {
+	exp := s.layout.Experiment
+	if own, ok := exp.Conformal.ClassAlpha[exp.Classes[class]]; ok && s.Calibration != method.Marginal {
 		return own
 	}
 	return alpha

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"colep/conformal"
 	"colep/internal/device"
@@ -22,8 +23,17 @@ func (t *tally) warnings(row results.Row, split runfolder.Split) []string {
 			warn("at radius %g it covered %.3f of the %s images, below the nominal %g", t.Radius, row.Coverage, row.Input, 1-t.alpha)
 		}
 	}
-	if row.Guarantee == results.Certified && row.CoverageHigh < 1-t.alpha && len(t.layout.Experiment.Conformal.ClassAlpha) == 0 {
+	if row.Guarantee == results.Certified && row.CoverageHigh < 1-t.alpha && t.OwnAlphas(t.alpha) == "" {
 		warn("coverage at radius %g is well below %g; are the calibration and test images exchangeable?", t.Radius, 1-t.alpha)
+	}
+	if note := t.OwnAlphas(t.alpha); note != "" {
+		warn("%s", note)
+	}
+	if t.layout.TrustsRecordings(t.Method) && row.Guarantee != results.CleanOnly {
+		warn("the guarantee trusts that the recordings used σ = %g, new noise for each image and draw, and the same noisy copies as each other", t.layout.Experiment.Smoothing.Sigma)
+	}
+	if sources := t.layout.NoiseSources(t.Method); sources > 1 {
+		warn("its models saw %d different noisy copies on each draw, so it pays for √%d times the radius, which the leaves certificate need not", sources, sources)
 	}
 	class := slices.Index(t.first, math.Inf(-1))
 	switch {
@@ -33,6 +43,21 @@ func (t *tally) warnings(row results.Row, split runfolder.Split) []string {
 		warn("at radius %g every set holds all labels: %s", t.Radius, t.tooFewDraws(split))
 	}
 	return warnings
+}
+
+// OwnAlphas says which classes are covered less often than 1 − alpha, at the
+// user's wish. It is blank if none is.
+func (s *Scorer) OwnAlphas(alpha float64) string {
+	var laxer []string
+	for class, name := range s.layout.Experiment.Classes {
+		if own := s.classAlpha(class, alpha); own > alpha {
+			laxer = append(laxer, fmt.Sprintf("%g for %s", own, name))
+		}
+	}
+	if laxer == nil {
+		return ""
+	}
+	return fmt.Sprintf("α is not %g for every class: class_alpha makes it %s", alpha, strings.Join(laxer, ", "))
 }
 
 func (t *tally) tooFewImages(class int, split runfolder.Split) string {

@@ -1,6 +1,7 @@
 package experiment
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -30,6 +31,12 @@ type Error struct {
 	At  Position // blank if the message says where
 	Err error
 }
+
+// ErrBadInput matches every *Error.
+var ErrBadInput = errors.New("bad input")
+
+// Is serves errors.Is.
+func (e *Error) Is(target error) bool { return target == ErrBadInput }
 
 func (e *Error) Error() string {
 	if e.At.File == "" {

@@ -105,6 +105,7 @@ type Row struct {
 
 // ClassFigures are a row's figures on the test images of one class.
 type ClassFigures struct {
+	Alpha    *float64 `json:"alpha"`  // the class's own, unless the calibration is marginal
 	Images   float64  `json:"images"` // in an average split
 	Coverage *float64 `json:"coverage"`
 	SetSize  *float64 `json:"set_size"`

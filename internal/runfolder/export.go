@@ -1,6 +1,7 @@
 package runfolder
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"path/filepath"
@@ -8,11 +9,12 @@ import (
 
 	"colep/internal/atomicfile"
 	"colep/internal/device"
+	"colep/internal/ensemble"
 	"colep/internal/npz"
 )
 
 // ExportDraws joins the kept draws of a finished run into draws/model-I.npy,
-// one file per model, in the form that a model entry's `recorded` reads.
+// one file per network, in the form that a model entry's `recorded` reads.
 func (l *Layout) ExportDraws(dir string) error {
 	draws := min(l.Experiment.Smoothing.KeepDraws, l.Experiment.Smoothing.Draws)
 	if draws == 0 {
@@ -20,7 +22,13 @@ func (l *Layout) ExportDraws(dir string) error {
 	}
 	clean, column := l.Series[0], 0
 	for i, model := range l.Models {
-		err := atomicfile.Write(filepath.Join(dir, "draws", fmt.Sprintf("model-%d.npy", i)), func(w io.Writer) error {
+		if model.Runner == ensemble.Recorded {
+			column += model.Width()
+			continue
+		}
+		path, hash := filepath.Join(dir, "draws", fmt.Sprintf("model-%d.npy", i)), sha256.New()
+		err := atomicfile.Write(path, func(file io.Writer) error {
+			w := io.MultiWriter(file, hash)
 			if err := npz.WriteHeader[float32](w, len(clean.Images), draws, model.Width()); err != nil {
 				return err
 			}
@@ -40,6 +48,10 @@ func (l *Layout) ExportDraws(dir string) error {
 			return nil
 		})
 		if err != nil {
+			return err
+		}
+		origin := ensemble.Origin{SHA256: fmt.Sprintf("%x", hash.Sum(nil)), Images: l.Images.SHA256, Sigma: l.Experiment.Smoothing.Sigma, Seed: l.Experiment.Seed}
+		if err := atomicfile.WriteJSON(ensemble.OriginPath(path), origin); err != nil {
 			return err
 		}
 		column += model.Width()

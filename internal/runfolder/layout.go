@@ -34,6 +34,9 @@ type Layout struct {
 // NewLayout resolves the manifest's methods and lists the statistics they read.
 func NewLayout(manifest *Manifest) (*Layout, error) {
 	exp := manifest.Experiment
+	if err := manifest.checkOrigins(); err != nil {
+		return nil, err
+	}
 	methods, err := method.Resolve(exp)
 	if err != nil {
 		return nil, err
@@ -58,16 +61,6 @@ func (l *Layout) Radii() []float64 {
 	}
 	slices.Sort(radii)
 	return slices.Compact(radii)
-}
-
-// Noise is the noise that a series' statistics are drawn with.
-func (l *Layout) Noise(series *Series) device.Noise {
-	return device.Noise{Seed: l.Experiment.Seed, Purpose: series.Purpose, Sigma: float32(l.Experiment.Smoothing.Sigma)}
-}
-
-// Sigma is the noise that bounds may count on: devices round σ to float32.
-func (l *Layout) Sigma() float64 {
-	return min(l.Experiment.Smoothing.Sigma, float64(float32(l.Experiment.Smoothing.Sigma)))
 }
 
 // Scores are the distinct scores that any series needs.

@@ -70,7 +70,7 @@ func Tune(ctx context.Context, exp *experiment.Experiment, options Options, w io
 		Knowledge: layout.Knowledge, TieWeights: options.TieWeights, Steps: options.Steps, Seed: exp.Seed,
 		Method: tune.Method{
 			Reasoning: circuit.Reasoning(m.Reasoning), Certificate: m.Certificate, Bounds: circuit.Bounding(m.Bounds),
-			Alpha: exp.Conformal.Alpha[0], Eta: exp.Conformal.Eta, Rho: radius / exp.Smoothing.Sigma, Draws: exp.Smoothing.Draws,
+			Alpha: exp.Conformal.Alpha[0], Eta: exp.Conformal.Eta, Rho: radius / layout.Sigma(m), Draws: exp.Smoothing.Draws,
 		},
 	}
 	noise := layout.Noise(layout.Series[0])
