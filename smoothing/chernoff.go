@@ -59,17 +59,22 @@ func lowestLogit(mean, allowed float64) float64 {
 	}
 	entropy := -timesLog(mean, mean) - timesLog(1-mean, 1-mean)
 	theta := -(allowed + entropy) / mean
-	if hoeffding := mean - math.Sqrt(allowed/2); hoeffding > 0 {
-		theta = max(theta, logit(hoeffding))
+	// kl(mean‖g) is at least (mean − g)² over each of 1/2, 2·mean and 2·(1 − g).
+	gap := min(math.Sqrt(allowed/2), math.Sqrt(2*mean*allowed), allowed+math.Sqrt(allowed*(allowed+2*(1-mean))))
+	if mean > gap {
+		theta = max(theta, logit(mean-gap))
 	}
 	for range maxNewtonSteps {
 		odds := math.Exp(theta)
 		excess := math.Log1p(odds) - mean*theta - entropy - allowed
 		step := excess / (mean - odds/(1+odds))
-		if !(step > 1e-12) || odds == 0 {
+		if !(step > 0) || odds == 0 {
 			break
 		}
-		theta += step
+		// The error left is about the square of the step.
+		if theta += step; step < 1e-7 {
+			break
+		}
 	}
 	return theta
 }

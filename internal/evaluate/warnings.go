@@ -23,7 +23,7 @@ func (t *tally) warnings(row results.Row, split runfolder.Split) []string {
 			warn("at radius %g it covered %.3f of the %s images, below the nominal %g", t.Radius, row.Coverage, row.Input, 1-t.alpha)
 		}
 	}
-	if row.Guarantee == results.Certified && row.CoverageHigh < 1-t.alpha && t.OwnAlphas(t.alpha) == "" {
+	if row.Guarantee == results.Certified && row.FallsShort() && t.OwnAlphas(t.alpha) == "" {
 		warn("coverage at radius %g is well below %g; are the calibration and test images exchangeable?", t.Radius, 1-t.alpha)
 	}
 	if note := t.OwnAlphas(t.alpha); note != "" {

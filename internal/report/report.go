@@ -22,7 +22,7 @@ var files embed.FS
 // Write renders results that have diagnostics.
 func Write(w io.Writer, found *results.Results, samples []Sample) error {
 	templates, err := template.New("").Funcs(template.FuncMap{
-		"fixed": fixed, "percent": percent, "nominal": nominal, "join": strings.Join, "classInterval": classInterval, "holding": holding, "fallsShort": fallsShort,
+		"fixed": fixed, "percent": percent, "nominal": nominal, "join": strings.Join, "classInterval": classInterval, "holding": holding,
 		"minus":  func(a, b float64) float64 { return a - b },
 		"signed": func(value float64) string { return strings.Replace(fmt.Sprintf("%+.4f", value), "-", "−", 1) },
 		"along":  func(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) },

@@ -2,7 +2,6 @@ package report
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -42,7 +41,7 @@ func judge(settings []setting, all *results.Results) verdict {
 	_, certified := smallestCertified(all.Results, func(results.Row) bool { return true })
 	ownAlphas := len(all.Diagnostics.Setting.ClassAlpha) > 0
 	short := slices.IndexFunc(all.Results, func(row results.Row) bool {
-		return row.Guarantee == results.Certified && fallsShort(row) && (!ownAlphas || row.Calibration == method.Marginal)
+		return row.Guarantee == results.Certified && row.FallsShort() && (!ownAlphas || row.Calibration == method.Marginal)
 	})
 	switch {
 	case !certified:
@@ -75,14 +74,6 @@ func (v *verdict) extend(format string, args ...any) {
 	v.Findings[len(v.Findings)-1] += " " + fmt.Sprintf(format, args...)
 }
 
-// fallsShort allows for the luck of the calibration images too, which a row's
-// interval leaves out: a valid method is below 1 − α on half of all splits.
-func fallsShort(row results.Row) bool {
-	const deviations = 3
-	variance := row.Alpha * (1 - row.Alpha) * (1/float64(row.CalibrationImages) + 1/float64(row.TestImages))
-	return row.CoverageHigh < 1-row.Alpha && row.Coverage < 1-row.Alpha-deviations*math.Sqrt(variance)
-}
-
 func smallestCertified(rows []results.Row, eligible func(results.Row) bool) (best results.Row, found bool) {
 	for _, row := range rows {
 		if row.Guarantee == results.Certified && eligible(row) && (!found || row.SetSize < best.SetSize) {
@@ -111,7 +102,7 @@ func (v *verdict) describeAttack(s setting) {
 		if row.Guarantee == results.Certified && (lowest == nil || row.Coverage < lowest.Coverage) {
 			lowest = &row
 		}
-		if fallsShort(row) {
+		if row.FallsShort() {
 			broken = append(broken, fmt.Sprintf("%s (%.1f%%)", row.Method, 100*row.Coverage))
 		}
 	}

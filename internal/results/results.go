@@ -5,6 +5,7 @@ package results
 import (
 	"encoding/json"
 	"fmt"
+	"math"
 	"os"
 )
 
@@ -101,6 +102,14 @@ type Row struct {
 
 	Classes  []ClassFigures `json:"classes"`
 	Warnings []string       `json:"warnings"`
+}
+
+// FallsShort reports whether coverage is below 1 − α by more than the luck of
+// the calibration and test images explains.
+func (r Row) FallsShort() bool {
+	const deviations = 3
+	variance := r.Alpha * (1 - r.Alpha) * (1/float64(r.CalibrationImages) + 1/float64(r.TestImages))
+	return r.CoverageHigh < 1-r.Alpha && r.Coverage < 1-r.Alpha-deviations*math.Sqrt(variance)
 }
 
 // ClassFigures are a row's figures on the test images of one class.
