@@ -4,11 +4,14 @@ package cuda
 
 import (
 	"errors"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"colep/internal/device"
+	"colep/internal/onnx"
 	"colep/internal/plan"
 	"colep/internal/plantest"
 	"colep/internal/reference"
@@ -76,6 +79,18 @@ func TestResidentResNets(t *testing.T) {
 	// Five draws leave the last block of each strided stage part empty.
 	checkResident(t, 5, "16 32 64", plantest.ResNet(8, plantest.Padded, 1), plantest.ResNet(14, plantest.Projected, 2))
 	checkResident(t, 1, "16 32 64", plantest.ResNet(56, plantest.Projected, 3))
+}
+
+func TestResidentRunsPublishedWeights(t *testing.T) {
+	data := os.Getenv("COLEP_TEST_DATA")
+	if data == "" {
+		t.Skip("COLEP_TEST_DATA is not set")
+	}
+	model, err := onnx.Load(filepath.Join(data, "cifar10", "resnet56.onnx"), cifarImage)
+	if err != nil {
+		t.Fatal(err)
+	}
+	checkResident(t, 2, "16 32 64", model.Plan)
 }
 
 // stages is a network of two blocks a stage that shows every element of its
