@@ -80,7 +80,9 @@ func (k residentKernel) pooled(m *model, head int) *matchedStage {
 	return s
 }
 
-func (k residentKernel) square(stride int) plan.Window { return plan.Square(k.window, stride, k.window/2) }
+func (k residentKernel) square(stride int) plan.Window {
+	return plan.Square(k.window, stride, k.window/2)
+}
 
 // convolves reports whether a step, which may be -1, is a pending convolution
 // of the input over the window, to an fp16 tensor of the kernel's shape.

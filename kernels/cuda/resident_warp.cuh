@@ -219,7 +219,9 @@ struct ResidentWarp {
         const uint32_t neighbour = __shfl_xor_sync(~0u, right ? first : second, 4);
         maxima.pairs[i] = max_halves(right ? second : first, neighbour);
       }
-      if (sample < present) *reinterpret_cast<Halves<kOwn>*>(out + row / 2 * Side * kDepth) = maxima;
+      if (sample < present) {
+        *reinterpret_cast<Halves<kOwn>*>(out + row / 2 * Side * kDepth) = maxima;
+      }
     }
   }
 };

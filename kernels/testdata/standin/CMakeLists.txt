@@ -4,7 +4,8 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 include_directories(${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR})
 include_directories(SYSTEM ${CUDA_INCLUDE})
-add_compile_options(-O2 -Wall -Wextra -Wno-unknown-pragmas -Wno-psabi -Wno-missing-field-initializers
+add_compile_options(-O2 -Wall -Wextra -Wno-unknown-pragmas -Wno-psabi
+                    -Wno-missing-field-initializers -Wno-sign-compare
                     -fno-strict-aliasing -fno-semantic-interposition -U_FORTIFY_SOURCE)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   add_compile_options(-fcf-protection=none) # fibers jump between stacks

@@ -53,8 +53,8 @@ bool races(Use earlier, Access access) {
 
 void check_shared(size_t offset, size_t size, Access access) {
   if (offset + size > running_launch->shared_size) {
-    fault(CUDA_ERROR_ILLEGAL_ADDRESS, "%zu bytes at %zu are out of bounds of %zu shared bytes", size,
-          offset, running_launch->shared_size);
+    fault(CUDA_ERROR_ILLEGAL_ADDRESS, "%zu bytes at %zu are out of bounds of %zu shared bytes",
+          size, offset, running_launch->shared_size);
   }
   const bool writes = access == Access::kWrite || access == Access::kAtomic;
   const Use use{now, uint64_t(running_thread), access};

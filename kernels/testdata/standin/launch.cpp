@@ -30,15 +30,16 @@ CUresult check_limits(const Launch &launch, size_t shared_limit) {
   const char *name = launch.kernel->name;
   const uint3 grid = launch.grid, block = launch.block;
   if (!grid.x || !grid.y || !grid.z || grid.x > INT32_MAX || grid.y > 65535 || grid.z > 65535) {
-    return refuse(CUDA_ERROR_INVALID_VALUE, "%s: a grid of %u×%u×%u", name, grid.x, grid.y, grid.z);
+    return refuse(CUDA_ERROR_INVALID_VALUE, "%s: a grid of %u×%u×%u", name, grid.x, grid.y,
+                  grid.z);
   }
   const double threads = double(block.x) * block.y * block.z;
   if (threads == 0 || threads > launch.kernel->max_threads || block.z > 64) {
-    return refuse(CUDA_ERROR_INVALID_VALUE, "%s: a block of %u×%u×%u, where the limit is %d threads",
+    return refuse(CUDA_ERROR_INVALID_VALUE, "%s: a block of %u×%u×%u; the limit is %d threads",
                   name, block.x, block.y, block.z, launch.kernel->max_threads);
   }
   if (launch.shared_size > shared_limit) {
-    return refuse(CUDA_ERROR_INVALID_VALUE, "%s: %zu bytes of shared memory, where the limit is %zu",
+    return refuse(CUDA_ERROR_INVALID_VALUE, "%s: %zu bytes of shared memory; the limit is %zu",
                   name, launch.shared_size, shared_limit);
   }
   return CUDA_SUCCESS;
