@@ -143,7 +143,9 @@ func (s *Status) judge(last *attempt) (State, Job) {
 	}
 	switch {
 	case last.queued && last.job.pending():
-		job.Reason = last.job.reason
+		if last.job.reason != "None" {
+			job.Reason = last.job.reason
+		}
 		return Queued, job
 	case last.queued:
 		return Running, job

@@ -70,7 +70,7 @@ func (r RunStatus) describeShards() string {
 	groups := map[string][]int{}
 	for _, shard := range r.Shards {
 		label := string(shard.State)
-		if shard.State == Queued {
+		if shard.State == Queued && shard.Reason != "" {
 			label += " (" + shard.Reason + ")"
 		}
 		if groups[label] == nil {
