@@ -1,12 +1,15 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"colep/internal/demo"
+	"colep/internal/experiment"
 	"colep/pipeline"
 )
 
@@ -19,7 +22,9 @@ func demoCommand() *cobra.Command {
 		Short: "Certify an embedded Fashion-MNIST example, and leave its files to copy from",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if options.Experiment, err = demo.Write(filepath.Join(options.Out, "example")); err != nil {
+			if options.Experiment, err = demo.Write(filepath.Join(options.Out, "example")); errors.Is(err, fs.ErrExist) {
+				return &experiment.Error{Err: err}
+			} else if err != nil {
 				return err
 			}
 			options.Table = cmd.OutOrStdout()
