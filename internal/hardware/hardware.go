@@ -88,12 +88,12 @@ func Open(choice Choice) (Devices, error) {
 		dev, err := openGPU(i, choice.Options)
 		if err == nil {
 			if devices = append(devices, dev); dev.Engine() != devices[0].Engine() {
-				err = fmt.Errorf("its engine is %s, and the first GPU's is %s; choose one with --device cuda:N", dev.Engine(), devices[0].Engine())
+				err = fmt.Errorf("GPU %d has the engine %s, and the first has %s; choose one with --device cuda:N", i, dev.Engine(), devices[0].Engine())
 			}
 		}
 		if err != nil {
 			devices.Close()
-			return nil, fmt.Errorf("GPU %d: %w", i, err)
+			return nil, err
 		}
 	}
 	return devices, nil
