@@ -21,7 +21,7 @@ type sampler struct {
 }
 
 func (d *processor) Sampler(job *device.Job) (device.Sampler, error) {
-	if err := checkJob(job); err != nil {
+	if err := job.Validate(); err != nil {
 		return nil, err
 	}
 	b := newBuilder(d.kernels.Lanes, job.Width(), job.Image)

@@ -28,12 +28,13 @@ func (b *builder) convolveHalf(m *model, step *plan.Step) {
 	if t == nil && pool >= 0 {
 		pool, t = -1, chooseTile(l, false)
 	}
-	weights, finite := []uint16(nil), false
-	if t != nil {
-		weights, finite = t.packWeights()
+	if t == nil {
+		b.fail(fmt.Errorf("the window of %q is too large for the fp16 kernels: use --set precision=fp32", step.Name))
+		return
 	}
+	weights, finite := t.packWeights()
 	if !finite {
-		b.fail(fmt.Errorf("the window or a weight of %v %q is too large for fp16: use --set precision=fp32", step.Op, step.Name))
+		b.fail(fmt.Errorf("a weight of %q is too large for fp16: use --set precision=fp32", step.Name))
 		return
 	}
 	var pooled *tensor

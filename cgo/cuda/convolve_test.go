@@ -76,6 +76,63 @@ func TestWholeNetworks(t *testing.T) {
 	}
 }
 
+// Wide windows leave room for few outputs in a tile, and at last for none.
+func TestLargeWindows(t *testing.T) {
+	network := func(side, stride int) *plan.Plan {
+		n := plantest.NewNet(1, plan.Shape{H: side + stride, W: side + stride, C: 5})
+		return n.Plan(n.Conv(n.Image, 3, plan.Square(side, stride, 0), plan.None, relu))
+	}
+	g := open(t, device.Options{})
+	for _, p := range []*plan.Plan{network(11, 4), network(16, 16), network(48, 1)} {
+		if err := selftest.Sampler(g, p, 1); err != nil {
+			t.Errorf("window %+v: %v", p.Steps[0].Window, err)
+		}
+	}
+	_, err := g.Sampler(classJob(network(80, 1)))
+	wantError(t, err, "precision=fp32")
+}
+
+// Groups of eight channels take the kernels that move 16 bytes at once.
+func TestAlignedCopies(t *testing.T) {
+	n := plantest.NewNet(1, plan.Shape{H: 5, W: 7, C: 16})
+	x := n.Affine(n.Affine(n.Image, plan.None, relu), n.Image, plantest.Activations[plan.Tanh])
+	shifted := n.Add(plan.Step{Op: plan.Slice, In: []plan.Value{x}, Window: plan.Square(1, 1, 1), ChannelOffset: -8}, plan.Shape{H: 5, W: 7, C: 24})
+	x = n.Add(plan.Step{Op: plan.Concat, In: []plan.Value{shifted, x}}, plan.Shape{H: 5, W: 7, C: 40})
+	x = n.Pool(plan.AveragePool, n.Pool(plan.MaxPool, x, plan.Square(3, 1, 1)), plan.Square(3, 2, 1))
+	if err := selftest.Sampler(open(t, device.Options{}), n.Plan(n.Affine(x, plan.None, identity)), 2); err != nil {
+		t.Error(err)
+	}
+}
+
+// Each block runs with a residual, with and without a fused pool.
+func TestEveryBlock(t *testing.T) {
+	g, used := open(t, device.Options{}), map[string]bool{}
+	for i, c := range []struct{ size, stride, channels int }{
+		{3, 1, 16}, {3, 1, 24}, {3, 2, 32}, {3, 1, 56}, {1, 1, 64}, {3, 2, 40}, {3, 1, 136}, {1, 1, 136},
+	} {
+		for _, pooled := range []bool{false, true} {
+			n := plantest.NewNet(uint64(i), plan.Shape{H: 4 * c.stride, W: 10 * c.stride, C: 72})
+			w := plan.Square(c.size, c.stride, c.size/2)
+			x := n.Conv(n.Image, c.channels, w, n.Conv(n.Image, c.channels, w, plan.None, relu), plantest.Activations[i%4])
+			if pooled {
+				x = n.Pool(plan.MaxPool, x, plan.Square(2, 2, 0))
+			}
+			p := n.Plan(n.Affine(x, plan.None, identity))
+			if err := selftest.Sampler(g, p, 1); err != nil {
+				t.Errorf("%+v, pooled %t: %v", c, pooled, err)
+			}
+		}
+	}
+	for name := range g.kernels {
+		if strings.HasPrefix(name, "convolve_mma") {
+			used[name] = true
+		}
+	}
+	if len(used) != 8 {
+		t.Errorf("the cases reach only the kernels %v", used)
+	}
+}
+
 func TestPoolsAndConcatenationAreFused(t *testing.T) {
 	s := newSampler(t, open(t, device.Options{}), classJob(signCNN(24)))
 	var copies []string

@@ -63,7 +63,7 @@ func Open(ordinal int, options device.Options) (device.Device, error) {
 	}
 	g := &gpu{ordinal: ordinal, options: options, kernels: map[string]*kernel{}, noiseSources: map[int]*noiseSource{}}
 	if err := g.open(); err != nil {
-		return nil, fmt.Errorf("GPU %d: %w", ordinal, err)
+		return nil, err
 	}
 	return g, nil
 }
@@ -146,7 +146,7 @@ func (g *gpu) do(work func() error) error {
 		err = work()
 	}
 	if err != nil {
-		return fmt.Errorf("GPU %d (%s): %w", g.ordinal, g.name, err)
+		return fmt.Errorf("GPU %d: %w", g.ordinal, err)
 	}
 	return nil
 }

@@ -19,7 +19,7 @@ import (
 
 // A batch is large enough that starting and ending kernels costs little, within
 // these limits.
-var (
+const (
 	batchSamples = 8192
 	batchBytes   = 2 << 30
 	pinnedBytes  = 32 << 20

@@ -17,7 +17,7 @@ type sampler struct {
 }
 
 func (g *gpu) Sampler(job *device.Job) (device.Sampler, error) {
-	if err := checkJob(job); err != nil {
+	if err := job.Validate(); err != nil {
 		return nil, err
 	}
 	s := &sampler{job: job, logits: dense(vector(job.Width()))}

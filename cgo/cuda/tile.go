@@ -82,15 +82,10 @@ func (t *tile) stageBytes() int {
 	return t.patchBytes()
 }
 
-var forceTile func(t *tile)
-
 // chooseTile is nil if not even one window fits in shared memory.
 func chooseTile(l *layer, pooled bool) *tile {
 	t := tile{layer: l, block: chooseBlock(l), pooled: pooled}
 	t.chunkShift = min(3, bits.Len(uint(l.in.C/8-1)))
-	if forceTile != nil {
-		forceTile(&t)
-	}
 	// Wide slices need fewer barriers, but must leave room for a good patch.
 	var best *tile
 	for ; t.chunkShift >= 0; t.chunkShift-- {

@@ -97,7 +97,8 @@ struct FloatConvolution {
       if (sample >= a.samples) return;
       float4 residual = make_float4(0, 0, 0, 0);
       if (a.residual.data) {
-        residual = pointer<const float4>(a.residual.data)[(sample * a.residual.stride + within) / 4];
+        residual =
+            pointer<const float4>(a.residual.data)[(sample * a.residual.stride + within) / 4];
       }
       pointer<float4>(a.out.data)[(sample * a.out.stride + within) / 4] =
           make_float4(activate(a.activation, sums[i][0] + bias.x + residual.x),

@@ -25,7 +25,7 @@ struct HalfConvolution {
   static constexpr int kRows = 16 * Down * WarpsDown;
   static constexpr int kRun = Across < 4 ? 4 : 8;  // consecutive channels in a lane
   static constexpr int kRuns = 2 * Across / kRun;
-  static constexpr int kLoads = Across / 2;                      // of weights, a lane and step
+  static constexpr int kLoads = Across / 2;                       // of weights, a lane and step
   static constexpr int kStepWeights = WarpsAcross * kLoads * 32;  // in 16 bytes
   static constexpr int kStagedSteps = 4;  // at most: 64 channels of a layer without a window
   static_assert(!Staged || kStepWeights % kThreads == 0);
@@ -38,7 +38,8 @@ struct HalfConvolution {
   __device__ int warp_across() { return threadIdx.x / 32 % WarpsAcross; }
   __device__ int warp_row() { return threadIdx.x / 32 / WarpsAcross * Down * 16; }
   __device__ int channel(int run) {
-    return (channel_tile * WarpsAcross + warp_across()) * Across * 8 + (run * 4 + lane() % 4) * kRun;
+    return (channel_tile * WarpsAcross + warp_across()) * Across * 8 +
+           (run * 4 + lane() % 4) * kRun;
   }
   __device__ float& sum(int row, int run, int i) {
     return sums[row / 2][(run * kRun + i) / 2][row % 2 * 2 + i % 2];
@@ -146,7 +147,8 @@ struct HalfConvolution {
       const uint4* weights = slice_weights(slice) + thread;
 #pragma unroll
       for (int i = 0; i < kStagedSteps * kStepWeights; i += kThreads) {
-        if (i < a.steps * kStepWeights) copy_async(start + a.patch_bytes + 16 * i, weights + i, true);
+        if (i < a.steps * kStepWeights)
+          copy_async(start + a.patch_bytes + 16 * i, weights + i, true);
       }
     }
     commit_copies();
@@ -170,7 +172,8 @@ struct HalfConvolution {
       for (int row = 0; row < 2 * Down; ++row) {
         const Channels<kRun> added = unpack(residual[row][run]);
 #pragma unroll
-        for (int i = 0; i < kRun; ++i) sum(row, run, i) = Residual ? bias[i] + added.at[i] : bias[i];
+        for (int i = 0; i < kRun; ++i)
+          sum(row, run, i) = Residual ? bias[i] + added.at[i] : bias[i];
       }
     }
   }
