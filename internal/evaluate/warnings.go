@@ -19,7 +19,7 @@ func (t *tally) warnings(row results.Row, split runfolder.Split) []string {
 	warn := func(format string, args ...any) { warnings = append(warnings, fmt.Sprintf(format, args...)) }
 	if t.Calibration == method.Paper {
 		warn("the paper's calibration carries no guarantee")
-		if row.Coverage < 1-t.alpha {
+		if row.Coverage < 1-t.alpha-0.0005 { // lower as printed
 			warn("at radius %g it covered %.3f of the %s images, below the nominal %g", t.Radius, row.Coverage, row.Input, 1-t.alpha)
 		}
 	}
