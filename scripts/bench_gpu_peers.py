@@ -57,6 +57,10 @@ def network_of(name: str) -> nn.Module:
     side, classes, _ = MODELS[name]
     torch.manual_seed(0)
     network = build(name, Shape(side, side, 3), classes)
+    # Bottlenecks at full strength magnify rounding, as those of a trained network do not.
+    for key, weight in network.named_parameters():
+        if key.endswith("bn3.weight"):
+            nn.init.constant_(weight, 0.2)
     # Without real statistics in its batch norms, a deep ResNet overflows fp16.
     for layer in network.modules():
         if isinstance(layer, nn.BatchNorm2d):
