@@ -111,14 +111,18 @@ func endsThatMatter(t *testing.T, b *Bounder, lower, upper []float64) (forLow, f
 	return forLow, forHigh
 }
 
+// everyBounder lists each way of bounding that the rules admit.
+func everyBounder(r *Reasoner) []*Bounder {
+	bounders := []*Bounder{must(r.Bounder(Exact)), withoutCorners(r)}
+	if b, err := r.Bounder(Theorem1); err == nil {
+		bounders = append(bounders, b)
+	}
+	return bounders
+}
+
 func TestEndsCoverEveryEndThatMovesABound(t *testing.T) {
 	forRandomKnowledge(t, 150, 6, func(t *testing.T, rng *rand.Rand, _ family, k Knowledge, reasoning Reasoning) {
-		r := must(Compile(k, reasoning))
-		bounders := []*Bounder{must(r.Bounder(Exact)), withoutCorners(r)}
-		if b, err := r.Bounder(Theorem1); err == nil {
-			bounders = append(bounders, b)
-		}
-		for _, b := range bounders {
+		for _, b := range everyBounder(must(Compile(k, reasoning))) {
 			lower, upper := randomBox(rng, 6)
 			forLow, forHigh := endsThatMatter(t, b, lower, upper)
 			for class := range forLow {
@@ -132,12 +136,7 @@ func TestEndsCoverEveryEndThatMovesABound(t *testing.T) {
 
 func TestABoundNeedsOnlyTheEndsThatItReads(t *testing.T) {
 	forRandomKnowledge(t, 150, 6, func(t *testing.T, rng *rand.Rand, _ family, k Knowledge, reasoning Reasoning) {
-		r := must(Compile(k, reasoning))
-		bounders := []*Bounder{must(r.Bounder(Exact)), withoutCorners(r)}
-		if b, err := r.Bounder(Theorem1); err == nil {
-			bounders = append(bounders, b)
-		}
-		for _, b := range bounders {
+		for _, b := range everyBounder(must(Compile(k, reasoning))) {
 			lower, upper := randomBox(rng, 6)
 			lower[0] = max(lower[0], upper[0]/2)
 			low, high := mustBounds(t, b, lower, upper)

@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -115,7 +114,7 @@ func refusal(dir string, all, unfit runfolder.Findings, overrides []string) erro
 		lines = append(lines, fmt.Sprintf("Shards %v of %d are affected.", slices.Sorted(maps.Keys(unfitShards)), shards))
 	}
 	lines = append(lines, "To mend this, run: "+shell.Join(command...))
-	return experiment.Position{File: dir}.Errorf("%w", errors.New(strings.Join(lines, "\n")))
+	return experiment.Position{File: dir}.Errorf("%s", strings.Join(lines, "\n"))
 }
 
 func describeFault(finding runfolder.Finding) string {
