@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"colep/circuit"
-	"colep/internal/experiment"
+	"colep/internal/input/experiment"
 )
 
 func TestEveryConfigurationLoadsAndCompiles(t *testing.T) {

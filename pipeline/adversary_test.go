@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"colep/internal/fixture"
-	"colep/internal/plan"
-	"colep/internal/results"
+	"colep/internal/network/plan"
+	"colep/internal/output/results"
 )
 
 const (

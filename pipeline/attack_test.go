@@ -9,9 +9,9 @@ import (
 	"testing"
 
 	"colep/internal/fixture"
-	"colep/internal/npz"
-	"colep/internal/results"
-	"colep/internal/runfolder"
+	"colep/internal/input/npz"
+	"colep/internal/output/results"
+	"colep/internal/run/runfolder"
 )
 
 func TestAttackBreaksOnlyUncertifiedMethods(t *testing.T) {

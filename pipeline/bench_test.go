@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"colep/internal/fixture"
-	"colep/internal/plan"
+	"colep/internal/network/plan"
 )
 
 // BenchmarkCertify has the size of AwA2: 10,000 images, 50 classes and 85

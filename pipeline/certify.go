@@ -13,12 +13,12 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"colep/internal/atomicfile"
-	"colep/internal/diagnosis"
-	"colep/internal/evaluate"
-	"colep/internal/experiment"
-	"colep/internal/figures"
-	"colep/internal/report"
-	"colep/internal/runfolder"
+	"colep/internal/input/experiment"
+	"colep/internal/output/diagnosis"
+	"colep/internal/output/figures"
+	"colep/internal/output/report"
+	"colep/internal/run/evaluate"
+	"colep/internal/run/runfolder"
 	"colep/internal/shell"
 )
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"colep/internal/results"
+	"colep/internal/output/results"
 )
 
 // Each folder was written by the first release of its format. Never make one anew.

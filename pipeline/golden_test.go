@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"colep/internal/results"
+	"colep/internal/output/results"
 )
 
 func realData(t *testing.T, path string) string {

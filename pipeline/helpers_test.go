@@ -8,7 +8,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"colep/internal/results"
+	"colep/internal/output/results"
 )
 
 func TestMain(m *testing.M) {

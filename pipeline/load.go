@@ -11,14 +11,14 @@ import (
 	"strings"
 
 	"colep/internal/device"
-	"colep/internal/ensemble"
-	"colep/internal/evaluate"
-	"colep/internal/experiment"
-	"colep/internal/hardware"
-	"colep/internal/results"
-	"colep/internal/runfolder"
-	"colep/internal/sampling"
-	"colep/internal/workload"
+	"colep/internal/device/hardware"
+	"colep/internal/input/experiment"
+	"colep/internal/network/ensemble"
+	"colep/internal/output/results"
+	"colep/internal/run/evaluate"
+	"colep/internal/run/runfolder"
+	"colep/internal/run/sampling"
+	"colep/internal/run/workload"
 )
 
 // LoadOptions choose among a run's calibrations. The zero value takes the first

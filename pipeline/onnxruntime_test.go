@@ -10,12 +10,12 @@ import (
 	"testing"
 
 	"colep/internal/fixture"
-	"colep/internal/ort"
-	"colep/internal/plan"
+	"colep/internal/network/ort"
+	"colep/internal/network/plan"
 )
 
 func TestAViTIsCertifiedThroughONNXRuntime(t *testing.T) {
-	model, err := filepath.Abs("../internal/onnx/testdata/dynamo_vit.onnx")
+	model, err := filepath.Abs("../internal/network/onnx/testdata/dynamo_vit.onnx")
 	must(t, err)
 	home, shape, random := t.TempDir(), plan.Shape{H: 12, W: 10, C: 3}, rand.New(rand.NewPCG(1, 1))
 	pixels, labels := make([]float32, 100*shape.Size()), make([]int64, 100)

@@ -16,9 +16,9 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"colep/internal/device"
-	"colep/internal/experiment"
-	"colep/internal/hardware"
-	"colep/internal/runfolder"
+	"colep/internal/device/hardware"
+	"colep/internal/input/experiment"
+	"colep/internal/run/runfolder"
 )
 
 // ErrBadInput matches, by errors.Is, every error that the caller's files,

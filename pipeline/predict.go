@@ -14,14 +14,14 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"colep/conformal"
-	"colep/internal/dataset"
 	"colep/internal/device"
-	"colep/internal/ensemble"
-	"colep/internal/evaluate"
-	"colep/internal/experiment"
-	"colep/internal/hardware"
-	"colep/internal/runfolder"
-	"colep/internal/sampling"
+	"colep/internal/device/hardware"
+	"colep/internal/input/dataset"
+	"colep/internal/input/experiment"
+	"colep/internal/network/ensemble"
+	"colep/internal/run/evaluate"
+	"colep/internal/run/runfolder"
+	"colep/internal/run/sampling"
 )
 
 // Predictor gives label sets for new images. It is safe for concurrent use;

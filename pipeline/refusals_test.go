@@ -9,9 +9,9 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/sirupsen/logrus/hooks/test"
 
-	"colep/internal/dataset"
 	"colep/internal/fixture"
-	"colep/internal/results"
+	"colep/internal/input/dataset"
+	"colep/internal/output/results"
 )
 
 func TestInvalidExperimentsAreRefusedBeforeSampling(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"colep/internal/fixture"
-	"colep/internal/runfolder"
+	"colep/internal/run/runfolder"
 )
 
 const smallAttack = "attack={steps: 3, draws: 2, limit: 40}"

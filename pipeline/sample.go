@@ -10,11 +10,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"colep/internal/atomicfile"
-	"colep/internal/experiment"
+	"colep/internal/input/experiment"
 	"colep/internal/progress"
-	"colep/internal/runfolder"
-	"colep/internal/sampling"
-	"colep/internal/workload"
+	"colep/internal/run/runfolder"
+	"colep/internal/run/sampling"
+	"colep/internal/run/workload"
 )
 
 // saveInterval is how much sampling a kill may cost, beyond the step in flight.

@@ -8,8 +8,8 @@ import (
 
 	"colep/circuit"
 	"colep/internal/device"
-	"colep/internal/plan"
-	"colep/internal/plantest"
+	"colep/internal/network/plan"
+	"colep/internal/network/plantest"
 )
 
 // BenchmarkSample takes its number of threads from the -cpu flag.

@@ -9,7 +9,7 @@ import (
 
 	"colep/circuit"
 	"colep/internal/device"
-	"colep/internal/reference"
+	"colep/internal/device/reference"
 )
 
 // signs is the knowledge of the paper's GTSRB experiment.

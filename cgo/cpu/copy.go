@@ -3,7 +3,7 @@ package cpu
 // #include "batch.h"
 import "C"
 
-import "colep/internal/plan"
+import "colep/internal/network/plan"
 
 // spans describe any step that only moves elements.
 type spans []C.struct_span

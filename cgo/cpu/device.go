@@ -16,7 +16,7 @@ import (
 	"runtime"
 
 	"colep/internal/device"
-	"colep/internal/plan"
+	"colep/internal/network/plan"
 	kernels "colep/kernels/cpu"
 )
 

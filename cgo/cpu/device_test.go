@@ -9,9 +9,9 @@ import (
 	"testing"
 
 	"colep/internal/device"
-	"colep/internal/plan"
-	"colep/internal/plantest"
-	"colep/internal/selftest"
+	"colep/internal/device/selftest"
+	"colep/internal/network/plan"
+	"colep/internal/network/plantest"
 	kernels "colep/kernels/cpu"
 )
 

@@ -6,7 +6,7 @@ import "C"
 import (
 	"slices"
 
-	"colep/internal/plan"
+	"colep/internal/network/plan"
 )
 
 const (

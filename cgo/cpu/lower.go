@@ -7,7 +7,7 @@ import (
 	"math"
 	"slices"
 
-	"colep/internal/plan"
+	"colep/internal/network/plan"
 )
 
 // builder lowers plans that share their inputs to one list of steps, which

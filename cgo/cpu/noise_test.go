@@ -8,7 +8,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"colep/internal/device"
-	"colep/internal/reference"
+	"colep/internal/device/reference"
 )
 
 func normals(d device.Device, seed uint64, purpose, image uint32, draws device.Draws, pixels int) []float64 {

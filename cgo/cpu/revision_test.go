@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"colep/internal/device"
-	"colep/internal/plantest"
+	"colep/internal/network/plantest"
 )
 
 // TestResultsBelongToTheRevision guards the promise that one engine is one

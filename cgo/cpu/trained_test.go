@@ -11,8 +11,8 @@ import (
 	"codeberg.org/sbinet/npyio/npz"
 
 	"colep/internal/device"
-	"colep/internal/onnx"
-	"colep/internal/plan"
+	"colep/internal/network/onnx"
+	"colep/internal/network/plan"
 )
 
 // TestTrainedModels compares with the logits that ONNX Runtime gave.

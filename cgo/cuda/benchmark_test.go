@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"colep/internal/device"
-	"colep/internal/plan"
-	"colep/internal/plantest"
+	"colep/internal/network/plan"
+	"colep/internal/network/plantest"
 )
 
 var benchmarkNetworks = []struct {

@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"math"
 
-	"colep/internal/plan"
+	"colep/internal/network/plan"
 )
 
 // These match convolve_float.cu.

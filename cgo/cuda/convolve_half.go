@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"math"
 
-	"colep/internal/plan"
+	"colep/internal/network/plan"
 )
 
 func (b *builder) convolveHalf(m *model, step *plan.Step) {

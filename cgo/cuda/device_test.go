@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"colep/internal/device"
-	"colep/internal/selftest"
+	"colep/internal/device/selftest"
 )
 
 var precisions = []string{"fp16", "fp32"}

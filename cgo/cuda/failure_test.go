@@ -11,9 +11,9 @@ import (
 	"gorgonia.org/cu"
 
 	"colep/internal/device"
-	"colep/internal/plan"
-	"colep/internal/plantest"
-	"colep/internal/selftest"
+	"colep/internal/device/selftest"
+	"colep/internal/network/plan"
+	"colep/internal/network/plantest"
 )
 
 // standIn sets a variable of the stand-in driver, and skips the test on hardware.

@@ -2,7 +2,7 @@
 
 package cuda
 
-import "colep/internal/plan"
+import "colep/internal/network/plan"
 
 // layer is a Conv or Dense step restated as a convolution between tensors whose
 // padding counts as channels, with weights and biases of zero.

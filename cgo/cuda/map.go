@@ -5,7 +5,7 @@ package cuda
 // #include "arguments.h"
 import "C"
 
-import "colep/internal/plan"
+import "colep/internal/network/plan"
 
 // mapKernels names the kernels of map.cu.
 var mapKernels = map[plan.Op]string{

@@ -5,7 +5,7 @@ package cuda
 import (
 	"slices"
 
-	"colep/internal/plan"
+	"colep/internal/network/plan"
 )
 
 // model is a plan on its way to operations.

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"colep/internal/device"
-	"colep/internal/plan"
+	"colep/internal/network/plan"
 )
 
 // loaded is what a builder has put on a card.

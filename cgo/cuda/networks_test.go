@@ -6,8 +6,8 @@ import (
 	"math/rand/v2"
 
 	"colep/internal/device"
-	"colep/internal/plan"
-	"colep/internal/plantest"
+	"colep/internal/network/plan"
+	"colep/internal/network/plantest"
 )
 
 var identity, relu = plantest.Activations[plan.Identity], plantest.Activations[plan.ReLU]

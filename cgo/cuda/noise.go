@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"colep/internal/device"
-	"colep/internal/plan"
+	"colep/internal/network/plan"
 )
 
 // noisyImage is the noisy copies under one normalisation.

@@ -8,7 +8,7 @@ import (
 
 	"gorgonia.org/cu"
 
-	"colep/internal/plan"
+	"colep/internal/network/plan"
 )
 
 // operation is some launches, and the tensors that they touch. Nil tensors

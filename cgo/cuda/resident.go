@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"slices"
 
-	"colep/internal/plan"
+	"colep/internal/network/plan"
 )
 
 // residentKernel is one of the kernels of resident.cu.

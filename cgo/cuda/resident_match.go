@@ -5,7 +5,7 @@ package cuda
 import (
 	"slices"
 
-	"colep/internal/plan"
+	"colep/internal/network/plan"
 )
 
 // matchedStage is steps of a plan that one resident kernel can run. Nothing else

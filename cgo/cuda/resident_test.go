@@ -11,10 +11,10 @@ import (
 	"testing"
 
 	"colep/internal/device"
-	"colep/internal/onnx"
-	"colep/internal/plan"
-	"colep/internal/plantest"
-	"colep/internal/reference"
+	"colep/internal/device/reference"
+	"colep/internal/network/onnx"
+	"colep/internal/network/plan"
+	"colep/internal/network/plantest"
 )
 
 var (

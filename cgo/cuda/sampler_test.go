@@ -10,9 +10,9 @@ import (
 	"testing"
 
 	"colep/internal/device"
-	"colep/internal/plan"
-	"colep/internal/plantest"
-	"colep/internal/reference"
+	"colep/internal/device/reference"
+	"colep/internal/network/plan"
+	"colep/internal/network/plantest"
 )
 
 func newSampler(t testing.TB, g *gpu, job *device.Job) *sampler {

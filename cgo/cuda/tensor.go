@@ -5,7 +5,7 @@ package cuda
 // #include "arguments.h"
 import "C"
 
-import "colep/internal/plan"
+import "colep/internal/network/plan"
 
 // tensor is one sample's share of a batch of tensors, channels last.
 type tensor struct {

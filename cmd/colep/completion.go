@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"colep/internal/hardware"
-	"colep/internal/method"
+	"colep/internal/device/hardware"
+	"colep/internal/run/method"
 )
 
 var (

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"colep/internal/experiment"
 	"colep/internal/fixture"
+	"colep/internal/input/experiment"
 )
 
 func TestCompletion(t *testing.T) {

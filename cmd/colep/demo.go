@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"colep/internal/demo"
-	"colep/internal/experiment"
+	"colep/internal/input/experiment"
 	"colep/pipeline"
 )
 

@@ -9,11 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"colep/internal/experiment"
-	"colep/internal/hardware"
+	"colep/internal/device/hardware"
+	"colep/internal/input/experiment"
 	"colep/internal/inspect"
-	"colep/internal/method"
-	"colep/internal/plan"
+	"colep/internal/network/plan"
+	"colep/internal/run/method"
 )
 
 func init() { commands = append(commands, benchCommand, doctorCommand, countGPUsCommand) }

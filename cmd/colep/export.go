@@ -7,8 +7,8 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
-	"colep/internal/dataset"
-	"colep/internal/experiment"
+	"colep/internal/input/dataset"
+	"colep/internal/input/experiment"
 )
 
 func init() { commands = append(commands, exportCommand) }

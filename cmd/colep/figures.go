@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"colep/internal/experiment"
-	"colep/internal/figures"
-	"colep/internal/results"
-	"colep/internal/runfolder"
+	"colep/internal/input/experiment"
+	"colep/internal/output/figures"
+	"colep/internal/output/results"
+	"colep/internal/run/runfolder"
 	"colep/internal/shell"
 )
 

@@ -6,7 +6,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
-	"colep/internal/hardware"
+	"colep/internal/device/hardware"
 )
 
 func addSetFlag(cmd *cobra.Command, overrides *[]string) {

@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"colep/internal/experiment"
-	"colep/internal/hardware"
+	"colep/internal/device/hardware"
+	"colep/internal/input/experiment"
 	"colep/internal/inspect"
-	"colep/internal/method"
+	"colep/internal/run/method"
 )
 
 func init() { commands = append(commands, checkCommand, inferCommand, reasonCommand) }

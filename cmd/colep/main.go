@@ -13,7 +13,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
-	"colep/internal/experiment"
+	"colep/internal/input/experiment"
 )
 
 const (

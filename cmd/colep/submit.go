@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"colep/internal/hardware"
+	"colep/internal/device/hardware"
 	"colep/internal/slurm"
 )
 

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"colep/internal/experiment"
+	"colep/internal/input/experiment"
 	"colep/internal/tune"
 	"colep/internal/tuning"
 )

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"colep/internal/runfolder"
+	"colep/internal/run/runfolder"
 )
 
 func init() { commands = append(commands, versionCommand) }

@@ -9,10 +9,10 @@ import (
 	"strconv"
 	"testing"
 
-	"colep/internal/dataset"
 	"colep/internal/demo"
-	"colep/internal/experiment"
-	"colep/internal/onnx"
+	"colep/internal/input/dataset"
+	"colep/internal/input/experiment"
+	"colep/internal/network/onnx"
 )
 
 func check(t *testing.T, err error) {

@@ -9,7 +9,7 @@ package device
 import (
 	"fmt"
 
-	"colep/internal/plan"
+	"colep/internal/network/plan"
 )
 
 // Engine names the arithmetic that a device performs. A certificate holds for

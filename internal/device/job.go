@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"colep/circuit"
-	"colep/internal/plan"
+	"colep/internal/network/plan"
 )
 
 // Job says what to compute on every draw: the models' logits, from those the

@@ -10,11 +10,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"colep/internal/device"
-	"colep/internal/ensemble"
-	"colep/internal/hardware"
-	"colep/internal/plan"
-	"colep/internal/runfolder"
-	"colep/internal/workload"
+	"colep/internal/device/hardware"
+	"colep/internal/network/ensemble"
+	"colep/internal/network/plan"
+	"colep/internal/run/runfolder"
+	"colep/internal/run/workload"
 )
 
 // BenchOptions describe a benchmark.

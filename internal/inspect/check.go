@@ -10,12 +10,12 @@ import (
 	"time"
 
 	"colep/internal/device"
-	"colep/internal/experiment"
-	"colep/internal/hardware"
+	"colep/internal/device/hardware"
+	"colep/internal/input/experiment"
 	"colep/internal/progress"
-	"colep/internal/runfolder"
-	"colep/internal/sampling"
-	"colep/internal/workload"
+	"colep/internal/run/runfolder"
+	"colep/internal/run/sampling"
+	"colep/internal/run/workload"
 )
 
 const checkImages = 256

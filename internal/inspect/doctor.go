@@ -7,9 +7,9 @@ import (
 	"runtime"
 
 	"colep/internal/device"
-	"colep/internal/hardware"
-	"colep/internal/ort"
-	"colep/internal/selftest"
+	"colep/internal/device/hardware"
+	"colep/internal/device/selftest"
+	"colep/internal/network/ort"
 )
 
 // Doctor lists what this machine offers, and checks every kernel of each chosen

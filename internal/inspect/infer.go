@@ -8,13 +8,13 @@ import (
 	"strconv"
 
 	"colep/internal/device"
-	"colep/internal/ensemble"
-	"colep/internal/experiment"
-	"colep/internal/hardware"
-	"colep/internal/method"
+	"colep/internal/device/hardware"
+	"colep/internal/input/experiment"
+	"colep/internal/network/ensemble"
+	"colep/internal/output/results"
 	"colep/internal/progress"
-	"colep/internal/results"
-	"colep/internal/workload"
+	"colep/internal/run/method"
+	"colep/internal/run/workload"
 )
 
 // Infer writes the noiseless leaf probabilities of every image as CSV.

@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"colep/internal/device"
-	"colep/internal/experiment"
-	"colep/internal/hardware"
-	"colep/internal/runfolder"
-	"colep/internal/workload"
+	"colep/internal/device/hardware"
+	"colep/internal/input/experiment"
+	"colep/internal/run/runfolder"
+	"colep/internal/run/workload"
 )
 
 // loginThreads keeps the reading of images from crowding a login node.

@@ -10,8 +10,8 @@ import (
 	"strconv"
 
 	"colep/internal/atomicfile"
-	"colep/internal/experiment"
-	"colep/internal/runfolder"
+	"colep/internal/input/experiment"
+	"colep/internal/run/runfolder"
 )
 
 const (

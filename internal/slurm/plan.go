@@ -12,9 +12,9 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"colep/internal/experiment"
-	"colep/internal/hardware"
-	"colep/internal/runfolder"
+	"colep/internal/device/hardware"
+	"colep/internal/input/experiment"
+	"colep/internal/run/runfolder"
 )
 
 const mostShards = 10_000

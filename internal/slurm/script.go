@@ -9,7 +9,7 @@ import (
 	"strings"
 	"text/template"
 
-	"colep/internal/experiment"
+	"colep/internal/input/experiment"
 	"colep/internal/shell"
 )
 

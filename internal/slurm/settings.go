@@ -9,7 +9,7 @@ import (
 	"strings"
 	"unicode"
 
-	"colep/internal/experiment"
+	"colep/internal/input/experiment"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"colep/internal/runfolder"
+	"colep/internal/run/runfolder"
 	"colep/internal/shell"
 )
 

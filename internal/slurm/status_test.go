@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"colep/internal/runfolder"
+	"colep/internal/run/runfolder"
 	"colep/pipeline"
 )
 

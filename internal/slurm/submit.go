@@ -16,8 +16,8 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"colep/internal/experiment"
-	"colep/internal/runfolder"
+	"colep/internal/input/experiment"
+	"colep/internal/run/runfolder"
 	"colep/internal/shell"
 )
 

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"colep/internal/fixture"
-	"colep/internal/runfolder"
+	"colep/internal/run/runfolder"
 	"colep/pipeline"
 )
 

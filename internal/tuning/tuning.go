@@ -14,15 +14,15 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"colep/circuit"
-	"colep/internal/dataset"
 	"colep/internal/device"
-	"colep/internal/experiment"
-	"colep/internal/hardware"
-	"colep/internal/method"
+	"colep/internal/device/hardware"
+	"colep/internal/input/dataset"
+	"colep/internal/input/experiment"
 	"colep/internal/progress"
-	"colep/internal/runfolder"
+	"colep/internal/run/method"
+	"colep/internal/run/runfolder"
+	"colep/internal/run/workload"
 	"colep/internal/tune"
-	"colep/internal/workload"
 )
 
 // maxLogits bounds the tuning images' logits, which are held in memory.

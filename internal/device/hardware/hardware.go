@@ -1,0 +1,115 @@
+// Package hardware opens the devices that a user asks for.
+//
+// gorgonia.org/cu ends the process when there is no NVIDIA driver, so CUDA is
+// only in the binary colep-gpu (build tag gpu), to which colep hands over.
+package hardware
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"strconv"
+	"strings"
+
+	"colep/cgo/cpu"
+	"colep/internal/device"
+	"colep/internal/input/experiment"
+)
+
+// The kinds of device.
+const (
+	Auto = "auto"
+	CPU  = "cpu"
+	CUDA = "cuda"
+)
+
+// Choice is what a user asks for.
+type Choice struct {
+	Device string // Auto (or blank), CPU, CUDA, or CUDA and ":N"
+	device.Options
+}
+
+// Parse splits a device's name. The ordinal is −1 for every visible GPU.
+func Parse(name string) (kind string, ordinal int, err error) {
+	kind, number, numbered := strings.Cut(strings.ToLower(name), ":")
+	switch {
+	case name == "":
+		return Auto, -1, nil
+	case !numbered && (kind == Auto || kind == CPU || kind == CUDA):
+		return kind, -1, nil
+	}
+	if ordinal, err = strconv.Atoi(number); kind != CUDA || err != nil || ordinal < 0 {
+		return "", 0, experiment.Position{File: "--device"}.Errorf("%q is not auto, cpu, cuda or cuda:N", name)
+	}
+	return kind, ordinal, nil
+}
+
+// CPUThreads is the number of threads that the choice allows.
+func (c Choice) CPUThreads() int {
+	if c.Threads > 0 {
+		return c.Threads
+	}
+	return runtime.GOMAXPROCS(0)
+}
+
+// Devices share one engine.
+type Devices []device.Device
+
+// Open opens the CPU, one GPU or all the visible ones.
+func Open(choice Choice) (Devices, error) {
+	kind, ordinal, err := Parse(choice.Device)
+	if err != nil {
+		return nil, err
+	}
+	count := 0
+	if kind != CPU {
+		if count, err = CountGPUs(); kind == CUDA && err != nil {
+			return nil, fmt.Errorf("--device %s: %w", choice.Device, err)
+		}
+	}
+	if count == 0 {
+		if choice.Precision == "fp16" {
+			return nil, &experiment.Error{Err: errors.New("precision: fp16 needs a GPU, and the CPU computes in fp32")}
+		}
+		dev, err := cpu.Open(choice.Options)
+		if err != nil {
+			return nil, err
+		}
+		return Devices{dev}, nil
+	}
+	if ordinal >= count {
+		return nil, fmt.Errorf("--device %s: only %d GPU(s) are visible, counted from 0", choice.Device, count)
+	}
+	var devices Devices
+	for i := range count {
+		if ordinal >= 0 && i != ordinal {
+			continue
+		}
+		dev, err := openGPU(i, choice.Options)
+		if err == nil {
+			if devices = append(devices, dev); dev.Engine() != devices[0].Engine() {
+				err = fmt.Errorf("GPU %d has the engine %s, and the first has %s; choose one with --device cuda:N", i, dev.Engine(), devices[0].Engine())
+			}
+		}
+		if err != nil {
+			devices.Close()
+			return nil, err
+		}
+	}
+	return devices, nil
+}
+
+func (d Devices) String() string {
+	var names []string
+	for _, dev := range d {
+		names = append(names, dev.Name())
+	}
+	return fmt.Sprintf("%s (engine %s)", strings.Join(names, ", "), d[0].Engine())
+}
+
+// Close releases the devices.
+func (d Devices) Close() {
+	for _, dev := range d {
+		_ = dev.Close()
+	}
+}

@@ -1,0 +1,238 @@
+// Package reference computes in float64, slowly and plainly, all that a device
+// computes. Kernels are checked against it.
+package reference
+
+import (
+	"math"
+
+	"colep/internal/network/plan"
+)
+
+// Widen converts to float64.
+func Widen(values []float32) []float64 {
+	wide := make([]float64, len(values))
+	for i, value := range values {
+		wide[i] = float64(value)
+	}
+	return wide
+}
+
+// Forward runs a valid plan on one sample.
+func Forward(p *plan.Plan, inputs ...[]float64) []float64 { return Values(p, inputs...)[p.Output] }
+
+// Batch runs a valid plan on [sample][element] tensors, as device.Network does.
+func Batch(p *plan.Plan, inputs ...[]float32) []float64 {
+	var outputs []float64
+	for sample := range len(inputs[0]) / p.InputShape().Size() {
+		one := make([][]float64, len(inputs))
+		for i, input := range inputs {
+			size := p.Shapes[p.Inputs[i]].Size()
+			one[i] = Widen(input[sample*size : (sample+1)*size])
+		}
+		outputs = append(outputs, Forward(p, one...)...)
+	}
+	return outputs
+}
+
+// Values runs a valid plan on one sample, and returns every value's tensor.
+func Values(p *plan.Plan, inputs ...[]float64) [][]float64 {
+	values := make([][]float64, len(p.Shapes))
+	for i, input := range p.Inputs {
+		values[input] = inputs[i]
+	}
+	for i := range p.Steps {
+		step := &p.Steps[i]
+		out := operate(p, step, values)
+		for j := range out {
+			if step.Residual != plan.None {
+				out[j] += values[step.Residual][j]
+			}
+			out[j] = Activate(step.Activation, out[j])
+		}
+		values[step.Out] = out
+	}
+	return values
+}
+
+// Activate applies an activation.
+func Activate(a plan.Activation, x float64) float64 {
+	switch a.Kind {
+	case plan.ReLU:
+		return max(x, 0)
+	case plan.LeakyReLU:
+		return max(x, float64(a.Slope)*x)
+	case plan.Clip:
+		return min(max(x, float64(a.Min)), float64(a.Max))
+	case plan.Sigmoid:
+		return 1 / (1 + math.Exp(-x))
+	case plan.Tanh:
+		return math.Tanh(x)
+	}
+	return x
+}
+
+// slope is the derivative of an activation at the point where it gave y.
+func slope(a plan.Activation, y float64) float64 {
+	switch {
+	case a.Kind == plan.ReLU && y <= 0,
+		a.Kind == plan.Clip && (y <= float64(a.Min) || y >= float64(a.Max)):
+		return 0
+	case a.Kind == plan.LeakyReLU && y <= 0:
+		return float64(a.Slope)
+	case a.Kind == plan.Sigmoid:
+		return y * (1 - y)
+	case a.Kind == plan.Tanh:
+		return 1 - y*y
+	}
+	return 1
+}
+
+// operate computes a step's Op, before its residual and activation.
+func operate(p *plan.Plan, s *plan.Step, values [][]float64) []float64 {
+	in, inShape, outShape := values[s.In[0]], p.Shapes[s.In[0]], p.Shapes[s.Out]
+	out := make([]float64, outShape.Size())
+	switch s.Op {
+	case plan.Conv:
+		convolve(s, in, inShape, out, outShape)
+	case plan.Dense:
+		for i := range out {
+			out[i] = float64(s.Bias[i]) + dot(s.Weights[i*len(in):], in)
+		}
+	case plan.Affine:
+		for i, x := range in {
+			out[i] = float64(s.Weights[i%inShape.C])*x + float64(s.Bias[i%inShape.C])
+		}
+	case plan.MaxPool:
+		eachPool(s.Window, inShape, outShape, func(i int, under []int) { out[i] = in[firstLargest(in, under)] })
+	case plan.AveragePool:
+		eachPool(s.Window, inShape, outShape, func(i int, under []int) {
+			for _, j := range under {
+				out[i] += in[j] / divisor(s, under)
+			}
+		})
+	case plan.Slice:
+		slice(s, in, inShape, out, outShape)
+	case plan.Gather:
+		for i, j := range s.Index {
+			if j >= 0 {
+				out[i] = in[j]
+			}
+		}
+	case plan.Concat:
+		out = out[:0]
+		rows := outShape.H * outShape.W
+		for row := range rows {
+			for _, input := range s.In {
+				share := len(values[input]) / rows
+				out = append(out, values[input][row*share:(row+1)*share]...)
+			}
+		}
+	case plan.ActivationGradient:
+		for i, y := range values[s.In[1]] {
+			out[i] = in[i] * slope(s.Of, y)
+		}
+	case plan.MaxPoolGradient:
+		eachPool(s.Window, outShape, inShape, func(i int, under []int) {
+			out[firstLargest(values[s.In[1]], under)] += in[i]
+		})
+	case plan.AveragePoolGradient:
+		eachPool(s.Window, outShape, inShape, func(i int, under []int) {
+			for _, j := range under {
+				out[j] += in[i] / divisor(s, under)
+			}
+		})
+	}
+	return out
+}
+
+func dot(weights []float32, in []float64) float64 {
+	sum := 0.0
+	for i, x := range in {
+		sum += float64(weights[i]) * x
+	}
+	return sum
+}
+
+// pixel is the place of the first channel under tap (ky, kx) of the window of
+// an output pixel, or false in the padding.
+func pixel(w plan.Window, in, out plan.Shape, outPixel, ky, kx int) (int, bool) {
+	y := outPixel/out.W*w.StrideH - w.PadTop + ky
+	x := outPixel%out.W*w.StrideW - w.PadLeft + kx
+	return (y*in.W + x) * in.C, y >= 0 && y < in.H && x >= 0 && x < in.W
+}
+
+func convolve(s *plan.Step, in []float64, inShape plan.Shape, out []float64, outShape plan.Shape) {
+	w := s.Window
+	for i := range out {
+		out[i] = float64(s.Bias[i%outShape.C])
+	}
+	for outPixel := range outShape.H * outShape.W {
+		for tap := range w.H * w.W {
+			at, inside := pixel(w, inShape, outShape, outPixel, tap/w.W, tap%w.W)
+			if !inside {
+				continue
+			}
+			for c := range outShape.C {
+				out[outPixel*outShape.C+c] += dot(s.Weights[(c*w.H*w.W+tap)*inShape.C:], in[at:at+inShape.C])
+			}
+		}
+	}
+}
+
+func slice(s *plan.Step, in []float64, inShape plan.Shape, out []float64, outShape plan.Shape) {
+	for i := range out {
+		at, inside := pixel(s.Window, inShape, outShape, i/outShape.C, 0, 0)
+		if c := i%outShape.C + s.ChannelOffset; inside && c >= 0 && c < inShape.C {
+			out[i] = in[at+c]
+		}
+	}
+}
+
+// eachPool visits every output of a pool with the inputs under it, row by row.
+func eachPool(w plan.Window, in, out plan.Shape, visit func(output int, under []int)) {
+	var under []int
+	for i := range out.Size() {
+		under = under[:0]
+		for tap := range w.H * w.W {
+			if at, inside := pixel(w, in, out, i/out.C, tap/w.W, tap%w.W); inside {
+				under = append(under, at+i%out.C)
+			}
+		}
+		visit(i, under)
+	}
+}
+
+// firstLargest treats NaN as largest, so that a pool passes it on.
+func firstLargest(values []float64, among []int) int {
+	best := among[0]
+	for _, i := range among {
+		if values[i] > values[best] || math.IsNaN(values[i]) {
+			best = i
+		}
+	}
+	return best
+}
+
+func divisor(s *plan.Step, under []int) float64 {
+	if s.CountPadding {
+		return float64(s.Window.H * s.Window.W)
+	}
+	return float64(len(under))
+}
+
+// Distance is the largest difference between got and want, over the larger of
+// 1 and want's largest magnitude. It is +Inf if the lengths differ or anything
+// is NaN, so that no tolerance lets those pass.
+func Distance[T float32 | float64](got []T, want []float64) float64 {
+	if len(got) != len(want) {
+		return math.Inf(1)
+	}
+	worst, scale := 0.0, 1.0
+	for i, w := range want {
+		worst, scale = max(worst, math.Abs(float64(got[i])-w)), max(scale, math.Abs(w))
+	}
+	if math.IsNaN(worst / scale) {
+		return math.Inf(1)
+	}
+	return worst / scale
+}

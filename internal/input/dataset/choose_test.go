@@ -1,0 +1,122 @@
+package dataset
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"colep/internal/input/experiment"
+	"colep/internal/input/npz"
+)
+
+// pets has the images cat/0.png to cat/2.png and dog/2.png to dog/4.png, which
+// hold the values 0 to 5.
+func pets(t *testing.T, more ...string) string {
+	for i := range 6 {
+		more = append(more, fmt.Sprintf("pets/%s/%d.png", pick(i < 3, "cat", "dog"), i-i/3), dot(byte(i)))
+	}
+	return tree(t, more...)
+}
+
+func TestListForms(t *testing.T) {
+	for _, list := range []string{
+		"cat/2.png\ndog/4.png\n",
+		"\ufeffHeld-out images\r\n\r\nDOG\\4.PNG\r\n# and\r\n./cat/2.png \r\n",
+		"label;file\ncat;/home/me/pets/cat/2.png\ndog;4.png\n",
+		"cat/2\n4\n4\n",
+	} {
+		root := pets(t, "list.txt", list)
+		entry := experiment.Data{Path: filepath.Join(root, "pets"), List: filepath.Join(root, "list.txt")}
+		equal(t, listing(opened(t, entry, "cat", "dog")), "cat/2.png=0 dog/4.png=1")
+		entry.Part = "rest"
+		equal(t, listing(opened(t, entry, "cat", "dog")), "cat/0.png=0 cat/1.png=0 dog/2.png=1 dog/3.png=1")
+	}
+	for list, want := range map[string]string{
+		"cat/9.png\ncat/0.png": `list.txt:1: there is no image "cat/9.png"`,
+		"cat/0.png\ncat/4.png": `list.txt:2: there is no image "cat/4.png"`,
+		"2.png":                "more than one image",
+		"0,1,3":                "one image a line",
+		"cat/0.png,cat/1.png":  "one image a line",
+		"file":                 "names no image",
+	} {
+		root := pets(t, "list.txt", list)
+		_, err := Open(&experiment.Data{Path: filepath.Join(root, "pets"), List: filepath.Join(root, "list.txt")}, []string{"cat", "dog"})
+		wantError(t, err, want)
+	}
+}
+
+func TestSampleIsSeededAndNested(t *testing.T) {
+	images := make([]int32, 1000)
+	for i := range images {
+		images[i] = int32(i)
+	}
+	// Pinned, from Python's hashlib: another choice would move held-out images into training.
+	equal(t, sample(images, 4, 7), []int32{125, 394, 752, 921})
+	larger := sample(images, 100, 7)
+	for _, image := range sample(images, 50, 7) {
+		equal(t, slices.Contains(larger, image), true)
+	}
+	equal(t, slices.Equal(larger, sample(images, 100, 8)), false)
+}
+
+func TestLimitWarnsOfDroppedClasses(t *testing.T) {
+	entry := experiment.Data{Path: filepath.Join(pets(t), "pets"), Limit: 4}
+	equal(t, len(opened(t, entry, "cat", "dog").Warnings()), 0)
+	entry.Limit = 3
+	warnings := opened(t, entry, "cat", "dog").Warnings()
+	if len(warnings) != 1 || !strings.Contains(warnings[0], "limit takes the first 3") || !strings.HasSuffix(warnings[0], "of dog") {
+		t.Errorf("warnings: %q", warnings)
+	}
+	entry.Sample = 7
+	_, err := Open(&entry, []string{"cat", "dog"})
+	wantError(t, err, "only 6 images")
+}
+
+func exported[T npz.Number](t *testing.T, folder, name string) ([]T, []int) {
+	array := must(npz.Open(filepath.Join(folder, name)))
+	defer array.Close()
+	values := make([]T, array.Len())
+	equal(t, npz.Read(array, 0, values), nil)
+	return values, array.Shape
+}
+
+func TestExportLeavesOutWhatIsHeldOut(t *testing.T) {
+	root := pets(t, "pets/dog/copy.png", dot(4), "list.txt", "cat/0.png\ndog/3.png",
+		"e.yaml", "classes: [dog, cat]\ndata: {path: pets, list: list.txt, limit: 1, channels: 1}\nmodels: [{file: absent.onnx, outputs: classes}]")
+	e, out := must(experiment.Load(filepath.Join(root, "e.yaml"), nil)), filepath.Join(root, "out")
+	result := must(Export(t.Context(), e, true, out))
+	equal(t, result.Warnings, []string{"leaving out 1 training images that equal calibration or test images"})
+	pixels, shape := exported[uint8](t, out, "x.npy")
+	labels, _ := exported[int64](t, out, "y.npy")
+	fingerprints, _ := exported[uint64](t, out, "fingerprints.npy")
+	equal(t, []any{pixels, shape, labels}, []any{[]uint8{1, 2, 3, 5}, []int{4, 1, 1, 1}, []int64{1, 1, 0, 0}})
+	equal(t, fingerprints[3], Fingerprint([]float32{5. / 255}))
+	equal(t, string(must(os.ReadFile(filepath.Join(out, "images.txt")))), "cat/1.png\ncat/2.png\ndog/2.png\ndog/4.png\n")
+	var description struct{ Members []struct{ Leaves []string } }
+	equal(t, json.Unmarshal(must(os.ReadFile(filepath.Join(out, "experiment.json"))), &description), nil)
+	equal(t, description.Members[0].Leaves, e.Classes)
+
+	equal(t, must(Export(t.Context(), e, false, out)).Images, 1)
+	_, err := Export(t.Context(), must(e.With([]string{"data.list=null"})), true, out)
+	wantError(t, err, "no images are left to train on")
+	_, err = Export(t.Context(), must(e.With([]string{"data.list=null", "training.data={}"})), true, out)
+	wantError(t, err, "every training image is also")
+}
+
+func TestExportKeepsFloats(t *testing.T) {
+	out := tree(t, "e.yaml", "classes: [a, b, c]\ndata: {path: float.npz}", "float.npz", fixture("float.npz"))
+	e := must(experiment.Load(filepath.Join(out, "e.yaml"), nil))
+	must(Export(t.Context(), e, false, out))
+	pixels, _ := exported[float32](t, out, "x.npy")
+	equal(t, pixels, counting(3*4*5*3))
+}
+
+func TestTrainingPartIgnoresTheTestSelection(t *testing.T) {
+	set := must(OpenTraining(&experiment.Experiment{Classes: abc, Data: &experiment.Data{Path: "testdata/idx", Sample: 2, Limit: 1}}))
+	defer set.Close()
+	equal(t, []any{set.Len(), set.Entry().Part}, []any{3, "training"})
+}

@@ -1,0 +1,184 @@
+// Package dataset reads labelled images in place, in the layouts that they are
+// published in. Only names and labels are held in memory, never the pixels.
+//
+// Training and certification both get their pixels here, so they see the same ones.
+package dataset
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"syscall"
+
+	"colep/internal/input/experiment"
+	"colep/internal/network/plan"
+)
+
+// Set is the images that a data entry selects, in the order of their source.
+// It may be read from many goroutines at once.
+type Set struct {
+	entry    experiment.Data
+	source   *source
+	shape    plan.Shape
+	chosen   []int32 // positions in the source
+	labels   []int32 // the class of each chosen image
+	warnings []string
+}
+
+// source is a whole data set, or one published part of it.
+type source struct {
+	labels []int32  // of each image
+	names  []string // of each label, where the source names them
+	// named says that labels have no order of their own, and so match classes by name.
+	named bool
+	// shape is zero where each image has its own.
+	shape  plan.Shape
+	floats bool
+	parts  bool // it is published with a training and a test part
+	name   func(image int) string
+	read   func(image int) (*picture, error)
+	close  func() error
+
+	warnings []string
+}
+
+// Open selects the images of a data entry. An error that the user can mend is
+// an *experiment.Error.
+func Open(entry *experiment.Data, classes []string) (*Set, error) {
+	return open(entry, classes, entry.Part == "training", func(*Set) error { return nil })
+}
+
+// OpenTraining selects the images to train on: training.data if it is given,
+// else the data set's own training part, else what data does not hold out.
+func OpenTraining(e *experiment.Experiment) (*Set, error) {
+	if e.Training != nil && e.Training.Data != nil {
+		return Open(e.Training.Data, e.Classes)
+	}
+	if err := e.Require(experiment.NeedData); err != nil {
+		return nil, err
+	}
+	return open(e.Data, e.Classes, true, func(s *Set) error {
+		entry := &s.entry
+		switch entry.Limit = 0; {
+		case s.source.parts && entry.Part != "training":
+			entry.Part, entry.List, entry.Sample = "training", "", 0
+		case entry.Part != "rest" && (entry.List != "" || entry.Sample > 0):
+			entry.Part = "rest"
+		default:
+			return errors.New("no images are left to train on: give training.data, or hold images out with data.list or data.sample")
+		}
+		return nil
+	})
+}
+
+// open lets adjust change the entry once the kind of source is known.
+func open(entry *experiment.Data, classes []string, training bool, adjust func(*Set) error) (_ *Set, err error) {
+	s := &Set{entry: *entry}
+	defer func() {
+		if err != nil {
+			err = blame(entry.At, errors.Join(err, s.Close()))
+		}
+	}()
+	if s.source, err = openSource(&s.entry, training); err != nil {
+		return nil, err
+	}
+	s.warnings = s.source.warnings
+	if len(s.source.labels) == 0 {
+		return nil, fmt.Errorf("%s holds no images", entry.Path)
+	}
+	if err := adjust(s); err != nil {
+		return nil, err
+	}
+	if err := s.choose(classes); err != nil {
+		return nil, err
+	}
+	if err := s.findShape(); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// blame marks an error as the input's fault, unless the machine failed.
+func blame(at experiment.Position, err error) error {
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		return fmt.Errorf("%w (set TMPDIR to a folder with more room)", err)
+	}
+	if errors.Is(err, syscall.EIO) || errors.Is(err, syscall.ESTALE) {
+		return err
+	}
+	return &experiment.Error{At: at, Err: err}
+}
+
+// Len is the number of images.
+func (s *Set) Len() int { return len(s.chosen) }
+
+// Shape is the shape of every image, once prepared.
+func (s *Set) Shape() plan.Shape { return s.shape }
+
+// Label is the class of an image.
+func (s *Set) Label(i int) int { return int(s.labels[i]) }
+
+// Name is an image's path below the data set's folder, or its row in the source.
+func (s *Set) Name(i int) string { return s.source.name(int(s.chosen[i])) }
+
+// Warnings are things about the selection that the user should hear.
+func (s *Set) Warnings() []string { return slices.Clone(s.warnings) }
+
+// Entry is the data entry with its format detected and that format's defaults
+// filled in. Store it to prepare new images in the same way later.
+func (s *Set) Entry() experiment.Data { return s.entry }
+
+// Read fills pixels, of Shape's size, with an image: channels last, in [0, 1].
+func (s *Set) Read(i int, pixels []float32) error {
+	if size := s.shape.Size(); len(pixels) != size {
+		return fmt.Errorf("a buffer of %d values cannot take an image of %d", len(pixels), size)
+	}
+	p, err := s.prepared(i)
+	if err != nil {
+		return err
+	}
+	p.fill(pixels)
+	return nil
+}
+
+func (s *Set) prepared(i int) (*picture, error) {
+	p, err := s.source.read(int(s.chosen[i]))
+	if err == nil {
+		p, err = p.prepare(&s.entry, s.shape)
+	}
+	if err != nil {
+		return nil, blame(experiment.Position{}, fmt.Errorf("%s: image %s: %w", s.entry.Path, s.Name(i), err))
+	}
+	return p, nil
+}
+
+// Close releases the set's files.
+func (s *Set) Close() error {
+	if s.source == nil || s.source.close == nil {
+		return nil
+	}
+	return s.source.close()
+}
+
+// findShape takes what the entry and the source leave open from the first
+// image, which it also reads so that a fault shows at once.
+func (s *Set) findShape() error {
+	first, err := s.source.read(int(s.chosen[0]))
+	if err != nil {
+		return fmt.Errorf("%s: image %s: %w", s.entry.Path, s.Name(0), err)
+	}
+	s.shape = first.shape
+	s.shape.C = cmp.Or(s.entry.Channels, s.source.shape.C, 3)
+	switch {
+	case s.entry.Size != nil:
+		s.shape.H, s.shape.W = s.entry.Size[0], s.entry.Size[1]
+	case s.entry.Resize > 0:
+		s.shape.H, s.shape.W = s.entry.Resize, s.entry.Resize
+	}
+	if max(s.shape.H, s.shape.W) > maxSide {
+		return fmt.Errorf("images of %d×%d are past the limit of %d a side: set size", s.shape.H, s.shape.W, maxSide)
+	}
+	_, err = first.prepare(&s.entry, s.shape)
+	return err
+}

@@ -1,0 +1,169 @@
+package dataset
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"image"
+	"image/color"
+	_ "image/jpeg" // registers the format
+	_ "image/png"  // registers the format
+	"io"
+	"os"
+	"regexp"
+	"strconv"
+
+	"colep/internal/input/experiment"
+	"colep/internal/network/plan"
+)
+
+const maxFileSize = 256 << 20
+
+// ReadImage decodes one PNG, JPEG or PPM file and prepares it as the entry's
+// images are. If the entry is nil or gives no size, the whole image is resized
+// to the shape.
+func ReadImage(path string, entry *experiment.Data, shape plan.Shape) ([]float32, error) {
+	pixels, err := readImage(func() (*picture, error) { return decodeFile(path) }, entry, shape)
+	if err != nil {
+		return nil, blame(experiment.Position{File: path}, err)
+	}
+	return pixels, nil
+}
+
+// DecodeImage is ReadImage for a file's content.
+func DecodeImage(content io.Reader, entry *experiment.Data, shape plan.Shape) ([]float32, error) {
+	pixels, err := readImage(func() (*picture, error) { return decodeStream(content) }, entry, shape)
+	if err != nil {
+		return nil, blame(experiment.Position{}, err)
+	}
+	return pixels, nil
+}
+
+func readImage(decode func() (*picture, error), entry *experiment.Data, shape plan.Shape) ([]float32, error) {
+	if err := checkSize(shape); err != nil {
+		return nil, err
+	}
+	preparation := experiment.Data{Size: []int{shape.H, shape.W}}
+	if entry != nil {
+		preparation.Format, preparation.Resize = entry.Format, entry.Resize
+	}
+	fillDefaults(&preparation)
+	p, err := decode()
+	if err != nil {
+		return nil, err
+	}
+	if p, err = p.prepare(&preparation, shape); err != nil {
+		return nil, err
+	}
+	pixels := make([]float32, shape.Size())
+	p.fill(pixels)
+	return pixels, nil
+}
+
+var errLargeFile = fmt.Errorf("the file is past the limit of %d MiB", maxFileSize>>20)
+
+func decodeFile(path string) (*picture, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	if info, err := file.Stat(); err == nil && info.Size() > maxFileSize {
+		return nil, errLargeFile
+	}
+	return decodeStream(file)
+}
+
+// decodeStream goes by the content, since extensions are often wrong.
+func decodeStream(content io.Reader) (*picture, error) {
+	raw, err := io.ReadAll(io.LimitReader(content, maxFileSize+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(raw) > maxFileSize {
+		return nil, errLargeFile
+	}
+	if header := ppmHeader.FindSubmatch(raw[:min(len(raw), 1024)]); header != nil {
+		return decodePPM(header, raw[len(header[0]):])
+	}
+	config, _, err := image.DecodeConfig(bytes.NewReader(raw))
+	if errors.Is(err, image.ErrFormat) {
+		return nil, errors.New("it is not a PNG, JPEG or binary PPM file")
+	} else if err != nil {
+		return nil, err
+	}
+	if err := checkSize(plan.Shape{H: config.Height, W: config.Width, C: 3}); err != nil {
+		return nil, err
+	}
+	decoded, _, err := image.Decode(bytes.NewReader(raw))
+	if err != nil {
+		return nil, err
+	}
+	return fromImage(decoded), nil
+}
+
+// fromImage drops any alpha and keeps the colour under it, as Pillow's
+// convert("RGB") does. Grey survives the way back to one channel exactly.
+func fromImage(decoded image.Image) *picture {
+	bounds := decoded.Bounds()
+	p := &picture{shape: plan.Shape{H: bounds.Dy(), W: bounds.Dx(), C: 3}}
+	p.bytes = make([]uint8, 0, p.shape.Size())
+	colourAt := func(x, y int) (r, g, b uint8) { return opaque(decoded.At(x, y)) }
+	if photo, ok := decoded.(*image.YCbCr); ok { // spares an allocation per pixel
+		colourAt = func(x, y int) (r, g, b uint8) {
+			c := photo.YCbCrAt(x, y)
+			return color.YCbCrToRGB(c.Y, c.Cb, c.Cr)
+		}
+	}
+	for y := bounds.Min.Y; y < bounds.Max.Y; y++ {
+		for x := bounds.Min.X; x < bounds.Max.X; x++ {
+			r, g, b := colourAt(x, y)
+			p.bytes = append(p.bytes, r, g, b)
+		}
+	}
+	return p
+}
+
+func opaque(c color.Color) (r, g, b uint8) {
+	switch c := c.(type) {
+	case color.NRGBA:
+		return c.R, c.G, c.B
+	case color.NRGBA64:
+		return uint8(c.R >> 8), uint8(c.G >> 8), uint8(c.B >> 8)
+	}
+	red, green, blue, _ := c.RGBA()
+	return uint8(red >> 8), uint8(green >> 8), uint8(blue >> 8)
+}
+
+const ppmNumber = `(?:\s|#[^\n]*\n)+(\d{1,9})`
+
+// ppmHeader gives the kind, the width, the height and the largest value.
+var ppmHeader = regexp.MustCompile(`^P([56])` + ppmNumber + ppmNumber + ppmNumber + `\s`)
+
+func decodePPM(header [][]byte, samples []byte) (*picture, error) {
+	number := func(field int) int {
+		value, _ := strconv.Atoi(string(header[field])) // the pattern admits only digits
+		return value
+	}
+	shape, largest, width := plan.Shape{H: number(3), W: number(2), C: 3}, number(4), 1
+	if number(1) == 5 {
+		shape.C = 1
+	}
+	if largest > 255 {
+		width = 2
+	}
+	if err := checkSize(shape); err != nil {
+		return nil, err
+	}
+	if largest < 1 || largest > 65535 || len(samples) < shape.Size()*width {
+		return nil, errors.New("the PPM file is cut short or damaged")
+	}
+	for i := 0; largest != 255 && i < shape.Size(); i++ {
+		value := int(samples[i*width])
+		if width == 2 {
+			value = value<<8 | int(samples[2*i+1])
+		}
+		samples[i] = uint8((min(value, largest)*255 + largest/2) / largest)
+	}
+	return &picture{shape: shape, bytes: samples[:shape.Size()]}, nil
+}

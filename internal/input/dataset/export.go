@@ -1,0 +1,181 @@
+package dataset
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"colep/internal/input/experiment"
+	"colep/internal/input/npz"
+)
+
+// Exported says what Export wrote.
+type Exported struct {
+	Images   int
+	Warnings []string
+}
+
+// Export writes an experiment's training or test images to a folder, exactly as
+// they are prepared for certification: x.npy, y.npy, fingerprints.npy and
+// images.txt. It writes experiment.json last, so a folder with one is complete.
+func Export(ctx context.Context, e *experiment.Experiment, training bool, folder string) (*Exported, error) {
+	description, err := e.Describe()
+	if err != nil {
+		return nil, err
+	}
+	set, err := openPart(e, training)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = set.Close() }()
+	x := &exporter{set: set, heldOut: map[uint64]bool{}, warnings: set.Warnings()}
+	if training {
+		if err := x.findHeldOut(ctx, e); err != nil {
+			return nil, err
+		}
+	}
+	if err := os.MkdirAll(folder, 0o777); err != nil {
+		return nil, err
+	}
+	if err := os.Remove(filepath.Join(folder, "experiment.json")); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	for _, file := range []struct {
+		name  string
+		write func(*os.File) error
+	}{
+		{"x.npy", func(f *os.File) error { return x.writeImages(ctx, f) }},
+		{"y.npy", func(f *os.File) error { return writeVector(f, x.labels) }},
+		{"fingerprints.npy", func(f *os.File) error { return writeVector(f, x.fingerprints) }},
+		{"images.txt", func(f *os.File) error { _, err := f.WriteString(x.names.String()); return err }},
+		{"experiment.json", func(f *os.File) error { return json.NewEncoder(f).Encode(description) }},
+	} {
+		f, err := os.Create(filepath.Join(folder, file.name))
+		if err != nil {
+			return nil, err
+		}
+		if err := errors.Join(file.write(f), f.Close()); err != nil {
+			return nil, errors.Join(err, os.Remove(f.Name()))
+		}
+	}
+	return &Exported{Images: len(x.labels), Warnings: x.warnings}, nil
+}
+
+func openPart(e *experiment.Experiment, training bool) (*Set, error) {
+	if training {
+		return OpenTraining(e)
+	}
+	if err := e.Require(experiment.NeedData); err != nil {
+		return nil, err
+	}
+	return Open(e.Data, e.Classes)
+}
+
+type exporter struct {
+	set          *Set
+	heldOut      map[uint64]bool
+	labels       []int64
+	fingerprints []uint64
+	names        strings.Builder
+	warnings     []string
+}
+
+// findHeldOut notes the calibration and test images. A copy of one among the
+// training images would get the trained model refused.
+func (x *exporter) findHeldOut(ctx context.Context, e *experiment.Experiment) error {
+	for _, entry := range []*experiment.Data{e.Data, e.Split.Calibration.Data} {
+		if entry == nil {
+			continue
+		}
+		unlimited := *entry
+		unlimited.Limit = 0 // a limit is often lifted after training
+		set, err := Open(&unlimited, e.Classes)
+		if err != nil {
+			x.warnings = append(x.warnings, fmt.Sprintf("not checking for copies of held-out images: %v", err))
+			continue
+		}
+		err = set.each(ctx, func(_ int, _ *picture, fingerprint uint64) error {
+			x.heldOut[fingerprint] = true
+			return nil
+		})
+		if err := errors.Join(err, set.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (x *exporter) writeImages(ctx context.Context, file *os.File) error {
+	shape, out := x.set.Shape(), bufio.NewWriterSize(file, 1<<20)
+	writeHeader := pick(x.set.source.floats, npz.WriteHeader[float32], npz.WriteHeader[uint8])
+	if err := writeHeader(out, x.set.Len(), shape.H, shape.W, shape.C); err != nil {
+		return err
+	}
+	err := x.set.each(ctx, func(i int, p *picture, fingerprint uint64) error {
+		if x.heldOut[fingerprint] {
+			return nil
+		}
+		x.labels, x.fingerprints = append(x.labels, int64(x.set.Label(i))), append(x.fingerprints, fingerprint)
+		x.names.WriteString(strings.ReplaceAll(x.set.Name(i), "\n", " ") + "\n")
+		return errors.Join(npz.WriteValues(out, p.bytes), npz.WriteValues(out, p.floats))
+	})
+	if err := errors.Join(err, out.Flush()); err != nil {
+		return err
+	}
+	if len(x.labels) == 0 {
+		return x.set.entry.At.Errorf("every training image is also a calibration or test image")
+	}
+	if copies := x.set.Len() - len(x.labels); copies > 0 {
+		x.warnings = append(x.warnings, fmt.Sprintf("leaving out %d training images that equal calibration or test images", copies))
+	}
+	// Padding makes the header equally long for any count.
+	return writeHeader(io.NewOffsetWriter(file, 0), len(x.labels), shape.H, shape.W, shape.C)
+}
+
+func writeVector[T npz.Number](w io.Writer, values []T) error {
+	if err := npz.WriteHeader[T](w, len(values)); err != nil {
+		return err
+	}
+	return npz.WriteValues(w, values)
+}
+
+// each prepares the images on all cores, a few at a time, and visits them in order.
+func (s *Set) each(ctx context.Context, visit func(i int, p *picture, fingerprint uint64) error) error {
+	cores := runtime.GOMAXPROCS(0)
+	pictures, fingerprints := make([]*picture, 16*cores), make([]uint64, 16*cores)
+	for first := 0; first < s.Len(); first += len(pictures) {
+		var group errgroup.Group
+		group.SetLimit(cores)
+		count := min(len(pictures), s.Len()-first)
+		for i := range count {
+			group.Go(func() (err error) {
+				if pictures[i], err = s.prepared(first + i); err != nil {
+					return err
+				}
+				pixels := make([]float32, s.shape.Size())
+				pictures[i].fill(pixels)
+				fingerprints[i] = Fingerprint(pixels)
+				return nil
+			})
+		}
+		if err := errors.Join(group.Wait(), ctx.Err()); err != nil {
+			return err
+		}
+		for i := range count {
+			if err := visit(first+i, pictures[i], fingerprints[i]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

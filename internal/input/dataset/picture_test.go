@@ -1,0 +1,101 @@
+package dataset
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"strings"
+	"testing"
+
+	"colep/internal/input/experiment"
+	"colep/internal/input/npz"
+	"colep/internal/network/plan"
+)
+
+// TestPixelsEqualPillows compares with what testdata/generate.py got from
+// Pillow and torchvision.
+func TestPixelsEqualPillows(t *testing.T) {
+	expected := must(npz.OpenArchive("testdata/expected.npz"))
+	defer expected.Close()
+	equal(t, len(expected.Names()), 34)
+	for _, name := range expected.Names() {
+		want, extents, err := npz.Load[float32](expected, name)
+		equal(t, err, nil)
+		var file string
+		var entry experiment.Data
+		switch parts := strings.Split(name, "/"); parts[0] {
+		case "float":
+			equal(t, allPixels(t, opened(t, experiment.Data{Path: "testdata/float_grey.npz", Size: extents}, "a")), want)
+			continue
+		case "grey":
+			file = "colour.png"
+		case "rgb":
+			file = parts[1]
+		case "resize":
+			file = parts[1] + ".png"
+			must(fmt.Sscan(parts[2], &entry.Resize))
+		}
+		// JPEG leaves its arithmetic to the decoder, and Go does not smooth chroma.
+		levels := pick(strings.HasSuffix(file, ".jpg"), 4.0, 0)
+		got := must(ReadImage("testdata/images/"+file, &entry, plan.Shape{H: extents[0], W: extents[1], C: extents[2]}))
+		for i := range want {
+			if !(math.Abs(math.Round(float64(got[i])*255)-float64(want[i])) <= levels) {
+				t.Errorf("%s: value %d is %v, and Pillow gives %v", name, i, got[i]*255, want[i])
+				break
+			}
+		}
+	}
+}
+
+var badImages = map[string]string{
+	"P6 2 2 255\nabc":                "cut short",
+	"P6 999999999 999999999 255\nab": "past the limit",
+	"P5 0 1 255\n":                   "empty",
+	"GIF89a":                         "not a PNG",
+}
+
+func TestBadImagesAreRefused(t *testing.T) {
+	shape := plan.Shape{H: 1, W: 1, C: 1}
+	for content, want := range badImages {
+		_, err := DecodeImage(strings.NewReader(content), nil, shape)
+		wantError(t, err, want)
+	}
+	_, err := DecodeImage(strings.NewReader(fixture("images/wide.png")[:200]), nil, shape)
+	wantError(t, err, "png")
+	equal(t, must(DecodeImage(strings.NewReader("P5\n# deep\n1 1\n1000\n\x01\x90"), nil, shape)), []float32{102. / 255})
+}
+
+func TestFingerprints(t *testing.T) {
+	// From Python's hashlib over numpy.float32([0, 1, 2]) / 255.
+	equal(t, Fingerprint(counting(3)), uint64(0x30adfb75ec2881e0))
+	text := EncodeFingerprints([]uint64{1, math.MaxUint64})
+	equal(t, text, "AQAAAAAAAAD//////////w==")
+	equal(t, must(DecodeFingerprints(text[:5]+"\n "+text[5:])), []uint64{1, math.MaxUint64})
+	if _, err := DecodeFingerprints(text[:8]); err == nil {
+		t.Error("a list that was cut short was accepted")
+	}
+}
+
+// FuzzPPM checks that whatever decodes is resized into [0, 1].
+func FuzzPPM(f *testing.F) {
+	f.Add([]byte(fixture("images/colour.ppm")), uint8(0))
+	f.Add([]byte(fixture("images/grey.pgm")), uint8(5))
+	for content := range badImages {
+		f.Add([]byte(content), uint8(3))
+	}
+	f.Fuzz(func(t *testing.T, raw []byte, resize uint8) {
+		pixels, _ := DecodeImage(bytes.NewReader(raw), &experiment.Data{Resize: int(resize)}, plan.Shape{H: 3, W: 2, C: 3})
+		for _, value := range pixels {
+			if !(value >= 0 && value <= 1) {
+				t.Fatal(pixels)
+			}
+		}
+	})
+}
+
+func BenchmarkPreparePhoto(b *testing.B) {
+	photo := &picture{shape: plan.Shape{H: 768, W: 1024, C: 3}, bytes: make([]uint8, 768*1024*3)}
+	for b.Loop() {
+		must(photo.prepare(&experiment.Data{Resize: 256}, plan.Shape{H: 224, W: 224, C: 3}))
+	}
+}

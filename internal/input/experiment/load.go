@@ -1,0 +1,238 @@
+package experiment
+
+import (
+	"bytes"
+	"encoding/json"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"colep/internal/input/table"
+)
+
+// Limits on an experiment, which are checked before anything of that size is made.
+const (
+	MaxClasses  = 10_000
+	MaxLeaves   = 20_000
+	MaxRules    = 200_000 // single rules, after lists and matrices are expanded
+	MaxImages   = 1 << 24
+	maxFileSize = 8 << 20
+	maxName     = 200 // bytes
+)
+
+// Load reads an experiment file and applies overrides of the form
+// key.path=value. It opens the knowledge and its matrices, but neither data nor
+// models, which need not exist yet.
+func Load(path string, overrides []string) (*Experiment, error) {
+	tree, err := readTree(path, Position{})
+	if err != nil {
+		return nil, err
+	}
+	if tree.kind == yaml.MappingNode && tree.get("name").null() {
+		tree.set("name", scalar(tree.origin, strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))))
+	}
+	return build(tree, overrides)
+}
+
+// UnmarshalJSON reads back a stored experiment, and checks it as Load does.
+func (e *Experiment) UnmarshalJSON(stored []byte) error {
+	restored, err := restore(stored, nil)
+	if err == nil {
+		*e = *restored
+	}
+	return err
+}
+
+// With returns a copy with overrides applied, and no sweep. It needs none of
+// the files that the experiment was read from.
+func (e *Experiment) With(overrides []string) (*Experiment, error) {
+	stored, err := json.Marshal(e)
+	if err != nil {
+		return nil, err
+	}
+	return restore(stored, overrides)
+}
+
+func restore(stored []byte, overrides []string) (*Experiment, error) {
+	// Lines of the stored form would mean nothing to the user, so none are kept.
+	from := origin{Position: Position{File: "the stored experiment"}, overridden: true}
+	// Indenting keeps the list [0,25] from looking like a decimal comma.
+	var indented bytes.Buffer
+	if err := json.Indent(&indented, stored, "", " "); err != nil {
+		return nil, from.Errorf("%w", err)
+	}
+	tree, err := parseTree(escapeForYAML(indented.String()), from)
+	if err != nil {
+		return nil, err
+	}
+	return build(tree, overrides)
+}
+
+// escapeForYAML escapes the characters that a JSON string may hold as they are,
+// and a YAML one may not.
+func escapeForYAML(text string) string {
+	return notPlainYAML.ReplaceAllStringFunc(text, func(letter string) string {
+		return strings.Trim(strconv.QuoteToASCII(letter), `"`)
+	})
+}
+
+var notPlainYAML = regexp.MustCompile(`[\x7f-\x9f\x{feff}\x{fffe}\x{ffff}]`)
+
+func readTree(path string, namedAt Position) (*node, error) {
+	text, err := table.ReadText(path, maxFileSize)
+	if err != nil {
+		return nil, namedAt.Errorf("%w", err)
+	}
+	directory, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return nil, err
+	}
+	return parseTree(text, origin{Position: Position{File: path}, directory: directory})
+}
+
+// setting is one key path with its new value.
+type setting struct {
+	path  []string
+	value *node
+}
+
+func parseOverrides(overrides []string, directory string) ([]setting, error) {
+	var settings []setting
+	for _, override := range overrides {
+		key, text, ok := strings.Cut(override, "=")
+		from := origin{Position: Position{File: "--set " + key}, directory: directory, overridden: true}
+		if !ok || key == "" {
+			return nil, from.Errorf("write key.path=value, such as smoothing.draws=1000")
+		}
+		value, err := parseTree(text, from)
+		if err != nil {
+			return nil, err
+		}
+		settings = append(settings, setting{splitPath(key), value})
+	}
+	return settings, nil
+}
+
+func build(tree *node, overrides []string) (*Experiment, error) {
+	if tree.kind != yaml.MappingNode {
+		return nil, tree.Errorf("an experiment is a YAML mapping with keys such as classes, data and models")
+	}
+	settings, err := parseOverrides(overrides, tree.directory)
+	if err != nil {
+		return nil, err
+	}
+	if err := apply(tree, settings); err != nil {
+		return nil, err
+	}
+	sweep := tree.take("sweep")
+	e, err := resolve(tree)
+	if err != nil || sweep.null() {
+		return e, err
+	}
+	if e.Members, err = expandSweep(tree, sweep, settings); err != nil {
+		return nil, err
+	}
+	return e, nil
+}
+
+// apply grafts the settings on, leaving the tree in its long form, so that a
+// key path means the same for a file and for its stored form.
+func apply(tree *node, settings []setting) error {
+	for _, s := range settings {
+		if len(s.path) > maxDepth {
+			return s.value.Errorf("the key path is past the limit of %d levels", maxDepth)
+		}
+		if len(s.path) > 1 {
+			if err := lengthen(tree, s.path[0]); err != nil {
+				return err
+			}
+		}
+		if _, err := graft(tree, s.path, s.value.clone()); err != nil {
+			return err
+		}
+	}
+	if err := lengthen(tree, "knowledge"); err != nil {
+		return err
+	}
+	return lengthen(tree, "models")
+}
+
+// lengthen replaces a section's shorthand with what it stands for.
+func lengthen(tree *node, section string) error {
+	value := tree.get(section)
+	switch {
+	case value.null():
+	case section == "knowledge" && value.kind == yaml.ScalarNode:
+		return includeKnowledge(tree, value)
+	case section == "sweep":
+		tree.set(section, longSweep(value))
+	case section == "models":
+		tree.set(section, sequence(value.origin, value.list()...))
+		for _, model := range value.list() {
+			if err := foldIntoHead(model); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func includeKnowledge(tree, name *node) error {
+	path, err := name.path()
+	if err != nil {
+		return err
+	}
+	included, err := readTree(path, name.Position)
+	if err != nil {
+		return err
+	}
+	if len(included.keys) == 1 && included.keys[0] == "knowledge" {
+		included = included.items[0]
+	}
+	if included.kind != yaml.MappingNode {
+		return included.Errorf("a knowledge file is a YAML mapping with the key circuits")
+	}
+	tree.set("knowledge", included)
+	return nil
+}
+
+// foldIntoHead moves a head's keys from the model to its only head.
+func foldIntoHead(model *node) error {
+	if model.kind != yaml.MappingNode {
+		return nil
+	}
+	listed := !model.get("heads").null()
+	if !listed {
+		model.set("heads", sequence(model.origin, mapping(model.origin)))
+	}
+	heads := model.get("heads").list()
+	for _, key := range []string{"outputs", "activation", "temperature", "output", "columns"} {
+		value := model.take(key)
+		if value == nil {
+			continue
+		}
+		if listed && (!value.overridden || len(heads) != 1 || heads[0].kind != yaml.MappingNode) {
+			return value.Errorf("a model with heads takes %q in each head", key)
+		}
+		heads[0].set(key, value)
+	}
+	return nil
+}
+
+func resolve(tree *node) (*Experiment, error) {
+	e := &Experiment{Directory: tree.directory, positions: map[string]Position{}}
+	if err := (&decoder{e.positions}).decode(tree, reflect.ValueOf(e).Elem(), "", ""); err != nil {
+		return nil, err
+	}
+	e.positions[""] = Position{File: tree.File}
+	for _, step := range []func() error{e.checkClasses, e.resolveData, e.resolveModels, e.resolveKnowledge, e.resolveSettings} {
+		if err := step(); err != nil {
+			return nil, err
+		}
+	}
+	return e, nil
+}

@@ -1,0 +1,98 @@
+package experiment
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"colep/internal/input/table"
+)
+
+const maxTableSize = 1 << 30
+
+// ReadProbabilities reads a CSV with a column per leaf, and returns its values
+// as [row][leaf] in the order of Leaves. It ignores other columns. A concept
+// that no rule names cannot change a result, and is 0 if it has no column.
+func (e *Experiment) ReadProbabilities(path string) ([]float64, error) {
+	values, err := e.readProbabilities(path)
+	if err != nil {
+		return nil, &Error{Err: err}
+	}
+	return values, nil
+}
+
+func (e *Experiment) readProbabilities(path string) ([]float64, error) {
+	t, err := table.Read(path, maxTableSize)
+	if err != nil {
+		return nil, err
+	}
+	leaves := table.NewIndex(e.leaves)
+	header, err := t.Header(fmt.Sprintf("the names of the classes and concepts, such as %q", e.leaves[0]), func(row table.Row) bool {
+		named := 0
+		for i, cell := range row.Cells {
+			if leaves.Find(cell) < 0 { // infer guards a name such as +1 from spreadsheets
+				row.Cells[i] = strings.TrimPrefix(cell, "'")
+			}
+			if leaves.Find(row.Cells[i]) >= 0 {
+				named++
+			}
+		}
+		return named >= min(2, len(e.leaves))
+	})
+	if err != nil {
+		return nil, err
+	}
+	columns, err := e.leafColumns(header)
+	if err != nil {
+		return nil, err
+	}
+	var values []float64
+	for row, ok := t.Next(); ok; row, ok = t.Next() {
+		for leaf, column := range columns {
+			value, ok := 0.0, true
+			if column != table.Missing {
+				value, ok = table.Number(row.Cells[column])
+			}
+			if !ok || value < 0 || value > 1 {
+				return nil, row.Errorf("%q under %q is not a probability from 0 to 1", row.Cells[column], e.leaves[leaf])
+			}
+			values = append(values, value)
+		}
+	}
+	if t.Err() == nil && values == nil {
+		return nil, header.Errorf("there are no rows below the header")
+	}
+	return values, t.Err()
+}
+
+// leafColumns matches columns to leaves, not the reverse, so that two leaves
+// that differ only in letter case never share one.
+func (e *Experiment) leafColumns(header table.Row) ([]int, error) {
+	leaves, columns := table.NewIndex(e.leaves), slices.Repeat([]int{table.Missing}, len(e.leaves))
+	var others []string
+	for column, name := range header.Cells {
+		leaf := leaves.Find(name)
+		switch {
+		case leaf < 0:
+			others = append(others, name)
+		case columns[leaf] != table.Missing && name != "index" && name != "label":
+			return nil, header.Errorf("there are two columns for %q", e.leaves[leaf])
+		default: // a leaf named index or label comes after the columns that infer adds
+			columns[leaf] = column
+		}
+	}
+	needed := indexOf(e.Classes)
+	for _, rules := range e.rules {
+		for _, rule := range rules {
+			for _, name := range rule.names() {
+				needed[name] = 0
+			}
+		}
+	}
+	for leaf, name := range e.leaves {
+		if _, ok := needed[name]; ok && columns[leaf] == table.Missing {
+			return nil, header.Errorf("there is no column for %q%s", name, Suggest(name, others))
+		}
+	}
+	return columns, nil
+}

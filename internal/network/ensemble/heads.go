@@ -1,0 +1,204 @@
+package ensemble
+
+import (
+	"math"
+	"slices"
+
+	"colep/internal/device"
+	"colep/internal/input/experiment"
+	"colep/internal/network/plan"
+)
+
+// Heads map the models' logits, side by side, to the leaves.
+type Heads struct {
+	List                     []device.Head
+	Models                   []int // the model of each head
+	Classes, Leaves, Columns int
+}
+
+// ResolveHeads matches the experiment's outputs with the models' columns.
+func ResolveHeads(exp *experiment.Experiment, records []Record) (Heads, error) {
+	leaves := exp.Leaves()
+	heads := Heads{Classes: len(exp.Classes), Leaves: len(leaves)}
+	for i, model := range exp.Models {
+		for _, given := range model.Heads {
+			head, err := resolveHead(given, records[i].Outputs, heads.Columns)
+			if err != nil {
+				return Heads{}, err
+			}
+			for _, name := range given.Outputs {
+				head.Leaves = append(head.Leaves, slices.Index(leaves, name))
+			}
+			heads.List, heads.Models = append(heads.List, head), append(heads.Models, i)
+		}
+		heads.Columns += records[i].Width()
+	}
+	return heads, nil
+}
+
+func resolveHead(given experiment.Head, outputs []Output, offset int) (device.Head, error) {
+	head := device.Head{Temperature: float32(given.Temperature)}
+	var names []string
+	for _, output := range outputs {
+		names = append(names, output.Name)
+	}
+	chosen := 0
+	if given.Output != "" {
+		if chosen = slices.Index(names, given.Output); chosen < 0 {
+			return head, given.At.Errorf("the model has no output %q; it has %q", given.Output, names)
+		}
+	}
+	for _, earlier := range outputs[:chosen] {
+		offset += earlier.Width
+	}
+	output := outputs[chosen]
+	columns := []int(given.Columns)
+	if columns == nil {
+		for column := range output.Width {
+			columns = append(columns, column)
+		}
+	}
+	if len(columns) != len(given.Outputs) {
+		return head, given.At.Errorf("%d outputs are named, but the model gives %d columns (name a column _ to ignore it)", len(given.Outputs), len(columns))
+	}
+	for _, column := range columns {
+		if column >= output.Width {
+			return head, given.At.Errorf("there is no column %d: the output has %d, counted from 0", column, output.Width)
+		}
+		head.Columns = append(head.Columns, offset+column)
+	}
+	return head, setActivation(&head, given, output)
+}
+
+// setActivation puts back a softmax or sigmoid that was taken off the network,
+// so that it is applied exactly once.
+func setActivation(head *device.Head, given experiment.Head, output Output) error {
+	activation := given.Activation
+	if output.EndsIn != "" {
+		if given.GivenActivation != "" && given.GivenActivation != "none" && given.GivenActivation != output.EndsIn {
+			return given.At.Errorf("the model ends in a %s, so it cannot take activation: %s; leave activation out", output.EndsIn, given.GivenActivation)
+		}
+		if activation = output.EndsIn; activation == "softmax" && len(head.Columns) != output.Width {
+			return given.At.Errorf("the model ends in a softmax over all %d columns, so name them all, with _ for those to ignore", output.Width)
+		}
+	}
+	head.Activation = map[string]device.HeadActivation{"softmax": device.Softmax, "sigmoid": device.Sigmoid, "none": device.Probability}[activation]
+	return nil
+}
+
+var squashNames = map[plan.Squash]string{plan.SoftmaxSquash: "softmax", plan.SigmoidSquash: "sigmoid"}
+
+// Forward maps [row][column] logits to [row][leaf] probabilities, in float64.
+func (h Heads) Forward(logits []float32) []float64 {
+	rows := len(logits) / h.Columns
+	leaves := make([]float64, rows*h.Leaves)
+	var outputs []float64
+	for row := range rows {
+		for _, head := range h.List {
+			outputs = activate(outputs[:0], head, logits[row*h.Columns:])
+			for i, leaf := range head.Leaves {
+				if leaf >= 0 {
+					leaves[row*h.Leaves+leaf] = outputs[i]
+				}
+			}
+		}
+	}
+	return leaves
+}
+
+// Backward maps a derivative by the leaves to the derivative by the logits.
+func (h Heads) Backward(logits []float32, byLeaf []float64) []float64 {
+	byLogit := make([]float64, len(logits))
+	var outputs, slopes []float64
+	for row := range len(logits) / h.Columns {
+		for _, head := range h.List {
+			outputs, slopes = activate(outputs[:0], head, logits[row*h.Columns:]), slopes[:0]
+			for _, leaf := range head.Leaves {
+				slope := 0.0
+				if leaf >= 0 {
+					slope = byLeaf[row*h.Leaves+leaf]
+				}
+				slopes = append(slopes, slope)
+			}
+			chain(head, outputs, slopes)
+			for i, column := range head.Columns {
+				byLogit[row*h.Columns+column] += slopes[i]
+			}
+		}
+	}
+	return byLogit
+}
+
+func activate(outputs []float64, head device.Head, logits []float32) []float64 {
+	for _, column := range head.Columns {
+		outputs = append(outputs, float64(logits[column]))
+	}
+	temperature := float64(head.Temperature)
+	switch head.Activation {
+	case device.Sigmoid:
+		for i, z := range outputs {
+			outputs[i] = 1 / (1 + math.Exp(-z/temperature))
+		}
+	case device.Softmax:
+		largest, total := slices.Max(outputs), 0.0
+		for i, z := range outputs {
+			outputs[i] = math.Exp((z - largest) / temperature)
+			total += outputs[i]
+		}
+		for i := range outputs {
+			outputs[i] /= total
+		}
+	}
+	return outputs
+}
+
+// chain turns slopes by a head's outputs into slopes by its logits, in place.
+func chain(head device.Head, outputs, slopes []float64) {
+	temperature := float64(head.Temperature)
+	switch head.Activation {
+	case device.Sigmoid:
+		for i, p := range outputs {
+			slopes[i] *= p * (1 - p) / temperature
+		}
+	case device.Softmax:
+		// Measuring from the likeliest output's slope keeps a saturated softmax
+		// from cancelling its own gradient.
+		base, mean := slopes[slices.Index(outputs, slices.Max(outputs))], 0.0
+		for i, p := range outputs {
+			mean += p * (slopes[i] - base)
+		}
+		for i, p := range outputs {
+			slopes[i] = p * (slopes[i] - base - mean) / temperature
+		}
+	}
+}
+
+// Check returns a *device.OutputError for the first logit that is no basis for
+// a probability. The logits are [image][draw][column].
+func (h Heads) Check(logits []float32, images []device.Image) error {
+	rows := len(logits) / h.Columns
+	for row := range rows {
+		for i, head := range h.List {
+			for _, column := range head.Columns {
+				value := float64(logits[row*h.Columns+column])
+				if math.IsNaN(value) || math.IsInf(value, 0) || head.Activation == device.Probability && (value < 0 || value > 1) {
+					return &device.OutputError{Model: h.Models[i], Image: images[row*len(images)/rows].Index}
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// Source is the model that outputs each leaf.
+func (h Heads) Source() []int {
+	models := make([]int, h.Leaves)
+	for i, head := range h.List {
+		for _, leaf := range head.Leaves {
+			if leaf >= 0 {
+				models[leaf] = h.Models[i]
+			}
+		}
+	}
+	return models
+}

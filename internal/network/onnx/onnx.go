@@ -1,0 +1,77 @@
+// Package onnx reads an ONNX model and lowers it to a fused plan.
+//
+// Lowering walks the graph once. Constants are folded as they come. An
+// operator that only moves elements emits nothing: it changes a view, which the
+// next layer folds into its weights where it can. A last pass fuses the steps.
+package onnx
+
+import (
+	"errors"
+	"fmt"
+
+	pb "github.com/advancedclimatesystems/gonnx/onnx"
+
+	"colep/internal/network/plan"
+)
+
+// Model is a network read from a file.
+type Model struct {
+	Path     string
+	Plan     *plan.Plan        // nil with an UnsupportedError
+	Metadata map[string]string // the file's metadata_props
+	SHA256   string            // in hex: of the file, then its weight files in order of name
+	Input    Input
+	Outputs  []Output
+}
+
+// UnsupportedError reports a well-formed part of a model that a plan cannot
+// express. Another engine may still run the model.
+type UnsupportedError struct {
+	Node, Op string // empty if the cause is not one node
+	Reason   string
+}
+
+func (e *UnsupportedError) Error() string {
+	if e.Op == "" {
+		return e.Reason
+	}
+	return fmt.Sprintf("node %q (%s): %s", e.Node, e.Op, e.Reason)
+}
+
+// Load reads the model at path, which is to take images of the given shape. The
+// zero shape takes that from the file. If the error is an *UnsupportedError,
+// the model is returned as well, complete but for its Plan.
+func Load(path string, image plan.Shape) (*Model, error) {
+	file, err := read(path)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	model, err := file.model(image)
+	if model != nil {
+		model.Path = path
+	}
+	if err != nil {
+		err = fmt.Errorf("%s: %w", path, err)
+	}
+	return model, err
+}
+
+func (f *file) model(image plan.Shape) (*Model, error) {
+	graph := f.proto.GetGraph()
+	input, err := describeInput(graph, image)
+	if err != nil {
+		return nil, err
+	}
+	model := &Model{SHA256: f.sha256, Metadata: map[string]string{}, Input: input}
+	for _, entry := range f.proto.GetMetadataProps() {
+		model.Metadata[entry.GetKey()] = entry.GetValue()
+	}
+	var final map[*pb.NodeProto]bool
+	model.Outputs, final = describeOutputs(graph)
+
+	model.Plan, err = lower(f, model, final)
+	if unsupported := new(UnsupportedError); err != nil && !errors.As(err, &unsupported) {
+		return nil, err
+	}
+	return model, err
+}

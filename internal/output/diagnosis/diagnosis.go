@@ -1,0 +1,138 @@
+// Package diagnosis explains a run's results: how good each model is, which
+// rules the data contradicts, and what the knowledge adds. It reads the stored
+// leaves of the calibration and test images, and nothing is fitted on its figures.
+package diagnosis
+
+import (
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"colep/internal/input/experiment"
+	"colep/internal/output/results"
+	"colep/internal/run/evaluate"
+	"colep/internal/run/method"
+	"colep/internal/run/runfolder"
+)
+
+// Diagnose measures a calibrated run, on up to so many threads.
+func Diagnose(outcome *evaluate.Outcome, threads int) (*results.Diagnostics, error) {
+	r := &run{Outcome: outcome, threads: max(1, threads), classes: outcome.Layout.Heads.Classes, width: outcome.Layout.Heads.Leaves}
+	r.heldOut = slices.Sorted(slices.Values(slices.Concat(outcome.Split.Calibration, outcome.Split.Test)))
+	found := &results.Diagnostics{
+		Setting: setting(outcome.Layout), Images: len(r.heldOut),
+		Models: r.accuracies(), Attacks: r.attackedAccuracies(), Notes: []string{},
+	}
+	knowledge := outcome.Layout.Knowledge
+	if len(knowledge.Circuits) == 0 {
+		found.Notes = append(found.Notes, "the experiment has no knowledge")
+		return found, nil
+	}
+	found.Rules = checkRules(knowledge, r.clean(r.Observed[0].Smoothed))
+
+	// Rules that only joint reasoning can take are no fault of the run.
+	mixture, err := r.Layout.Circuit(method.Mixture)
+	if err == nil {
+		_, err = r.Layout.Intervals(method.Mixture, r.colep().Bounds)
+	}
+	if err != nil {
+		found.Notes = append(found.Notes, "these rules are too entangled for the mixture, which Theorems 4 and 5 and Figure 5 are about")
+		return found, nil
+	}
+	if found.Theorems, err = r.theorems(mixture); err != nil {
+		return nil, err
+	}
+	return found, r.addGains(found)
+}
+
+type run struct {
+	*evaluate.Outcome
+	threads        int
+	classes, width int
+	heldOut        []int // the calibration and test images, which are the same in every split
+}
+
+// images are some labelled rows of values.
+type images struct {
+	rows   [][]float64
+	labels []int
+}
+
+// clean picks the calibration and test images from values of the clean series.
+func (r *run) clean(values []float64) images {
+	var picked images
+	width := len(values) / len(r.Layout.Images.Labels)
+	for _, index := range r.heldOut {
+		picked.rows, picked.labels = append(picked.rows, values[index*width:][:width]), append(picked.labels, r.Layout.Images.Labels[index])
+	}
+	return picked
+}
+
+// attacked labels the values of an attack's series, which has only test images.
+func (r *run) attacked(series *runfolder.Series, values []float64) images {
+	picked := images{rows: slices.Collect(slices.Chunk(values, len(values)/len(series.Images)))}
+	for _, index := range series.Images {
+		picked.labels = append(picked.labels, r.Layout.Images.Labels[index])
+	}
+	return picked
+}
+
+// colep is the run's method of that name or else, unnamed, what it stands for.
+func (r *run) colep() method.Method {
+	for _, m := range r.Layout.Methods {
+		if m.Name == "colep" && m.Reasoning == method.Mixture && m.Certificate == method.Leaves && m.Calibration != method.Paper {
+			return m
+		}
+	}
+	return method.Method{Reasoning: method.Mixture, Certificate: method.Leaves, Calibration: method.Marginal, Score: method.LAC, Bounds: method.Exact}
+}
+
+// partImages bounds the memory that a pass through a circuit takes.
+const partImages = 256
+
+// eachPart visits the images [from, to) of so many, in parallel.
+func (r *run) eachPart(count int, visit func(from, to int) error) error {
+	var group errgroup.Group
+	group.SetLimit(r.threads)
+	for from := 0; from < count; from += partImages {
+		group.Go(func() error { return visit(from, min(count, from+partImages)) })
+	}
+	return group.Wait()
+}
+
+// inParts maps [image][leaf] values to [image][class] values.
+func (r *run) inParts(reason func([]float64) ([]float64, error), leaves []float64) ([]float64, error) {
+	scores := make([]float64, len(leaves)/r.width*r.classes)
+	return scores, r.eachPart(len(leaves)/r.width, func(from, to int) error {
+		part, err := reason(leaves[from*r.width : to*r.width])
+		copy(scores[from*r.classes:], part)
+		return err
+	})
+}
+
+func setting(layout *runfolder.Layout) results.Setting {
+	exp := layout.Experiment
+	short := func(values ...any) string { return runfolder.Digest(values...)[:8] }
+	leaves := layout.Depends(runfolder.Spec{Kind: runfolder.LeafIntervals})
+	scores := layout.Depends(runfolder.Spec{Kind: runfolder.ScoreMoments, Score: runfolder.Score{Reasoning: method.Mixture}})
+	return results.Setting{
+		DataFormat: layout.Images.Entry.Format, Attack: describeAttack(exp.Attack), ClassAlpha: exp.Conformal.ClassAlpha,
+		Data: short(layout.Images.SHA256), Models: short(leaves), Knowledge: short(scores["knowledge"]),
+		Other: short(exp.Split.Tuning, exp.Split.Shuffle, fmt.Sprint(exp.Conformal.ClassAlpha), exp.Conformal.RAPS),
+	}
+}
+
+func describeAttack(attack *experiment.Attack) string {
+	if attack == nil {
+		return ""
+	}
+	text := fmt.Sprintf("PGD, %d steps of %d draws", attack.Steps, attack.Draws)
+	if attack.Objective == "paper" {
+		text += ", the paper's objective"
+	}
+	if attack.Limit > 0 {
+		text += fmt.Sprintf(", on up to %d images", attack.Limit)
+	}
+	return text
+}

@@ -1,0 +1,140 @@
+package diagnosis_test
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"testing"
+
+	"colep/internal/fixture"
+	"colep/internal/output/results"
+	"colep/pipeline"
+)
+
+func run(t *testing.T, threads int, settings ...string) (string, *results.Results) {
+	t.Helper()
+	dir := t.TempDir()
+	options := pipeline.Options{Experiment: fixture.Experiment(t), Out: dir, Device: "cpu", Threads: threads, Set: settings}
+	if err := pipeline.Run(t.Context(), options); err != nil {
+		t.Fatal(err)
+	}
+	found, err := results.Read(filepath.Join(dir, "results.json"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return dir, found
+}
+
+func worstCase(found *results.Results, method string, gains results.Gains) float64 {
+	return *found.Results[slices.IndexFunc(found.Results, func(row results.Row) bool {
+		return row.Method == method && row.Alpha == gains.Alpha && row.Radius == gains.Radius
+	})].WorstCaseCoverage
+}
+
+func TestGainsReproduceTheRows(t *testing.T) {
+	for _, colep := range []string{"calibration: marginal", "calibration: per-class", "bounds: theorem1"} {
+		settings := []string{
+			"conformal.alpha=[0.1, 0.3]", "conformal.radii=[0.05, 0.1]", "knowledge.weight=4",
+			"conformal.methods=[{name: colep, " + colep + "}, {name: bare, certificate: leaves, calibration: per-class}, rscp]",
+		}
+		_, both := run(t, 0, settings...)
+		_, alone := run(t, 0, append(settings, `knowledge.circuits=[{name: chill, rules: ["green, blue => cold"]}]`)...)
+		bare := map[bool]string{true: "bare", false: "rscp"}[colep == "calibration: per-class"]
+		differs := false
+		for _, gains := range both.Diagnostics.Gains {
+			got := []float64{gains.None, gains.Circuits[1].WorstCaseCoverage, gains.All}
+			want := []float64{worstCase(both, bare, gains), worstCase(alone, "colep", gains), worstCase(both, "colep", gains)}
+			if !slices.Equal(got, want) {
+				t.Errorf("%s, α %g, radius %g: none, chill and all give %v, but their rows have %v", colep, gains.Alpha, gains.Radius, got, want)
+			}
+			differs = differs || got[0] != got[1] && got[1] != got[2]
+		}
+		if len(both.Diagnostics.Gains) != 4 || !differs {
+			t.Errorf("%s: these gains do not tell the circuits apart: %+v", colep, both.Diagnostics.Gains)
+		}
+	}
+}
+
+func TestGainsNeedNoColepRow(t *testing.T) {
+	_, with := run(t, 0, "knowledge.weight=4", "conformal.methods=[colep]")
+	_, without := run(t, 0, "knowledge.weight=4", "conformal.methods=[cp]")
+	if got, want := without.Diagnostics.Gains, with.Diagnostics.Gains; len(want) != 1 || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func TestManyCircuitsAreNotMeasuredAlone(t *testing.T) {
+	circuits := "knowledge.circuits=["
+	for i := range 17 {
+		circuits += fmt.Sprintf(`{name: c%d, rules: ["red => warm"]},`, i)
+	}
+	_, found := run(t, 0, circuits+"]", "conformal.methods=[colep]")
+	if d := found.Diagnostics; d.Gains[0].Circuits != nil || d.Gains[0].All != worstCase(found, "colep", d.Gains[0]) || len(d.Notes) != 1 {
+		t.Errorf("got %+v and %q", d.Gains, d.Notes)
+	}
+}
+
+func TestAccuraciesRulesAndAttacks(t *testing.T) {
+	_, found := run(t, 0, "split.tuning=20", "attack={steps: 5, draws: 4, radii: [1]}", "conformal.methods=[cp, colep]",
+		`knowledge.circuits=[{name: wrong, rules: ["green, blue => warm", "green, blue => cold"]}]`)
+	d := found.Diagnostics
+	if d.Images != fixture.Images-20 {
+		t.Errorf("%d images were read, so the tuning images were not left out", d.Images)
+	}
+	// The rules have warm the wrong way round and cold the right way, which averages to a half.
+	main, concepts := d.Models[0], d.Models[1]
+	if main.Model != "main.onnx" || !(*main.Noiseless > 0.9 && *main.Smoothed > 0.9) || !(*concepts.Smoothed > 0.45 && *concepts.Smoothed < 0.55) {
+		t.Errorf("%s has %v and %v, and the concepts %v", main.Model, *main.Noiseless, *main.Smoothed, *concepts.Smoothed)
+	}
+	var broken []string
+	for _, rule := range d.Rules.Worst {
+		broken = append(broken, rule.Rule)
+	}
+	if slices.Sort(broken); !slices.Equal(broken, []string{"blue => warm", "green => warm"}) {
+		t.Errorf("the contradicted rules are %q", broken)
+	}
+	onCP := d.Attacks[0]
+	if len(d.Attacks) != 2 || !slices.Equal(onCP.Methods, []string{"cp"}) || onCP.Smoothed != nil || !(*onCP.Noiseless < 0.5) {
+		t.Errorf("the attacks are %+v", d.Attacks)
+	}
+	// Rules class => concept never raise a class, and none mentions red.
+	theorems := d.Theorems[0]
+	red, green := theorems.Classes[0].Benign, theorems.Classes[1].Attacked
+	if *theorems.Radius != 1 || theorems.Theorem4.Probability != nil || red.Rise != 0 || !(green.Rise < 0 && green.Fall > 0) {
+		t.Errorf("the theorems are %+v, with %+v and %+v", theorems, red, green)
+	}
+}
+
+func TestWithoutKnowledge(t *testing.T) {
+	_, found := run(t, 0, "knowledge=null", "conformal.methods=[bincp]")
+	if d := found.Diagnostics; d.Rules != nil || d.Theorems != nil || d.Gains != nil || d.Models[1].Smoothed != nil || len(d.Notes) != 1 {
+		t.Errorf("got %+v", d)
+	}
+}
+
+func TestEqualRunsGiveEqualFiles(t *testing.T) {
+	const attack = "attack={steps: 2, draws: 2}"
+	one, first := run(t, 1, attack)
+	other, _ := run(t, 3, attack)
+	names, _ := filepath.Glob(filepath.Join(one, "figures", "*"))
+	if len(names) != 25 {
+		t.Errorf("certify drew %d files, not five figures in five formats", len(names))
+	}
+	for _, path := range append(names, filepath.Join(one, "results.json"), filepath.Join(one, "report.html")) {
+		name, _ := filepath.Rel(one, path)
+		a, _ := os.ReadFile(path)
+		b, _ := os.ReadFile(filepath.Join(other, name))
+		if len(a) == 0 || !bytes.Equal(a, b) {
+			t.Errorf("%s is empty or differs", name)
+		}
+	}
+	// Another seed is a repeat; another weight is not.
+	_, repeat := run(t, 0, attack, "seed=2")
+	_, heavier := run(t, 0, attack, "knowledge.weight=2")
+	if want := first.Diagnostics.Setting; !reflect.DeepEqual(repeat.Diagnostics.Setting, want) || heavier.Diagnostics.Setting.Knowledge == want.Knowledge {
+		t.Errorf("the settings are %+v, %+v and %+v", want, repeat.Diagnostics.Setting, heavier.Diagnostics.Setting)
+	}
+}

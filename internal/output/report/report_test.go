@@ -1,0 +1,139 @@
+package report
+
+import (
+	"bytes"
+	"encoding/base64"
+	"html"
+	"image/color"
+	"image/png"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+
+	"colep/internal/output/results"
+	"colep/internal/run/runfolder"
+)
+
+func newResults(text string) *results.Results {
+	row := results.Row{
+		Alpha: 0.1, Radius: 0.25, Input: results.Clean, Guarantee: results.Certified, Calibration: "marginal",
+		Coverage: 0.95, CoverageLow: 0.93, CoverageHigh: 0.97, CalibrationImages: 1000, TestImages: 1000,
+		Classes: []results.ClassFigures{{Images: 1000, Coverage: new(0.95), SetSize: new(1.5)}, {}, {}},
+	}
+	plain, reasoned, paper := row, row, row
+	plain.Method, plain.Reasoning, plain.SetSize = "bincp", "none", 2
+	reasoned.Method, reasoned.Reasoning, reasoned.SetSize, reasoned.Warnings = text, "joint", 1.5, []string{text}
+	paper.Method, paper.Guarantee, paper.Calibration, paper.SetSize, paper.WorstCaseCoverage = "colep-paper", results.None, "paper", 1, new(0.88)
+	return &results.Results{
+		Results: []results.Row{plain, reasoned, paper},
+		Skipped: []results.Skipped{{Method: text, Reason: text}},
+		Run:     results.Run{Name: text, Classes: []string{text, "b", "c"}, Repeats: 1, Gamma: 0.05},
+		Diagnostics: &results.Diagnostics{
+			Models:   []results.Accuracy{{Model: text, Smoothed: new(0.875)}},
+			Attacks:  []results.AttackedAccuracy{{Methods: []string{text}}},
+			Rules:    &results.Rules{Checked: 4, Contradicted: 1, Worst: []results.BrokenRule{{Circuit: text, Rule: text}}},
+			Gains:    []results.Gains{{Alpha: 0.1, Circuits: []results.CircuitGain{{Circuit: text}}}},
+			Theorems: []results.Theorems{{Theorem4: results.Bound{Formula: new(-3.0), Problems: []string{"the figure is not above 0"}}, Classes: make([]results.ClassTheorems, 3)}},
+		},
+	}
+}
+
+func render(t *testing.T, found *results.Results, samples ...Sample) string {
+	t.Helper()
+	var page strings.Builder
+	if err := Write(&page, found, samples); err != nil {
+		t.Fatal(err)
+	}
+	return page.String()
+}
+
+func TestUsersTextStaysText(t *testing.T) {
+	const text, harmless = `"></title><script>é & 'x'</script>`, "HARMLESS"
+	pageWith := func(text string) string {
+		return render(t, newResults(text), Sample{Name: text, Label: text, Sets: []SampleSet{{Method: text, Covered: true, Labels: []string{text, text}}}})
+	}
+	if pageWith(text) != strings.ReplaceAll(pageWith(harmless), harmless, html.EscapeString(text)) {
+		t.Error("the text changed more of the page than the places where it is shown, or was not escaped there")
+	}
+}
+
+func TestPageSaysWhatHolds(t *testing.T) {
+	page := render(t, newResults("colep-joint"))
+	rest := html.UnescapeString(page)
+	for _, want := range []string{
+		"90% coverage is certified", "1.50 at radius 0.25 (colep-joint)", "(bincp) needs 2.00", "contradicts 1 of 4 rules",
+		results.None.Meaning(), "0.930–0.970", "no guarantee", "0.880\u00a0†", "GTSRB's are 30 frames", "87.5%",
+		"Theorem 4 says nothing here: the figure is not above 0. Its formula gives −3.000.",
+	} {
+		var found bool
+		if _, rest, found = strings.Cut(rest, want); !found {
+			t.Fatalf("%q is missing or out of order", want)
+		}
+	}
+	for _, unwanted := range []string{"<script", "<link", "http:", "https:", "ZgotmplZ", "%!", "0x"} {
+		if strings.Contains(page, unwanted) {
+			t.Errorf("the page holds %q", unwanted)
+		}
+	}
+}
+
+func TestVerdicts(t *testing.T) {
+	for _, test := range []struct {
+		want   string
+		good   bool
+		change func(*results.Results)
+	}{
+		{"Nothing is certified", false, func(r *results.Results) { r.Results = r.Results[2:] }},
+		{"only by sets that hold every label", false, func(r *results.Results) { r.Results[0].SetSize, r.Results[1].SetSize = 3, 3 }},
+		{"bincp is certified for 90%, but covered 80.0%", false, func(r *results.Results) { r.Results[0].Coverage, r.Results[0].CoverageHigh = 0.8, 0.82 }},
+		{"Knowledge does not help", true, func(r *results.Results) { r.Results[1].SetSize = 2.5 }},
+		// With 50 calibration images, a valid method covers this little on many splits.
+		{"coverage is certified under", true, func(r *results.Results) {
+			r.Results[0].Coverage, r.Results[0].CoverageHigh, r.Results[0].CalibrationImages = 0.86, 0.88, 50
+		}},
+		{"their own α", true, func(r *results.Results) {
+			r.Results[0].Coverage, r.Results[0].CoverageHigh, r.Results[0].Calibration = 0.8, 0.82, "per-class"
+			r.Diagnostics.Setting.ClassAlpha = map[string]float64{"b": 0.5}
+		}},
+		{"Clearly below 90%: colep-paper (50.0%)", true, func(r *results.Results) {
+			r.Results[2].Input, r.Results[2].Coverage, r.Results[2].CoverageHigh = results.Attacked, 0.5, 0.53
+		}},
+	} {
+		found := newResults("colep-joint")
+		test.change(found)
+		v := newPage(found, nil).Verdict
+		if text := v.Headline + strings.Join(v.Findings, " "); !strings.Contains(text, test.want) || v.Good != test.good {
+			t.Errorf("want %q and good = %v, got %+v", test.want, test.good, v)
+		}
+	}
+}
+
+func TestClassInterval(t *testing.T) {
+	all := classInterval(results.ClassFigures{Images: 10.5, Coverage: new(1.0)}, 0.1)
+	none := classInterval(results.ClassFigures{Images: 10, Coverage: new(0.0)}, 0.1)
+	if end := math.Pow(0.025, 0.1); !(math.Abs(all.Low-end) < 1e-9 && math.Abs(none.High-1+end) < 1e-9) || all.Short || !none.Short {
+		t.Errorf("ten of ten give %+v, and none of ten %+v", all, none)
+	}
+}
+
+func TestLongSetsKeepTheTrueLabel(t *testing.T) {
+	got := sampleSet(results.Row{}, []int{0, 1, 2, 3, 4, 5, 6}, 6, strings.Split("abcdefgh", ""))
+	if !got.Covered || got.Everything || got.More != 2 || !slices.Equal(got.Labels, []string{"g", "a", "b", "c", "d"}) {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestPicture(t *testing.T) {
+	for channels, want := range map[int]color.RGBA{1: {51, 51, 51, 255}, 3: {153, 204, 255, 255}} {
+		url := picture(&runfolder.Statistic{Shape: []int{1, 1, 2, channels}, Values: []float32{0, 0.2, 0.4, 0.6, 0.8, 1}})
+		data, _ := base64.StdEncoding.DecodeString(strings.TrimPrefix(string(url), "data:image/png;base64,"))
+		decoded, err := png.Decode(bytes.NewReader(data))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := decoded.At(1, 0); got != want {
+			t.Errorf("with %d channels the second pixel is %v, want %v", channels, got, want)
+		}
+	}
+}

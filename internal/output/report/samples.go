@@ -1,0 +1,91 @@
+package report
+
+import (
+	"bytes"
+	"encoding/base64"
+	"html/template"
+	"image"
+	"image/color"
+	"image/png"
+	"maps"
+	"slices"
+
+	"colep/internal/output/results"
+	"colep/internal/run/evaluate"
+	"colep/internal/run/runfolder"
+)
+
+const (
+	mostSamples     = 12
+	mostShownLabels = 5
+)
+
+// Sample is a clean test image with each method's set.
+type Sample struct {
+	Picture     template.URL
+	Name, Label string
+	Radius      float64
+	Sets        []SampleSet
+}
+
+// SampleSet is the start of a set. The true label comes first if it is covered.
+type SampleSet struct {
+	Method              string
+	Guarantee           results.Guarantee
+	Covered, Everything bool
+	Labels              []string
+	More                int
+}
+
+// Samples are test images of the first split, spread over the data and chosen
+// without regard to their sets, which are at the main α and the largest radius.
+func Samples(outcome *evaluate.Outcome) []Sample {
+	candidates := slices.DeleteFunc(slices.Sorted(maps.Keys(outcome.Previews)), func(index int) bool {
+		_, tested := slices.BinarySearch(outcome.Split.Test, index)
+		return !tested
+	})
+	images, classes := &outcome.Layout.Images, outcome.Results.Run.Classes
+	alpha, radius := results.MainAlpha(outcome.Results.Results), slices.Max(outcome.Layout.Radii())
+	samples, sampleOf := make([]Sample, min(mostSamples, len(candidates))), map[int]*Sample{}
+	for i := range samples {
+		index := candidates[i*len(candidates)/len(samples)]
+		samples[i] = Sample{Picture: picture(outcome.Previews[index]), Name: images.Names[index], Label: classes[images.Labels[index]], Radius: radius}
+		sampleOf[index] = &samples[i]
+	}
+	for i, row := range outcome.Results.Results {
+		if row.Alpha != alpha || row.Radius != radius || row.Input != results.Clean {
+			continue
+		}
+		for index, set := range outcome.Sets(i) {
+			if sample := sampleOf[index]; sample != nil {
+				sample.Sets = append(sample.Sets, sampleSet(row, set, images.Labels[index], classes))
+			}
+		}
+	}
+	return samples
+}
+
+func sampleSet(row results.Row, set []int, label int, classes []string) SampleSet {
+	shown := SampleSet{Method: row.Method, Guarantee: row.Guarantee, More: max(0, len(set)-mostShownLabels)}
+	shown.Everything = shown.More > 0 && len(set) == len(classes)
+	if at := slices.Index(set, label); at >= 0 {
+		shown.Covered, set = true, slices.Concat([]int{label}, set[:at], set[at+1:])
+	}
+	for _, class := range set[:len(set)-shown.More] {
+		shown.Labels = append(shown.Labels, classes[class])
+	}
+	return shown
+}
+
+// picture is a preview as a data URL.
+func picture(preview *runfolder.Statistic) template.URL {
+	height, width, channels := preview.Shape[1], preview.Shape[2], preview.Shape[3]
+	canvas := image.NewRGBA(image.Rect(0, 0, width, height))
+	for i := range height * width {
+		level := func(channel int) uint8 { return uint8(255*preview.Values[i*channels+min(channel, channels-1)] + 0.5) }
+		canvas.SetRGBA(i%width, i/width, color.RGBA{level(0), level(1), level(2), 0xff})
+	}
+	var encoded bytes.Buffer
+	_ = png.Encode(&encoded, canvas) // it fails only for an empty image
+	return template.URL("data:image/png;base64," + base64.StdEncoding.EncodeToString(encoded.Bytes()))
+}

@@ -1,0 +1,131 @@
+package method
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"colep/internal/input/experiment"
+	"colep/internal/output/results"
+)
+
+var named = map[string]Method{
+	"cp":          {Certificate: None},
+	"smoothed-cp": {Certificate: Smoothed},
+	"rscp":        {Certificate: RSCP},
+	"rscp+":       {Certificate: RSCPPlus},
+	"cas":         {Certificate: CAS},
+	"bincp":       {Certificate: BinCP},
+	"rcp1":        {Certificate: RCP1},
+	"colep":       {Reasoning: Mixture, Certificate: Leaves},
+	"colep-paper": {Reasoning: Mixture, Certificate: Leaves, Calibration: Paper, Bounds: Theorem1},
+	"colep-joint": {Reasoning: Joint, Certificate: BinCP},
+	"colep-crown": {Reasoning: Mixture, Certificate: Crown},
+}
+
+// Names lists the methods that have a name.
+func Names() []string { return slices.Sorted(maps.Keys(named)) }
+
+var defaults = []experiment.Method{{Name: "colep-joint"}, {Name: "colep"}, {Name: "bincp"}, {Name: "rscp+"}, {Name: "cp"}}
+
+// Set is an experiment's methods, with the circuits that they reason by.
+type Set struct {
+	Methods []Method
+	Skipped []results.Skipped
+	*Circuits
+}
+
+// Resolve completes and checks the experiment's methods. One that the
+// experiment cannot support is an error if it was asked for, and is skipped if
+// it is only a default.
+func Resolve(exp *experiment.Experiment) (*Set, error) {
+	set := &Set{Skipped: []results.Skipped{}, Circuits: NewCircuits(exp)}
+	wanted := exp.Conformal.Methods
+	if len(wanted) == 0 {
+		wanted = defaults
+	}
+	for _, given := range wanted {
+		m, err := complete(given)
+		if err == nil {
+			err = set.supports(exp, m)
+		}
+		switch {
+		case err != nil && len(exp.Conformal.Methods) == 0:
+			set.Skipped = append(set.Skipped, results.Skipped{Method: m.Name, Reason: err.Error()})
+		case err != nil:
+			return nil, given.At.Errorf("method %q: %w", m.Name, err)
+		case slices.ContainsFunc(set.Methods, func(other Method) bool { return other.Name == m.Name }):
+			return nil, given.At.Errorf("two methods are named %q; give one another name and its certificate", m.Name)
+		default:
+			set.Methods = append(set.Methods, m)
+		}
+	}
+	perClass := slices.ContainsFunc(set.Methods, func(m Method) bool { return m.Calibration != Marginal })
+	if len(exp.Conformal.ClassAlpha) > 0 && !perClass {
+		return nil, exp.At("conformal.class_alpha").Errorf("class_alpha needs a method with calibration: per-class")
+	}
+	return set, nil
+}
+
+// complete fills the blanks from the named method, then from the defaults.
+func complete(given experiment.Method) (Method, error) {
+	base, known := named[strings.ToLower(given.Name)]
+	m := Method{
+		Name:        given.Name,
+		Reasoning:   cmp.Or(given.Reasoning, base.Reasoning, None),
+		Certificate: cmp.Or(given.Certificate, base.Certificate),
+		Calibration: cmp.Or(given.Calibration, base.Calibration, Marginal),
+		Score:       cmp.Or(given.Score, base.Score, LAC),
+		Bounds:      cmp.Or(given.Bounds, base.Bounds, Exact),
+	}
+	if known {
+		m.Name = strings.ToLower(given.Name)
+	}
+	if m.Certificate == "" {
+		names := slices.Sorted(maps.Keys(named))
+		return m, fmt.Errorf("no method has this name%s; use one of %s, or give a certificate",
+			experiment.Suggest(given.Name, names), strings.Join(names, ", "))
+	}
+	m.Name = cmp.Or(m.Name, strings.Join([]string{m.Reasoning, m.Certificate, m.Calibration, m.Score}, "/"))
+	return m, cmp.Or(
+		OneOf("reasoning", m.Reasoning, None, Mixture, Joint),
+		OneOf("certificate", m.Certificate, None, Smoothed, RSCP, RSCPPlus, Leaves, CAS, BinCP, RCP1, Crown),
+		OneOf("calibration", m.Calibration, Marginal, PerClass, Paper),
+		OneOf("score", m.Score, LAC, APS, RAPS),
+		OneOf("bounds", m.Bounds, Exact, Theorem1),
+		m.validate(),
+	)
+}
+
+// OneOf checks that a setting has one of the allowed values.
+func OneOf(key, value string, allowed ...string) error {
+	if slices.Contains(allowed, value) {
+		return nil
+	}
+	return fmt.Errorf("%s %q is not one of %s%s", key, value, strings.Join(allowed, ", "), experiment.Suggest(value, allowed))
+}
+
+func (s *Set) supports(exp *experiment.Experiment, m Method) error {
+	if m.Noiseless() {
+		for _, model := range exp.Models {
+			if model.Recorded != "" && (m.Reasoning != None || m.Certificate == Crown || outputsClass(exp, model)) {
+				return errors.New("it runs the networks without noise, which recorded outputs cannot give")
+			}
+		}
+	}
+	if m.BoundsLeaves() {
+		_, err := s.Intervals(m.Reasoning, m.Bounds)
+		return err
+	}
+	_, err := s.Circuit(m.Reasoning)
+	return err
+}
+
+func outputsClass(exp *experiment.Experiment, model experiment.Model) bool {
+	return slices.ContainsFunc(model.Heads, func(head experiment.Head) bool {
+		return slices.ContainsFunc(head.Outputs, func(leaf string) bool { return slices.Contains(exp.Classes, leaf) })
+	})
+}

@@ -1,0 +1,177 @@
+package runfolder
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"slices"
+
+	"colep/internal/atomicfile"
+	"colep/internal/device"
+	"colep/internal/input/npz"
+)
+
+// BlockSize is the number of images in every block of a series but its last.
+const BlockSize = 32
+
+// Block holds the statistics of up to BlockSize images. On disk it is one .npz
+// file: the array "header" is this struct as JSON, and each statistic's arrays
+// are named NAME.FIELD. The zip format checksums every array.
+type Block struct {
+	Format     int                   `json:"format"`
+	Seconds    float64               `json:"seconds"` // spent on a device so far
+	Shards     int                   `json:"shards"`  // the N of the shard that last wrote it
+	Statistics map[string]*Statistic `json:"statistics"`
+}
+
+// Statistic is one thing that is stored about each image of a block.
+type Statistic struct {
+	// Done counts the draws from 0 that it covers. For attacked pixels it counts
+	// steps, and for what needs no noise it is 1.
+	Done int `json:"done"`
+	// Depends is everything that shaped it, as a value or a hash.
+	Depends map[string]string `json:"depends"`
+	// Shape is that of its arrays, images first. Histograms add an axis of bins.
+	Shape []int `json:"shape"`
+	// Arrays names those of the fields below that it has.
+	Arrays []string `json:"arrays"`
+
+	Sums, Squares []uint64  `json:"-"`
+	Histograms    []uint32  `json:"-"`
+	Values        []float32 `json:"-"`
+	Intervals     []float64 `json:"-"`
+}
+
+// NewBlock returns a block without statistics.
+func NewBlock() *Block { return &Block{Format: Format, Statistics: map[string]*Statistic{}} }
+
+// Clone copies the block, so that one copy can be saved while the other grows.
+func (b *Block) Clone() *Block {
+	clone := &Block{Format: b.Format, Seconds: b.Seconds, Shards: b.Shards, Statistics: map[string]*Statistic{}}
+	for name, statistic := range b.Statistics {
+		s := *statistic
+		s.Sums, s.Squares, s.Histograms = slices.Clone(s.Sums), slices.Clone(s.Squares), slices.Clone(s.Histograms)
+		// Values and Intervals are only ever replaced whole.
+		clone.Statistics[name] = &s
+	}
+	return clone
+}
+
+// Write replaces the block's file atomically.
+func (b *Block) Write(path string) error {
+	var entries []npz.Entry
+	for _, name := range slices.Sorted(maps.Keys(b.Statistics)) {
+		s := b.Statistics[name]
+		s.Arrays = nil
+		entries = appendArray(entries, s, name, "sums", s.Sums)
+		entries = appendArray(entries, s, name, "squares", s.Squares)
+		entries = appendArray(entries, s, name, "histograms", s.Histograms)
+		entries = appendArray(entries, s, name, "values", s.Values)
+		entries = appendArray(entries, s, name, "intervals", s.Intervals)
+	}
+	header, err := json.Marshal(b)
+	if err != nil {
+		return err
+	}
+	entries = append(entries, npz.NewEntry("header", header))
+	return atomicfile.Write(path, func(w io.Writer) error { return npz.Write(w, entries...) })
+}
+
+func appendArray[T npz.Number](entries []npz.Entry, s *Statistic, name, field string, values []T) []npz.Entry {
+	if values == nil {
+		return entries
+	}
+	s.Arrays = append(s.Arrays, field)
+	return append(entries, npz.NewEntry(name+"."+field, values, s.shapeOf(field)...))
+}
+
+func (s *Statistic) shapeOf(field string) []int {
+	if field == "histograms" {
+		return append(slices.Clone(s.Shape), device.Bins)
+	}
+	return s.Shape
+}
+
+// DamagedError reports a block file that is there but is not whole.
+type DamagedError struct{ Err error }
+
+func (e *DamagedError) Error() string { return "damaged: " + e.Err.Error() }
+func (e *DamagedError) Unwrap() error { return e.Err }
+
+// ReadHeader reads what a block holds, without its arrays. A block that has no
+// file yet is empty.
+func ReadHeader(path string) (*Block, error) { return read(path, false) }
+
+// ReadBlock reads a whole block, and verifies its checksums.
+func ReadBlock(path string) (*Block, error) { return read(path, true) }
+
+func read(path string, withArrays bool) (*Block, error) {
+	archive, err := npz.OpenArchive(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return NewBlock(), nil
+	}
+	if err != nil {
+		return nil, classify(err)
+	}
+	defer archive.Close()
+	header, _, err := npz.Load[uint8](archive, "header")
+	if err != nil {
+		return nil, classify(err)
+	}
+	block := NewBlock()
+	if err := json.Unmarshal(header, block); err != nil {
+		return nil, classify(err)
+	}
+	if block.Format != Format {
+		return nil, formatError(path, block.Format)
+	}
+	for name, statistic := range block.Statistics {
+		if statistic == nil || len(statistic.Arrays) == 0 {
+			return nil, classify(fmt.Errorf("%s has no arrays", name))
+		}
+		if withArrays {
+			if err := statistic.load(archive, name); err != nil {
+				return nil, classify(err)
+			}
+		}
+	}
+	return block, nil
+}
+
+// classify keeps a failure of the file system, which may pass, from being taken
+// for damage, which sampling would overwrite.
+func classify(err error) error {
+	if _, fromSystem := errors.AsType[*fs.PathError](err); fromSystem {
+		return err
+	}
+	return &DamagedError{err}
+}
+
+func (s *Statistic) load(archive *npz.Archive, name string) error {
+	for _, field := range s.Arrays {
+		var shape []int
+		var err error
+		switch array := name + "." + field; field {
+		case "sums":
+			s.Sums, shape, err = npz.Load[uint64](archive, array)
+		case "squares":
+			s.Squares, shape, err = npz.Load[uint64](archive, array)
+		case "histograms":
+			s.Histograms, shape, err = npz.Load[uint32](archive, array)
+		case "values":
+			s.Values, shape, err = npz.Load[float32](archive, array)
+		case "intervals":
+			s.Intervals, shape, err = npz.Load[float64](archive, array)
+		}
+		if err != nil {
+			return err
+		}
+		if !slices.Equal(shape, s.shapeOf(field)) {
+			return fmt.Errorf("%s.%s has shape %v, not %v", name, field, shape, s.shapeOf(field))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,134 @@
+// Package runfolder is the format of a run folder: the manifest, the blocks of
+// statistics, what each statistic depends on, and how far a run has come.
+package runfolder
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"reflect"
+
+	"colep/internal/atomicfile"
+	"colep/internal/device"
+	"colep/internal/input/experiment"
+	"colep/internal/network/ensemble"
+	"colep/internal/network/plan"
+)
+
+// Format is the version of the run folder that this program writes.
+const Format = 1
+
+// The files of a run folder.
+const (
+	ManifestFile    = "manifest.json"
+	CalibrationFile = "calibration.json"
+	ResultsFile     = "results.json"
+)
+
+// Manifest records what a run is made from, so that the stages after sampling
+// need neither the images nor the models.
+type Manifest struct {
+	Format     int                    `json:"format"`
+	Experiment *experiment.Experiment `json:"experiment"`
+	Engine     device.Engine          `json:"engine"`
+	Models     []ensemble.Record      `json:"models"`
+	Images     Images                 `json:"images"`
+}
+
+// Images describes a run's images: those of data, then those of a calibration
+// entry of its own. An image's index is its position here.
+type Images struct {
+	Height         int             `json:"height"`
+	Width          int             `json:"width"`
+	Channels       int             `json:"channels"`
+	Entry          experiment.Data `json:"entry"`  // data, with its format's defaults filled in
+	SHA256         string          `json:"sha256"` // over the fingerprints and labels
+	OwnCalibration int             `json:"own_calibration"`
+	Labels         []int           `json:"labels"`
+	Names          []string        `json:"names"`
+	Fingerprints   []uint64        `json:"fingerprints"` // of the preprocessed pixels
+	TrainedOn      []int           `json:"trained_on"`   // indices that some model was trained on
+}
+
+// Shape is that of every image.
+func (i *Images) Shape() plan.Shape { return plan.Shape{H: i.Height, W: i.Width, C: i.Channels} }
+
+// ReadManifest reads the manifest of the run in dir.
+func ReadManifest(dir string) (*Manifest, error) {
+	var manifest Manifest
+	err := ReadVersioned(filepath.Join(dir, ManifestFile), &manifest)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, experiment.Position{File: dir}.Errorf("nothing has been sampled here, as there is no %s: %w", ManifestFile, fs.ErrNotExist)
+	}
+	if err != nil {
+		return nil, err
+	}
+	images := &manifest.Images
+	if manifest.Experiment == nil || len(manifest.Models) != len(manifest.Experiment.Models) ||
+		len(images.Names) != len(images.Labels) || images.SHA256 != images.Digest() {
+		return nil, fmt.Errorf("%s is damaged; delete it and sample the experiment again, which keeps the statistics", filepath.Join(dir, ManifestFile))
+	}
+	return &manifest, nil
+}
+
+// Digest is the value of SHA256.
+func (i *Images) Digest() string {
+	return Digest(i.Height, i.Width, i.Channels, i.OwnCalibration, i.Fingerprints, i.Labels)
+}
+
+// Write replaces the manifest of the run in dir.
+func (m *Manifest) Write(dir string) error {
+	return atomicfile.WriteJSON(filepath.Join(dir, ManifestFile), m)
+}
+
+// With applies overrides to the stored experiment. It refuses those that name
+// other images, models or arithmetic, which only sampling can take in.
+func (m *Manifest) With(overrides []string) (*Manifest, error) {
+	if len(overrides) == 0 {
+		return m, nil
+	}
+	exp, err := m.Experiment.With(overrides)
+	if err != nil {
+		return nil, err
+	}
+	if !reflect.DeepEqual(sources(exp), sources(m.Experiment)) {
+		return nil, experiment.Position{File: "--set"}.Errorf("other data, model files, precision or kernels need new samples: pass this setting to colep run")
+	}
+	changed := *m
+	changed.Experiment = exp
+	return &changed, nil
+}
+
+func sources(exp *experiment.Experiment) []string {
+	files := []string{Digest(exp.Data, exp.Split.Calibration.Data), exp.Precision, exp.Kernels}
+	for _, model := range exp.Models {
+		files = append(files, model.File, model.Recorded)
+	}
+	return files
+}
+
+// ReadVersioned reads a JSON file of the run folder, after checking its format.
+func ReadVersioned(path string, into any) error {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	var version struct{ Format int }
+	if err := json.Unmarshal(text, &version); err != nil {
+		return fmt.Errorf("%s is damaged: %w", path, err)
+	}
+	if version.Format != Format {
+		return formatError(path, version.Format)
+	}
+	if err := json.Unmarshal(text, into); err != nil {
+		return fmt.Errorf("%s is damaged: %w", path, err)
+	}
+	return nil
+}
+
+func formatError(path string, format int) error {
+	return experiment.Position{File: path}.Errorf("this file has format %d, and this version of colep reads format %d", format, Format)
+}

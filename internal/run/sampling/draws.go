@@ -1,0 +1,117 @@
+package sampling
+
+import (
+	"slices"
+	"time"
+
+	"colep/internal/device"
+	"colep/internal/run/runfolder"
+)
+
+// stepTime is about how long one step keeps a device busy: long enough to hide
+// the call, short enough that a signal is answered promptly.
+const stepTime = time.Second
+
+// draw advances the statistics that have come least far. It stops where another
+// statistic joins or ends, so each draw is run once and counted once.
+func (w *Worker) draw(task Task, pending []runfolder.Spec) (int, error) {
+	draws := device.Draws{From: device.MaxDraws}
+	for _, spec := range pending {
+		draws.From = min(draws.From, task.done(spec.Name))
+	}
+	draws.To = draws.From + w.stride
+	kept := 0
+	// Only what the task needs has been checked for staleness.
+	if slices.ContainsFunc(task.Specs, func(spec runfolder.Spec) bool { return spec.Kind == runfolder.DrawLogits }) {
+		kept = task.done(runfolder.DrawsName)
+	}
+	if draws.From < kept {
+		draws.To = min(kept, draws.From+max(1, 1<<22/len(task.Images)/w.Job.Width()))
+	}
+	var active []runfolder.Spec
+	for _, spec := range pending {
+		if done := task.done(spec.Name); done > draws.From {
+			draws.To = min(draws.To, done)
+		} else {
+			draws.To, active = min(draws.To, spec.Target), append(active, spec)
+		}
+	}
+
+	fresh := w.Job.NewStatistics(len(task.Images))
+	started, passes := time.Now(), draws.Len()
+	var logits []float32
+	var err error
+	switch {
+	case draws.From < kept:
+		passes = 0
+		err = w.sampler.Reduce(task.Block.Statistics[runfolder.DrawsName].DrawLogits(draws), task.Images, draws, fresh)
+	case slices.ContainsFunc(active, func(spec runfolder.Spec) bool { return spec.Kind == runfolder.DrawLogits }):
+		if logits, err = w.sampler.Logits(task.Noise, task.Images, draws); err == nil {
+			err = w.sampler.Reduce(logits, task.Images, draws, fresh)
+		}
+	default:
+		err = w.sampler.Sample(task.Noise, task.Images, draws, fresh)
+	}
+	if err != nil {
+		return 0, err
+	}
+	w.adapt(passes, time.Since(started))
+	for _, spec := range active {
+		if spec.Kind == runfolder.DrawLogits {
+			w.keep(task, spec, logits, draws)
+		} else {
+			w.merge(task, spec, fresh).Done = draws.To
+		}
+	}
+	return passes, nil
+}
+
+func (w *Worker) adapt(draws int, took time.Duration) {
+	const mostGrowth = 16
+	if draws == w.stride || took > stepTime && draws > 0 {
+		fitting := float64(draws) * float64(stepTime) / float64(max(took, 1))
+		w.stride = int(max(1, min(fitting, float64(mostGrowth*draws), device.MaxDraws)))
+	}
+}
+
+// keep appends each image's new logits to those it has.
+func (w *Worker) keep(task Task, spec runfolder.Spec, logits []float32, draws device.Draws) {
+	statistic, width := task.statistic(spec), w.Job.Width()
+	values := make([]float32, 0, len(statistic.Values)+len(logits))
+	for i := range task.Images {
+		values = append(values, statistic.Values[i*draws.From*width:][:draws.From*width]...)
+		values = append(values, logits[i*draws.Len()*width:][:draws.Len()*width]...)
+	}
+	statistic.Values, statistic.Done, statistic.Shape = values, draws.To, []int{len(task.Images), draws.To, width}
+}
+
+// merge adds one statistic's columns of the device's output to the block.
+func (w *Worker) merge(task Task, spec runfolder.Spec, fresh []device.Statistics) *runfolder.Statistic {
+	first, width, histogram := 0, w.Job.Leaves, -1
+	if spec.Kind == runfolder.ScoreMoments {
+		index := slices.Index(w.scores, spec.Score)
+		first, width = w.Job.Leaves+index*w.Job.Classes, w.Job.Classes
+		if w.Job.Scores[index].Histogram {
+			histogram = (&device.Job{Scores: w.Job.Scores[:index]}).Histograms()
+		}
+	}
+	statistic := task.statistic(spec, len(fresh), width)
+	for i, image := range fresh {
+		accumulate(&statistic.Sums, i, len(fresh), image.Sums[first:][:width])
+		accumulate(&statistic.Squares, i, len(fresh), image.Squares[first:][:width])
+		if histogram >= 0 {
+			accumulate(&statistic.Histograms, i, len(fresh), image.Histograms[histogram*width*device.Bins:][:width*device.Bins])
+		}
+	}
+	return statistic
+}
+
+func accumulate[T uint32 | uint64](total *[]T, image, images int, values []T) {
+	if *total == nil {
+		*total = make([]T, images*len(values))
+	}
+	row := (*total)[image*len(values):]
+	for i, value := range values {
+		row[i] += value
+	}
+}

@@ -1,0 +1,238 @@
+// Package workload opens what an experiment names, its images, models and
+// devices, and checks them against each other.
+package workload
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/sirupsen/logrus"
+	"golang.org/x/sync/errgroup"
+
+	"colep/internal/device"
+	"colep/internal/device/hardware"
+	"colep/internal/input/dataset"
+	"colep/internal/input/experiment"
+	"colep/internal/network/ensemble"
+	"colep/internal/progress"
+	"colep/internal/run/method"
+	"colep/internal/run/runfolder"
+)
+
+// Workload is an experiment that is ready to run.
+type Workload struct {
+	Experiment *experiment.Experiment
+	Models     *ensemble.Ensemble
+	Devices    hardware.Devices
+	Threads    int
+
+	engine       device.Engine
+	sets         []*dataset.Set // data, then a calibration entry of its own
+	fingerprints []uint64       // once Layout has read the images
+}
+
+// Open opens the images, the models and the chosen devices.
+func Open(exp *experiment.Experiment, choice hardware.Choice) (*Workload, error) {
+	w := &Workload{Experiment: exp, Threads: choice.CPUThreads()}
+	if err := w.open(choice); err != nil {
+		w.Close()
+		return nil, err
+	}
+	return w, nil
+}
+
+// LayOut lays out a run for an engine that this machine need not have. It reads
+// the images and the models, and runs no network.
+func LayOut(ctx context.Context, exp *experiment.Experiment, engine device.Engine, threads int) (*runfolder.Layout, error) {
+	w := &Workload{Experiment: exp, Threads: threads, engine: engine}
+	defer w.Close()
+	if err := w.openInputs(); err != nil {
+		return nil, err
+	}
+	return w.Layout(ctx)
+}
+
+func (w *Workload) open(choice hardware.Choice) error {
+	err := w.openInputs()
+	if err != nil {
+		return err
+	}
+	w.Models.LogRunners()
+	choice.Precision, choice.Kernels = w.Experiment.Precision, w.Experiment.Kernels
+	if w.Devices, err = hardware.Open(choice); err != nil {
+		return err
+	}
+	w.engine = w.Devices[0].Engine()
+	logrus.Infof("running on %s", w.Devices)
+	return nil
+}
+
+func (w *Workload) openInputs() error {
+	exp := w.Experiment
+	if err := exp.Require(experiment.NeedData, experiment.NeedModels); err != nil {
+		return err
+	}
+	for _, entry := range []*experiment.Data{exp.Data, exp.Split.Calibration.Data} {
+		if entry == nil {
+			continue
+		}
+		set, err := dataset.Open(entry, exp.Classes)
+		if err != nil {
+			return err
+		}
+		if w.sets = append(w.sets, set); set.Shape() != w.sets[0].Shape() {
+			return entry.At.Errorf("the calibration images have shape %v, and those of data %v", set.Shape(), w.sets[0].Shape())
+		}
+		for _, warning := range set.Warnings() {
+			logrus.Warn(warning)
+		}
+	}
+	var err error
+	w.Models, err = ensemble.Load(exp, w.sets[0].Shape(), w.Threads)
+	return err
+}
+
+// Close releases all that Open opened.
+func (w *Workload) Close() {
+	w.Devices.Close()
+	if w.Models != nil {
+		w.Models.Close()
+	}
+	for _, set := range w.sets {
+		_ = set.Close()
+	}
+}
+
+// Len is the number of images.
+func (w *Workload) Len() int {
+	count := 0
+	for _, set := range w.sets {
+		count += set.Len()
+	}
+	return count
+}
+
+func (w *Workload) locate(index int) (*dataset.Set, int) {
+	if first := w.sets[0]; index >= first.Len() {
+		return w.sets[1], index - first.Len()
+	}
+	return w.sets[0], index
+}
+
+// Labels are the classes of some images.
+func (w *Workload) Labels(indices []int) []int {
+	labels := make([]int, len(indices))
+	for i, index := range indices {
+		set, at := w.locate(index)
+		labels[i] = set.Label(at)
+	}
+	return labels
+}
+
+// Read decodes some images, in parallel.
+func (w *Workload) Read(indices []int) ([]device.Image, error) {
+	images := make([]device.Image, len(indices))
+	var group errgroup.Group
+	group.SetLimit(w.Threads)
+	for i, index := range indices {
+		group.Go(func() error {
+			set, at := w.locate(index)
+			pixels := make([]float32, set.Shape().Size())
+			if err := set.Read(at, pixels); err != nil {
+				return err
+			}
+			if w.fingerprints != nil && dataset.Fingerprint(pixels) != w.fingerprints[index] {
+				return fmt.Errorf("image %d (%s) changed on disk during the run", index, set.Name(at))
+			}
+			images[i] = device.Image{Index: uint32(index), Pixels: pixels, Uniform: runfolder.Uniform(w.Experiment.Seed, index)}
+			return nil
+		})
+	}
+	return images, group.Wait()
+}
+
+// Indices lists all the images.
+func (w *Workload) Indices() []int {
+	indices := make([]int, w.Len())
+	for i := range indices {
+		indices[i] = i
+	}
+	return indices
+}
+
+// Layout reads every image once, to identify it, and refuses an experiment that
+// could not end in a valid certificate.
+func (w *Workload) Layout(ctx context.Context) (*runfolder.Layout, error) {
+	exp, shape := w.Experiment, w.Models.Image
+	if err := exp.Require(experiment.NeedSplit, experiment.NeedSmoothing); err != nil {
+		return nil, err
+	}
+	if err := w.checkRunners(); err != nil {
+		return nil, err
+	}
+	images := runfolder.Images{
+		Height: shape.H, Width: shape.W, Channels: shape.C, Entry: w.sets[0].Entry(),
+		OwnCalibration: w.Len() - w.sets[0].Len(), Labels: w.Labels(w.Indices()),
+	}
+	if err := w.identify(ctx, &images); err != nil {
+		return nil, err
+	}
+	manifest := &runfolder.Manifest{
+		Format: runfolder.Format, Experiment: exp, Engine: w.engine, Models: w.Models.Records(), Images: images,
+	}
+	if err := manifest.CheckSplit(); err != nil {
+		return nil, err
+	}
+	return runfolder.NewLayout(manifest)
+}
+
+func (w *Workload) checkRunners() error {
+	exp := w.Experiment
+	methods, err := method.Resolve(exp)
+	if err != nil {
+		return err
+	}
+	if exp.Attack != nil {
+		if err := w.Models.RequireNative("an attack"); err != nil {
+			return err
+		}
+	}
+	if slices.ContainsFunc(methods.Methods, func(m method.Method) bool { return m.Certificate == method.Crown }) {
+		if err := w.Models.RequireNative(method.Crown); err != nil {
+			return err
+		}
+	}
+	return w.Models.CheckRecordings(w.Len(), exp.Smoothing.Draws)
+}
+
+func (w *Workload) identify(ctx context.Context, images *runfolder.Images) error {
+	trainedOn := map[uint64]bool{}
+	for _, model := range w.Models.Models {
+		for _, fingerprint := range model.TrainedOn {
+			trainedOn[fingerprint] = true
+		}
+	}
+	meter := progress.Start("reading", "images", int64(w.Len()))
+	defer meter.Stop()
+	for indices := range slices.Chunk(w.Indices(), runfolder.BlockSize) {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		read, err := w.Read(indices)
+		if err != nil {
+			return err
+		}
+		for i, image := range read {
+			set, at := w.locate(indices[i])
+			fingerprint := dataset.Fingerprint(image.Pixels)
+			images.Names, images.Fingerprints = append(images.Names, set.Name(at)), append(images.Fingerprints, fingerprint)
+			if trainedOn[fingerprint] {
+				images.TrainedOn = append(images.TrainedOn, indices[i])
+			}
+		}
+		meter.Add(len(read))
+	}
+	images.SHA256, w.fingerprints = images.Digest(), images.Fingerprints
+	return nil
+}
