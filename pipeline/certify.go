@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"colep/internal/atomicfile"
-	"colep/internal/input/experiment"
+	"colep/internal/input/badinput"
 	"colep/internal/output/diagnosis"
 	"colep/internal/output/figures"
 	"colep/internal/output/report"
@@ -114,7 +114,7 @@ func refusal(dir string, all, unfit runfolder.Findings, overrides []string) erro
 		lines = append(lines, fmt.Sprintf("Shards %v of %d are affected.", slices.Sorted(maps.Keys(unfitShards)), shards))
 	}
 	lines = append(lines, "To mend this, run: "+shell.Join(command...))
-	return experiment.Position{File: dir}.Errorf("%s", strings.Join(lines, "\n"))
+	return badinput.Position{File: dir}.Errorf("%s", strings.Join(lines, "\n"))
 }
 
 func describeFault(finding runfolder.Finding) string {

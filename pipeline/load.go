@@ -12,6 +12,7 @@ import (
 
 	"colep/internal/device"
 	"colep/internal/device/hardware"
+	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
 	"colep/internal/network/ensemble"
 	"colep/internal/output/results"
@@ -48,7 +49,7 @@ func Load(dir string, options LoadOptions) (*Predictor, error) {
 	var calibration evaluate.Calibration
 	err := runfolder.ReadVersioned(filepath.Join(dir, runfolder.CalibrationFile), &calibration)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, experiment.Position{File: dir}.Errorf("this is not a finished run: it has no %s", runfolder.CalibrationFile)
+		return nil, badinput.Position{File: dir}.Errorf("this is not a finished run: it has no %s", runfolder.CalibrationFile)
 	}
 	if err != nil {
 		return nil, err
@@ -59,7 +60,7 @@ func Load(dir string, options LoadOptions) (*Predictor, error) {
 	}
 	p := &Predictor{seed: options.Seed}
 	if p.thresholds, err = chooseThresholds(calibration.Thresholds, options); err != nil {
-		return nil, experiment.Position{File: dir}.Errorf("%w", err)
+		return nil, badinput.Position{File: dir}.Errorf("%w", err)
 	}
 	if err := p.open(dir, &calibration, options); err != nil {
 		_ = p.Close()
@@ -100,7 +101,7 @@ func (p *Predictor) open(dir string, calibration *evaluate.Calibration, options 
 	}
 	exp := relocate(calibration, dir, options.ModelDir)
 	if i := slices.IndexFunc(exp.Models, func(m experiment.Model) bool { return m.Recorded != "" }); i >= 0 {
-		return experiment.Position{File: dir}.Errorf("predicting must run the networks, but %s is only a recording", filepath.Base(exp.Models[i].Recorded))
+		return badinput.Position{File: dir}.Errorf("predicting must run the networks, but %s is only a recording", filepath.Base(exp.Models[i].Recorded))
 	}
 	choice := hardware.Choice{Device: options.Device, Options: device.Options{Threads: options.Threads, Kernels: exp.Kernels}}
 	if kind, _, _ := hardware.Parse(choice.Device); kind == hardware.Auto && calibration.Engine.Kind == hardware.CPU {
@@ -115,7 +116,7 @@ func (p *Predictor) open(dir string, calibration *evaluate.Calibration, options 
 		return err
 	}
 	if err := p.compare(calibration, options.AllowOtherEngine); err != nil {
-		return experiment.Position{File: dir}.Errorf("%w", err)
+		return badinput.Position{File: dir}.Errorf("%w", err)
 	}
 	if p.scorer, err = evaluate.NewScorer(p.layout, p.thresholds.Method, p.thresholds.Radius); err != nil {
 		return err

@@ -8,7 +8,6 @@ package pipeline
 
 import (
 	"context"
-	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -17,13 +16,14 @@ import (
 
 	"colep/internal/device"
 	"colep/internal/device/hardware"
+	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
 	"colep/internal/run/runfolder"
 )
 
 // ErrBadInput matches, by errors.Is, every error that the caller's files,
 // settings or images caused, as opposed to a failure of the machine.
-var ErrBadInput = experiment.ErrBadInput
+var ErrBadInput = badinput.Err
 
 // Options say what to run, and where.
 type Options struct {
@@ -70,7 +70,7 @@ func Run(ctx context.Context, options Options) error {
 // what it has, and returns the cause.
 func Sample(ctx context.Context, options Options) error {
 	if options.Shard < 0 || options.Shard >= max(1, options.Shards) {
-		return &experiment.Error{Err: errors.New("the shard must be I/N with I from 0 to N − 1")}
+		return badinput.Errorf("the shard must be I/N with I from 0 to N − 1")
 	}
 	return eachRun(options, func(exp *experiment.Experiment, dir string) error { return sample(ctx, exp, dir, options) })
 }
@@ -99,7 +99,7 @@ func eachRun(options Options, visit func(exp *experiment.Experiment, dir string)
 		return eachStoredRun(options, visit)
 	}
 	if options.Out == "" {
-		return &experiment.Error{Err: errors.New("name the run folder with --out")}
+		return badinput.Errorf("name the run folder with --out")
 	}
 	exp, err := experiment.Load(options.Experiment, options.Set)
 	if err != nil {

@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"math"
 	"slices"
 	"sync"
@@ -16,8 +15,8 @@ import (
 	"colep/conformal"
 	"colep/internal/device"
 	"colep/internal/device/hardware"
+	"colep/internal/input/badinput"
 	"colep/internal/input/dataset"
-	"colep/internal/input/experiment"
 	"colep/internal/network/ensemble"
 	"colep/internal/run/evaluate"
 	"colep/internal/run/runfolder"
@@ -88,10 +87,10 @@ func (p *Predictor) PredictFile(ctx context.Context, path string) (*Prediction, 
 // Predict takes an image of Shape, with channels last and values in [0, 1].
 func (p *Predictor) Predict(ctx context.Context, pixels []float32) (*Prediction, error) {
 	if shape := p.layout.Images.Shape(); len(pixels) != shape.Size() {
-		return nil, &experiment.Error{Err: fmt.Errorf("the image has %d values, not %d×%d×%d", len(pixels), shape.H, shape.W, shape.C)}
+		return nil, badinput.Errorf("the image has %d values, not %d×%d×%d", len(pixels), shape.H, shape.W, shape.C)
 	}
 	if slices.ContainsFunc(pixels, func(v float32) bool { return !(v >= 0 && v <= 1) }) {
-		return nil, &experiment.Error{Err: errors.New("the image has values outside [0, 1]; do not normalise it")}
+		return nil, badinput.Errorf("the image has values outside [0, 1]; do not normalise it")
 	}
 	batch, err := p.sample(ctx, pixels)
 	if err != nil {

@@ -29,12 +29,12 @@ func (b *builder) convolveHalf(m *model, step *plan.Step) {
 		pool, t = -1, chooseTile(l, false)
 	}
 	if t == nil {
-		b.fail(fmt.Errorf("the window of %q is too large for the fp16 kernels: use --set precision=fp32", step.Name))
+		b.fail(fmt.Errorf("the window of %q is too large for the fp16 kernels: set precision: fp32", step.Name))
 		return
 	}
 	weights, finite := t.packWeights()
 	if !finite {
-		b.fail(fmt.Errorf("a weight of %q is too large for fp16: use --set precision=fp32", step.Name))
+		b.fail(fmt.Errorf("a weight of %q is too large for fp16: set precision: fp32", step.Name))
 		return
 	}
 	var pooled *tensor

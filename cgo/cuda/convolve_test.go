@@ -89,7 +89,7 @@ func TestLargeWindows(t *testing.T) {
 		}
 	}
 	_, err := g.Sampler(classJob(network(80, 1)))
-	wantError(t, err, "precision=fp32")
+	wantError(t, err, "precision: fp32")
 }
 
 // Groups of eight channels take the kernels that move 16 bytes at once.

@@ -115,7 +115,7 @@ func (g *gpu) describe(card cu.Device) (err error) {
 	case g.capability < 70:
 		return fmt.Errorf("the %s has compute capability %d.%d, and 7.0 is the least supported", g.name, values[0], values[1])
 	case g.capability < 80 && g.half():
-		return fmt.Errorf("the %s has compute capability %d.%d, and fp16 needs 8.0: use --set precision=fp32", g.name, values[0], values[1])
+		return fmt.Errorf("the %s has compute capability %d.%d, and fp16 needs 8.0: set precision: fp32", g.name, values[0], values[1])
 	}
 	return nil
 }

@@ -37,7 +37,7 @@ func TestNoDevice(t *testing.T) {
 func TestOldCardNeedsSinglePrecision(t *testing.T) {
 	standIn(t, "CAPABILITY", 70)
 	_, err := Open(0, device.Options{})
-	wantError(t, err, "precision=fp32")
+	wantError(t, err, "precision: fp32")
 	if err := selftest.Sampler(open(t, device.Options{Precision: "fp32"}), smallCNN(), 1); err != nil {
 		t.Error(err)
 	}

@@ -123,7 +123,7 @@ func TestOverflowIsReported(t *testing.T) {
 	}
 	p.Steps[1].Weights[0] = 7e4
 	_, err = g.Sampler(job)
-	wantError(t, err, "precision=fp32")
+	wantError(t, err, "precision: fp32")
 }
 
 func wantError(t *testing.T, err error, text string) {

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"colep/internal/demo"
-	"colep/internal/input/experiment"
+	"colep/internal/input/badinput"
 	"colep/pipeline"
 )
 
@@ -23,7 +23,7 @@ func demoCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if options.Experiment, err = demo.Write(filepath.Join(options.Out, "example")); errors.Is(err, fs.ErrExist) {
-				return &experiment.Error{Err: err}
+				return &badinput.Error{Err: err}
 			} else if err != nil {
 				return err
 			}

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"colep/internal/device/hardware"
-	"colep/internal/input/experiment"
+	"colep/internal/input/badinput"
 	"colep/internal/inspect"
 	"colep/internal/network/plan"
 	"colep/internal/run/method"
@@ -68,7 +68,7 @@ func checkBenchOptions(options inspect.BenchOptions) error {
 		method.OneOf("--precision", cmp.Or(options.Precision, "fp32"), "fp16", "fp32"),
 		method.OneOf("--kernels", cmp.Or(options.Kernels, "general"), "general", "resident"),
 	); err != nil {
-		return &experiment.Error{Err: err}
+		return &badinput.Error{Err: err}
 	}
 	return nil
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"colep/internal/input/experiment"
+	"colep/internal/input/badinput"
 	"colep/internal/output/figures"
 	"colep/internal/output/results"
 	"colep/internal/run/runfolder"
@@ -34,11 +34,11 @@ func figuresCommand() *cobra.Command {
 			}
 			runs, err := readRuns(args)
 			if err != nil {
-				return &experiment.Error{Err: err}
+				return &badinput.Error{Err: err}
 			}
 			summary, err := figures.Write(out, runs, runtime.GOMAXPROCS(0))
 			if errors.Is(err, figures.ErrUnjoinable) {
-				return &experiment.Error{Err: err}
+				return &badinput.Error{Err: err}
 			}
 			if err != nil {
 				return err
@@ -47,7 +47,7 @@ func figuresCommand() *cobra.Command {
 				fmt.Fprintln(cmd.OutOrStdout(), "skipped", reason)
 			}
 			if len(summary.Drawn) == 0 {
-				return &experiment.Error{Err: errors.New("these runs allow none of the figures")}
+				return badinput.Errorf("these runs allow none of the figures")
 			}
 			_, err = fmt.Fprintf(cmd.OutOrStdout(), "wrote %s to %s\n", strings.Join(summary.Drawn, ", "), out)
 			return err

@@ -114,5 +114,5 @@ func TestGPUHandOver(t *testing.T) {
 	contains(t, run(0, auto(t.TempDir()), "COLEP_STANDIN_DEVICES=2"), "GPU 0 of", "GPU 1 of", "cuda/general/fp16")
 	contains(t, run(0, auto(t.TempDir()), "CUDA_VISIBLE_DEVICES="), "using the CPU", "engine cpu/")
 	contains(t, run(exitFailure, cuda(t.TempDir()), "COLEP_STANDIN_DEVICES=0"), "--device cuda", "no GPU")
-	contains(t, run(exitFailure, cuda(t.TempDir()), "COLEP_STANDIN_CAPABILITY=70"), "precision=fp32")
+	contains(t, run(exitFailure, cuda(t.TempDir()), "COLEP_STANDIN_CAPABILITY=70"), "precision: fp32")
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"colep/internal/device/hardware"
+	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
 	"colep/internal/inspect"
 	"colep/internal/run/method"
@@ -67,7 +68,7 @@ func reasonCommand() *cobra.Command {
 			method.OneOf("--reasoning", reasoning, method.Mixture, method.Joint, method.None),
 			method.OneOf("--bounds", bounds, method.Exact, method.Theorem1),
 		); err != nil {
-			return &experiment.Error{Err: err}
+			return &badinput.Error{Err: err}
 		}
 		return inspect.Reason(exp, args[0], *upper, reasoning, bounds, cmd.OutOrStdout())
 	})

@@ -10,10 +10,10 @@ import (
 	"os/signal"
 	"syscall"
 
+	"colep/internal/input/badinput"
+
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
-
-	"colep/internal/input/experiment"
 )
 
 const (
@@ -63,12 +63,12 @@ func execute(ctx context.Context) int {
 	if err == nil {
 		return 0
 	}
-	fmt.Fprintln(os.Stderr, "colep:", err)
+	fmt.Fprintln(os.Stderr, "colep:", withFlags(err.Error()))
 	if !parsed {
 		fmt.Fprintf(os.Stderr, "usage: %s (see %s --help)\n", cmd.UseLine(), cmd.CommandPath())
 		return exitBadInput
 	}
-	if errors.Is(err, experiment.ErrBadInput) {
+	if errors.Is(err, badinput.Err) {
 		return exitBadInput
 	}
 	return exitFailure
@@ -76,5 +76,5 @@ func execute(ctx context.Context) int {
 
 // badFlag is an error about a flag's value.
 func badFlag(name, format string, args ...any) error {
-	return experiment.Position{File: "--" + name}.Errorf(format, args...)
+	return badinput.Position{File: "--" + name}.Errorf(format, args...)
 }

@@ -91,7 +91,7 @@ func (d Draws) Len() int { return d.To - d.From }
 // they are r·cos 2πv and r·sin 2πv. Pixel i takes normal i mod 4, times Sigma.
 type Noise struct {
 	Seed    uint64
-	Purpose uint32  // keeps the noise of sampling, attacks and tuning apart
+	Purpose uint32  // keeps the noise of sampling, attacks and queries apart
 	Sigma   float32 // 0 gives the image itself
 }
 

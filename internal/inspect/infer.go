@@ -9,8 +9,10 @@ import (
 
 	"colep/internal/device"
 	"colep/internal/device/hardware"
+	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
 	"colep/internal/network/ensemble"
+	"colep/internal/network/readout"
 	"colep/internal/output/results"
 	"colep/internal/progress"
 	"colep/internal/run/method"
@@ -24,7 +26,7 @@ func Infer(ctx context.Context, exp *experiment.Experiment, choice hardware.Choi
 		return err
 	}
 	defer work.Close()
-	if i := slices.IndexFunc(work.Models.Models, func(m *ensemble.Model) bool { return m.Runner == ensemble.Recorded }); i >= 0 {
+	if i := slices.IndexFunc(work.Models.Models, func(m *ensemble.Model) bool { return m.Runner == readout.Recorded }); i >= 0 {
 		return exp.Models[i].At.Errorf("a recording holds no noiseless outputs")
 	}
 	sampler, err := work.Sampler()
@@ -77,7 +79,7 @@ func Reason(exp *experiment.Experiment, path, upperPath, reasoning, bounds strin
 			return exp.At("knowledge").Errorf("%w", err)
 		}
 		if values, err = reasoner.Marginals(leaves); err != nil {
-			return experiment.Position{File: path}.Errorf("%w", err)
+			return badinput.Position{File: path}.Errorf("%w", err)
 		}
 	} else {
 		names = interleave(header(exp.Classes, "_lower"), header(exp.Classes, "_upper"))
@@ -91,7 +93,7 @@ func Reason(exp *experiment.Experiment, path, upperPath, reasoning, bounds strin
 		}
 		low, high, err := intervals.Bounds(leaves, upper)
 		if err != nil {
-			return experiment.Position{File: upperPath}.Errorf("%w", err)
+			return badinput.Position{File: upperPath}.Errorf("%w", err)
 		}
 		values = interleave(low, high)
 	}

@@ -3,7 +3,6 @@ package slurm
 import (
 	"cmp"
 	"context"
-	"errors"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -12,6 +11,7 @@ import (
 
 	"colep/internal/device"
 	"colep/internal/device/hardware"
+	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
 	"colep/internal/run/runfolder"
 	"colep/internal/run/workload"
@@ -123,7 +123,7 @@ func (r *run) expectEngine(kind string) (device.Engine, error) {
 	if kind == hardware.CUDA {
 		engine := device.Engine{Kind: kind, Instructions: cmp.Or(exp.Kernels, "general"), Precision: cmp.Or(exp.Precision, "fp16"), Revision: stored.Revision}
 		if engine.Instructions == "resident" && engine.Precision != "fp16" {
-			return engine, &experiment.Error{Err: errors.New("the resident kernels need precision fp16")}
+			return engine, badinput.Errorf("the resident kernels need precision fp16")
 		}
 		return engine, nil
 	}

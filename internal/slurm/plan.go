@@ -2,7 +2,6 @@ package slurm
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,6 +12,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"colep/internal/device/hardware"
+	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
 	"colep/internal/run/runfolder"
 )
@@ -70,12 +70,12 @@ func (p *plan) locate(options Options) (fromFolder bool, err error) {
 	out := options.Out
 	if info, err := os.Stat(options.Experiment); err == nil && info.IsDir() {
 		if out != "" && !sameFolder(out, options.Experiment) {
-			return false, experiment.Position{File: "--out"}.Errorf("a run folder is continued where it is: leave this flag out")
+			return false, badinput.Position{File: "--out"}.Errorf("a run folder is continued where it is: leave this flag out")
 		}
 		out, fromFolder = options.Experiment, true
 	}
 	if out == "" {
-		return false, &experiment.Error{Err: errors.New("name the run folder with --out")}
+		return false, badinput.Errorf("name the run folder with --out")
 	}
 	if p.workingDir, err = os.Getwd(); err != nil {
 		return false, err
@@ -85,7 +85,7 @@ func (p *plan) locate(options Options) (fromFolder bool, err error) {
 	}
 	// SLURM reads % and \ in the path of a log as patterns.
 	if strings.ContainsAny(p.dir, `%\`) || strings.ContainsFunc(p.dir, unicode.IsControl) {
-		return false, experiment.Position{File: "--out"}.Errorf("SLURM cannot write logs under %q, which holds %%, \\ or a control character", p.dir)
+		return false, badinput.Position{File: "--out"}.Errorf("SLURM cannot write logs under %q, which holds %%, \\ or a control character", p.dir)
 	}
 	return fromFolder, nil
 }
@@ -96,7 +96,7 @@ func (p *plan) settle(options Options) (err error) {
 		p.shards = p.history.latest().Shards
 	}
 	if p.shards < 1 || p.shards > mostShards {
-		return experiment.Position{File: "--shards"}.Errorf("give a number of shards from 1 to %d", mostShards)
+		return badinput.Position{File: "--shards"}.Errorf("give a number of shards from 1 to %d", mostShards)
 	}
 	if p.settings, err = checkSettings(overlay(p.runs[0].experiment.Slurm, options.Slurm)); err != nil {
 		return err
@@ -131,7 +131,7 @@ func (p *plan) chooseDevice(name string) (string, error) {
 		return "", err
 	}
 	if ordinal >= 0 {
-		return "", experiment.Position{File: "--device"}.Errorf("SLURM chooses the GPUs: write cuda, and their number in --gpus")
+		return "", badinput.Position{File: "--device"}.Errorf("SLURM chooses the GPUs: write cuda, and their number in --gpus")
 	}
 	if kind != hardware.Auto {
 		return kind, nil
@@ -155,7 +155,7 @@ func (p *plan) checkAgainstQueue() error {
 	} else if slices.Equal(last.Runs, p.runNames()) && !slices.ContainsFunc(p.runs, (*run).changed) {
 		return nil
 	}
-	return experiment.Position{File: p.dir}.Errorf("jobs with %s are still in the queue. Wait for them, choose another --out, or run: scancel %s",
+	return badinput.Position{File: p.dir}.Errorf("jobs with %s are still in the queue. Wait for them, choose another --out, or run: scancel %s",
 		difference, strings.Join(queued, " "))
 }
 

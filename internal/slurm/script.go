@@ -9,7 +9,7 @@ import (
 	"strings"
 	"text/template"
 
-	"colep/internal/input/experiment"
+	"colep/internal/input/badinput"
 	"colep/internal/shell"
 )
 
@@ -121,7 +121,7 @@ func checkSetup(lines []string) error {
 	check := exec.Command("bash", "-n")
 	check.Stdin = strings.NewReader(strings.Join(lines, "\n") + "\n")
 	if output, err := check.CombinedOutput(); err != nil {
-		return experiment.Position{File: "slurm.setup"}.Errorf("bash cannot read these lines (%w): %s", err, strings.TrimSpace(string(output)))
+		return badinput.Position{File: "slurm.setup"}.Errorf("bash cannot read these lines (%w): %s", err, strings.TrimSpace(string(output)))
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode"
 
+	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
 )
 
@@ -45,7 +46,7 @@ func overlay(base, given experiment.Slurm) experiment.Slurm {
 
 // checkSettings returns the settings with each flag as one word.
 func checkSettings(s experiment.Slurm) (experiment.Slurm, error) {
-	at := func(key string) experiment.Position { return experiment.Position{File: "slurm." + key} }
+	at := func(key string) badinput.Position { return badinput.Position{File: "slurm." + key} }
 	for key, text := range map[string]string{"partition": s.Partition, "account": s.Account} {
 		if strings.ContainsFunc(text, unicode.IsControl) {
 			return s, at(key).Errorf("%q must be one line of text", text)

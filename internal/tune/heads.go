@@ -49,34 +49,15 @@ func (p *point) activate(logits []float32, width int) (leaves, tangents []float6
 }
 
 func activateHead(head device.Head, logits []float32, values, slopes []float64) {
-	coldness := 1 / float64(head.Temperature)
-	switch head.Activation {
-	case device.Probability:
-		for i, column := range head.Columns {
-			values[i] = float64(logits[column])
-		}
-	case device.Sigmoid:
-		for i, column := range head.Columns {
-			z := float64(logits[column]) * coldness
-			values[i] = sigmoid(z)
-			slopes[i] = -z * coldness * values[i] * (1 - values[i])
-		}
-	case device.Softmax:
-		top, total, mean := math.Inf(-1), 0.0, 0.0
-		for _, column := range head.Columns {
-			top = max(top, float64(logits[column]))
-		}
-		for i, column := range head.Columns {
-			slopes[i] = (float64(logits[column]) - top) * coldness
-			values[i] = math.Exp(slopes[i])
-			total += values[i]
-			mean += values[i] * slopes[i]
-		}
-		for i := range values {
-			values[i] /= total
-			slopes[i] = -(slopes[i] - mean/total) * coldness * values[i]
-		}
+	device.Activate(values[:0], head, logits)
+	if head.Activation == device.Probability {
+		return // which has no temperature
 	}
+	// Raising the temperature T by one step moves each logit z as −z/T would.
+	for i, column := range head.Columns {
+		slopes[i] = -float64(logits[column]) / float64(head.Temperature)
+	}
+	head.Chain(values, slopes)
 }
 
 func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }

@@ -16,6 +16,7 @@ import (
 	"colep/circuit"
 	"colep/internal/device"
 	"colep/internal/device/hardware"
+	"colep/internal/input/badinput"
 	"colep/internal/input/dataset"
 	"colep/internal/input/experiment"
 	"colep/internal/progress"
@@ -117,7 +118,7 @@ func choose(layout *runfolder.Layout, name string) (method.Method, error) {
 
 func sample(ctx context.Context, work *workload.Workload, indices []int, noise device.Noise, draws int) ([]float32, error) {
 	if most := maxLogits / len(indices) / work.Models.Heads.Columns; draws > most {
-		return nil, experiment.Position{File: "--draws"}.Errorf("at most %d draws of these %d images fit in memory", most, len(indices))
+		return nil, badinput.Position{File: "--draws"}.Errorf("at most %d draws of these %d images fit in memory", most, len(indices))
 	}
 	sampler, err := work.Sampler()
 	if err != nil {

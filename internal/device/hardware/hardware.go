@@ -5,7 +5,6 @@
 package hardware
 
 import (
-	"errors"
 	"fmt"
 	"runtime"
 	"strconv"
@@ -13,7 +12,7 @@ import (
 
 	"colep/cgo/cpu"
 	"colep/internal/device"
-	"colep/internal/input/experiment"
+	"colep/internal/input/badinput"
 )
 
 // The kinds of device.
@@ -39,7 +38,7 @@ func Parse(name string) (kind string, ordinal int, err error) {
 		return kind, -1, nil
 	}
 	if ordinal, err = strconv.Atoi(number); kind != CUDA || err != nil || ordinal < 0 {
-		return "", 0, experiment.Position{File: "--device"}.Errorf("%q is not auto, cpu, cuda or cuda:N", name)
+		return "", 0, badinput.Position{File: "Options.Device"}.Errorf("%q is not auto, cpu, cuda or cuda:N", name)
 	}
 	return kind, ordinal, nil
 }
@@ -64,12 +63,12 @@ func Open(choice Choice) (Devices, error) {
 	count := 0
 	if kind != CPU {
 		if count, err = CountGPUs(); kind == CUDA && err != nil {
-			return nil, fmt.Errorf("--device %s: %w", choice.Device, err)
+			return nil, fmt.Errorf("Options.Device %s: %w", choice.Device, err)
 		}
 	}
 	if count == 0 {
 		if choice.Precision == "fp16" {
-			return nil, &experiment.Error{Err: errors.New("precision: fp16 needs a GPU, and the CPU computes in fp32")}
+			return nil, badinput.Errorf("precision: fp16 needs a GPU, and the CPU computes in fp32")
 		}
 		dev, err := cpu.Open(choice.Options)
 		if err != nil {
@@ -78,7 +77,7 @@ func Open(choice Choice) (Devices, error) {
 		return Devices{dev}, nil
 	}
 	if ordinal >= count {
-		return nil, fmt.Errorf("--device %s: only %d GPU(s) are visible, counted from 0", choice.Device, count)
+		return nil, fmt.Errorf("Options.Device %s: only %d GPU(s) are visible, counted from 0", choice.Device, count)
 	}
 	var devices Devices
 	for i := range count {
@@ -88,7 +87,7 @@ func Open(choice Choice) (Devices, error) {
 		dev, err := openGPU(i, choice.Options)
 		if err == nil {
 			if devices = append(devices, dev); dev.Engine() != devices[0].Engine() {
-				err = fmt.Errorf("GPU %d has the engine %s, and the first has %s; choose one with --device cuda:N", i, dev.Engine(), devices[0].Engine())
+				err = fmt.Errorf("GPU %d has the engine %s, and the first has %s; choose one with Options.Device cuda:N", i, dev.Engine(), devices[0].Engine())
 			}
 		}
 		if err != nil {

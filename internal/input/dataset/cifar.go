@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strconv"
 
+	"colep/internal/input/extent"
 	"colep/internal/input/npz"
-	"colep/internal/network/plan"
 )
 
 const (
@@ -19,7 +19,7 @@ const (
 )
 
 var (
-	cifarShape   = plan.Shape{H: 32, W: 32, C: 3}
+	cifarShape   = extent.Shape{H: 32, W: 32, C: 3}
 	cifarClasses = []string{"airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"}
 	cifarFolders = []string{".", "cifar-10-batches-bin", "cifar-10-batches-py"}
 	cifarBatch   = regexp.MustCompile(`^(test_batch|data_batch_\d)(\.bin)?$`)

@@ -11,8 +11,9 @@ import (
 	"slices"
 	"syscall"
 
+	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
-	"colep/internal/network/plan"
+	"colep/internal/input/extent"
 )
 
 // Set is the images that a data entry selects, in the order of their source.
@@ -20,7 +21,7 @@ import (
 type Set struct {
 	entry    experiment.Data
 	source   *source
-	shape    plan.Shape
+	shape    extent.Shape
 	chosen   []int32 // positions in the source
 	labels   []int32 // the class of each chosen image
 	warnings []string
@@ -33,7 +34,7 @@ type source struct {
 	// named says that labels have no order of their own, and so match classes by name.
 	named bool
 	// shape is zero where each image has its own.
-	shape  plan.Shape
+	shape  extent.Shape
 	floats bool
 	parts  bool // it is published with a training and a test part
 	name   func(image int) string
@@ -44,7 +45,7 @@ type source struct {
 }
 
 // Open selects the images of a data entry. An error that the user can mend is
-// an *experiment.Error.
+// an *badinput.Error.
 func Open(entry *experiment.Data, classes []string) (*Set, error) {
 	return open(entry, classes, entry.Part == "training", func(*Set) error { return nil })
 }
@@ -100,21 +101,21 @@ func open(entry *experiment.Data, classes []string, training bool, adjust func(*
 }
 
 // blame marks an error as the input's fault, unless the machine failed.
-func blame(at experiment.Position, err error) error {
+func blame(at badinput.Position, err error) error {
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
 		return fmt.Errorf("%w (set TMPDIR to a folder with more room)", err)
 	}
 	if errors.Is(err, syscall.EIO) || errors.Is(err, syscall.ESTALE) {
 		return err
 	}
-	return &experiment.Error{At: at, Err: err}
+	return &badinput.Error{At: at, Err: err}
 }
 
 // Len is the number of images.
 func (s *Set) Len() int { return len(s.chosen) }
 
 // Shape is the shape of every image, once prepared.
-func (s *Set) Shape() plan.Shape { return s.shape }
+func (s *Set) Shape() extent.Shape { return s.shape }
 
 // Label is the class of an image.
 func (s *Set) Label(i int) int { return int(s.labels[i]) }
@@ -148,7 +149,7 @@ func (s *Set) prepared(i int) (*picture, error) {
 		p, err = p.prepare(&s.entry, s.shape)
 	}
 	if err != nil {
-		return nil, blame(experiment.Position{}, fmt.Errorf("%s: image %s: %w", s.entry.Path, s.Name(i), err))
+		return nil, blame(badinput.Position{}, fmt.Errorf("%s: image %s: %w", s.entry.Path, s.Name(i), err))
 	}
 	return p, nil
 }

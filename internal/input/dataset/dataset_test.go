@@ -13,8 +13,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
-	"colep/internal/network/plan"
+	"colep/internal/input/extent"
 )
 
 var abc = []string{"a", "b", "c"}
@@ -35,7 +36,7 @@ func equal(t *testing.T, got, want any) {
 
 func wantError(t *testing.T, err error, want string) {
 	t.Helper()
-	if _, ok := errors.AsType[*experiment.Error](err); !ok || !strings.Contains(err.Error(), want) {
+	if _, ok := errors.AsType[*badinput.Error](err); !ok || !strings.Contains(err.Error(), want) {
 		t.Errorf("got  %v (%T)\nwant %s", err, err, want)
 	}
 }
@@ -103,7 +104,7 @@ func TestNPZLayouts(t *testing.T) {
 	for _, name := range []string{"last", "first", "float", "keras"} {
 		set := opened(t, experiment.Data{Path: "testdata/" + name + ".npz"}, abc...)
 		equal(t, listing(set), "0=2 1=0 2=1")
-		equal(t, set.Shape(), plan.Shape{H: 4, W: 5, C: 3})
+		equal(t, set.Shape(), extent.Shape{H: 4, W: 5, C: 3})
 		equal(t, allPixels(t, set), counting(3*4*5*3))
 	}
 	equal(t, listing(opened(t, experiment.Data{Path: "testdata/keras.npz", Part: "training"}, abc...)), "0=2")
@@ -121,7 +122,7 @@ func TestIDX(t *testing.T) {
 	} {
 		set := opened(t, entry, abc...)
 		equal(t, listing(set), "0=2 1=0 2=1")
-		equal(t, set.Shape(), plan.Shape{H: 4, W: 5, C: 1})
+		equal(t, set.Shape(), extent.Shape{H: 4, W: 5, C: 1})
 		equal(t, allPixels(t, set), counting(3*4*5))
 	}
 	images, labels := fixture("idx/train-images-idx3-ubyte"), fixture("idx/train-labels-idx1-ubyte")
@@ -185,7 +186,7 @@ func TestGTSRBLayouts(t *testing.T) {
 		entry := experiment.Data{Path: tree(t, layout.files...), Keep: []string{"14", "2"}}
 		set := opened(t, entry, "stop", "fifty")
 		equal(t, listing(set), layout.test)
-		equal(t, set.Shape(), plan.Shape{H: 32, W: 32, C: 3})
+		equal(t, set.Shape(), extent.Shape{H: 32, W: 32, C: 3})
 		entry.Part = "training"
 		equal(t, listing(opened(t, entry, "stop", "fifty")), layout.training)
 	}

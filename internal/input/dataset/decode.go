@@ -13,8 +13,9 @@ import (
 	"regexp"
 	"strconv"
 
+	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
-	"colep/internal/network/plan"
+	"colep/internal/input/extent"
 )
 
 const maxFileSize = 256 << 20
@@ -22,24 +23,24 @@ const maxFileSize = 256 << 20
 // ReadImage decodes one PNG, JPEG or PPM file and prepares it as the entry's
 // images are. If the entry is nil or gives no size, the whole image is resized
 // to the shape.
-func ReadImage(path string, entry *experiment.Data, shape plan.Shape) ([]float32, error) {
+func ReadImage(path string, entry *experiment.Data, shape extent.Shape) ([]float32, error) {
 	pixels, err := readImage(func() (*picture, error) { return decodeFile(path) }, entry, shape)
 	if err != nil {
-		return nil, blame(experiment.Position{File: path}, err)
+		return nil, blame(badinput.Position{File: path}, err)
 	}
 	return pixels, nil
 }
 
 // DecodeImage is ReadImage for a file's content.
-func DecodeImage(content io.Reader, entry *experiment.Data, shape plan.Shape) ([]float32, error) {
+func DecodeImage(content io.Reader, entry *experiment.Data, shape extent.Shape) ([]float32, error) {
 	pixels, err := readImage(func() (*picture, error) { return decodeStream(content) }, entry, shape)
 	if err != nil {
-		return nil, blame(experiment.Position{}, err)
+		return nil, blame(badinput.Position{}, err)
 	}
 	return pixels, nil
 }
 
-func readImage(decode func() (*picture, error), entry *experiment.Data, shape plan.Shape) ([]float32, error) {
+func readImage(decode func() (*picture, error), entry *experiment.Data, shape extent.Shape) ([]float32, error) {
 	if err := checkSize(shape); err != nil {
 		return nil, err
 	}
@@ -92,7 +93,7 @@ func decodeStream(content io.Reader) (*picture, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if err := checkSize(plan.Shape{H: config.Height, W: config.Width, C: 3}); err != nil {
+	if err := checkSize(extent.Shape{H: config.Height, W: config.Width, C: 3}); err != nil {
 		return nil, err
 	}
 	decoded, _, err := image.Decode(bytes.NewReader(raw))
@@ -106,7 +107,7 @@ func decodeStream(content io.Reader) (*picture, error) {
 // convert("RGB") does. Grey survives the way back to one channel exactly.
 func fromImage(decoded image.Image) *picture {
 	bounds := decoded.Bounds()
-	p := &picture{shape: plan.Shape{H: bounds.Dy(), W: bounds.Dx(), C: 3}}
+	p := &picture{shape: extent.Shape{H: bounds.Dy(), W: bounds.Dx(), C: 3}}
 	p.bytes = make([]uint8, 0, p.shape.Size())
 	colourAt := func(x, y int) (r, g, b uint8) { return opaque(decoded.At(x, y)) }
 	if photo, ok := decoded.(*image.YCbCr); ok { // spares an allocation per pixel
@@ -145,7 +146,7 @@ func decodePPM(header [][]byte, samples []byte) (*picture, error) {
 		value, _ := strconv.Atoi(string(header[field])) // the pattern admits only digits
 		return value
 	}
-	shape, largest, width := plan.Shape{H: number(3), W: number(2), C: 3}, number(4), 1
+	shape, largest, width := extent.Shape{H: number(3), W: number(2), C: 3}, number(4), 1
 	if number(1) == 5 {
 		shape.C = 1
 	}

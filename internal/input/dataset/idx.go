@@ -11,8 +11,8 @@ import (
 	"strconv"
 	"strings"
 
+	"colep/internal/input/extent"
 	"colep/internal/input/npz"
-	"colep/internal/network/plan"
 )
 
 // idxImages finds the file of images in a folder, as published or as
@@ -51,7 +51,7 @@ func openIDX(path string, training bool) (*source, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", imagePath, err)
 	}
-	shape := plan.Shape{H: images.extents[1], W: images.extents[2], C: 1}
+	shape := extent.Shape{H: images.extents[1], W: images.extents[2], C: 1}
 	s := &source{labels: labels, shape: shape, parts: isFolder(path), name: strconv.Itoa, close: images.file.Close}
 	if images.extents[0] != len(labels) {
 		return s, fmt.Errorf("%s has %d images and %s has %d labels", imagePath, images.extents[0], labelPath, len(labels))
@@ -138,5 +138,5 @@ func readIDXHeader(stream io.Reader, axes int) (extents []int, size int64, err e
 	if err := checkCount(extents[0]); err != nil || axes == 1 {
 		return extents, size, err
 	}
-	return extents, size, checkSize(plan.Shape{H: extents[1], W: extents[2], C: 1})
+	return extents, size, checkSize(extent.Shape{H: extents[1], W: extents[2], C: 1})
 }

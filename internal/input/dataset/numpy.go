@@ -8,8 +8,8 @@ import (
 	"strconv"
 
 	"colep/internal/input/experiment"
+	"colep/internal/input/extent"
 	"colep/internal/input/npz"
-	"colep/internal/network/plan"
 )
 
 // openNPZ reads x and y, or Keras's x_test and y_test or x_train and y_train.
@@ -99,22 +99,22 @@ func (s *source) readFrom(images *npz.Array) error {
 }
 
 // imageShape takes the channels to be last unless only the first axis can be them.
-func imageShape(extents []int) (shape plan.Shape, planar bool, err error) {
+func imageShape(extents []int) (shape extent.Shape, planar bool, err error) {
 	usual := func(channels int) bool { return channels == 1 || channels == 3 }
 	switch {
 	case len(extents) == 3:
-		shape = plan.Shape{H: extents[1], W: extents[2], C: 1}
+		shape = extent.Shape{H: extents[1], W: extents[2], C: 1}
 	case len(extents) != 4:
 		return shape, false, fmt.Errorf("x has shape %v, and must be N×H×W×C, N×C×H×W or N×H×W", extents)
 	case !usual(extents[3]) && (usual(extents[1]) || extents[1] < extents[3] && extents[1] <= maxChannels):
-		shape, planar = plan.Shape{H: extents[2], W: extents[3], C: extents[1]}, true
+		shape, planar = extent.Shape{H: extents[2], W: extents[3], C: extents[1]}, true
 	default:
-		shape = plan.Shape{H: extents[1], W: extents[2], C: extents[3]}
+		shape = extent.Shape{H: extents[1], W: extents[2], C: extents[3]}
 	}
 	return shape, planar, checkSize(shape)
 }
 
-func readPixels[T npz.Number](images *npz.Array, image int, shape plan.Shape, planar bool) ([]T, error) {
+func readPixels[T npz.Number](images *npz.Array, image int, shape extent.Shape, planar bool) ([]T, error) {
 	pixels := make([]T, shape.Size())
 	if err := npz.Read(images, image*len(pixels), pixels); err != nil {
 		return nil, err

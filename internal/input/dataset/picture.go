@@ -5,7 +5,7 @@ import (
 	"math"
 
 	"colep/internal/input/experiment"
-	"colep/internal/network/plan"
+	"colep/internal/input/extent"
 )
 
 const (
@@ -17,12 +17,12 @@ const (
 
 // picture is one image, channels last, in either bytes or floats.
 type picture struct {
-	shape  plan.Shape
+	shape  extent.Shape
 	bytes  []uint8
 	floats []float32
 }
 
-func checkSize(shape plan.Shape) error {
+func checkSize(shape extent.Shape) error {
 	if min(shape.H, shape.W, shape.C) < 1 || shape.C > maxChannels || shape.H > maxPixels/shape.W {
 		return fmt.Errorf("an image of %d×%d×%d is empty, or past the limit of %d pixels and %d channels", shape.H, shape.W, shape.C, maxPixels, maxChannels)
 	}
@@ -37,7 +37,7 @@ func (p *picture) fill(pixels []float32) {
 }
 
 // prepare converts the channels, then resizes and crops as the entry says.
-func (p *picture) prepare(entry *experiment.Data, shape plan.Shape) (*picture, error) {
+func (p *picture) prepare(entry *experiment.Data, shape extent.Shape) (*picture, error) {
 	p, err := p.withChannels(shape.C)
 	switch {
 	case err != nil:
@@ -53,7 +53,7 @@ func (p *picture) prepare(entry *experiment.Data, shape plan.Shape) (*picture, e
 }
 
 // resizeAndCrop rounds as torchvision's Resize and CenterCrop do.
-func (p *picture) resizeAndCrop(shorter int, shape plan.Shape) (*picture, error) {
+func (p *picture) resizeAndCrop(shorter int, shape extent.Shape) (*picture, error) {
 	height, width := shorter, shorter*p.shape.W/p.shape.H
 	if p.shape.W < p.shape.H {
 		height, width = shorter*p.shape.H/p.shape.W, shorter
@@ -67,7 +67,7 @@ func (p *picture) resizeAndCrop(shorter int, shape plan.Shape) (*picture, error)
 
 // withChannels converts between grey and colour as Pillow does.
 func (p *picture) withChannels(channels int) (*picture, error) {
-	converted := &picture{shape: plan.Shape{H: p.shape.H, W: p.shape.W, C: channels}}
+	converted := &picture{shape: extent.Shape{H: p.shape.H, W: p.shape.W, C: channels}}
 	switch {
 	case p.shape.C == channels:
 		return p, nil

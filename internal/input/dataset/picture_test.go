@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"colep/internal/input/experiment"
+	"colep/internal/input/extent"
 	"colep/internal/input/npz"
-	"colep/internal/network/plan"
 )
 
 // TestPixelsEqualPillows compares with what testdata/generate.py got from
@@ -37,7 +37,7 @@ func TestPixelsEqualPillows(t *testing.T) {
 		}
 		// JPEG leaves its arithmetic to the decoder, and Go does not smooth chroma.
 		levels := pick(strings.HasSuffix(file, ".jpg"), 4.0, 0)
-		got := must(ReadImage("testdata/images/"+file, &entry, plan.Shape{H: extents[0], W: extents[1], C: extents[2]}))
+		got := must(ReadImage("testdata/images/"+file, &entry, extent.Shape{H: extents[0], W: extents[1], C: extents[2]}))
 		for i := range want {
 			if !(math.Abs(math.Round(float64(got[i])*255)-float64(want[i])) <= levels) {
 				t.Errorf("%s: value %d is %v, and Pillow gives %v", name, i, got[i]*255, want[i])
@@ -55,7 +55,7 @@ var badImages = map[string]string{
 }
 
 func TestBadImagesAreRefused(t *testing.T) {
-	shape := plan.Shape{H: 1, W: 1, C: 1}
+	shape := extent.Shape{H: 1, W: 1, C: 1}
 	for content, want := range badImages {
 		_, err := DecodeImage(strings.NewReader(content), nil, shape)
 		wantError(t, err, want)
@@ -84,7 +84,7 @@ func FuzzPPM(f *testing.F) {
 		f.Add([]byte(content), uint8(3))
 	}
 	f.Fuzz(func(t *testing.T, raw []byte, resize uint8) {
-		pixels, _ := DecodeImage(bytes.NewReader(raw), &experiment.Data{Resize: int(resize)}, plan.Shape{H: 3, W: 2, C: 3})
+		pixels, _ := DecodeImage(bytes.NewReader(raw), &experiment.Data{Resize: int(resize)}, extent.Shape{H: 3, W: 2, C: 3})
 		for _, value := range pixels {
 			if !(value >= 0 && value <= 1) {
 				t.Fatal(pixels)
@@ -94,8 +94,8 @@ func FuzzPPM(f *testing.F) {
 }
 
 func BenchmarkPreparePhoto(b *testing.B) {
-	photo := &picture{shape: plan.Shape{H: 768, W: 1024, C: 3}, bytes: make([]uint8, 768*1024*3)}
+	photo := &picture{shape: extent.Shape{H: 768, W: 1024, C: 3}, bytes: make([]uint8, 768*1024*3)}
 	for b.Loop() {
-		must(photo.prepare(&experiment.Data{Resize: 256}, plan.Shape{H: 224, W: 224, C: 3}))
+		must(photo.prepare(&experiment.Data{Resize: 256}, extent.Shape{H: 224, W: 224, C: 3}))
 	}
 }

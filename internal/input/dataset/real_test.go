@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"colep/internal/input/experiment"
-	"colep/internal/network/plan"
+	"colep/internal/input/extent"
 )
 
 func realData(t *testing.T, name string) string {
@@ -34,7 +34,7 @@ func TestRealExperimentsOpen(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if set.Len() != images || set.Shape() != (plan.Shape{H: 32, W: 32, C: 3}) || len(set.Warnings()) > 0 {
+		if set.Len() != images || set.Shape() != (extent.Shape{H: 32, W: 32, C: 3}) || len(set.Warnings()) > 0 {
 			t.Errorf("%s: %d images of %v, warnings %q", name, set.Len(), set.Shape(), set.Warnings())
 		}
 		if err := set.Close(); err != nil {

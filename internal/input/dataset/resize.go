@@ -3,7 +3,7 @@ package dataset
 import (
 	"math"
 
-	"colep/internal/network/plan"
+	"colep/internal/input/extent"
 )
 
 // fractionBits is the fixed point in which Pillow resizes 8-bit images.
@@ -47,7 +47,7 @@ func (a axis) windows() []window {
 // resized equals Pillow's bilinear resize, followed by a crop: across, then
 // down, with rounding after each. It computes only what the crop keeps.
 func (p *picture) resized(down, across axis) *picture {
-	result := &picture{shape: plan.Shape{H: down.count, W: across.count, C: p.shape.C}}
+	result := &picture{shape: extent.Shape{H: down.count, W: across.count, C: p.shape.C}}
 	if p.floats != nil {
 		result.floats = resample(p.floats, p.shape, down.windows(), across.windows(), blendFloats)
 	} else {
@@ -58,7 +58,7 @@ func (p *picture) resized(down, across axis) *picture {
 
 // resample calls blend to fill a run of values from as many runs as a window
 // has pixels. A run is a pixel's channels in the first pass and a row in the second.
-func resample[T any](pixels []T, shape plan.Shape, down, across []window, blend func(into, runs []T, w *window)) []T {
+func resample[T any](pixels []T, shape extent.Shape, down, across []window, blend func(into, runs []T, w *window)) []T {
 	last := down[len(down)-1]
 	top, bottom, row := down[0].start, last.start+len(last.weights), len(across)*shape.C
 	narrow := make([]T, (bottom-top)*row)

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"colep/internal/input/badinput"
+
 	"go.yaml.in/yaml/v3"
 )
 
@@ -18,7 +20,7 @@ import (
 //	short   a bare value in place of the mapping sets this field
 //	inline  further keys that were folded into it, for suggestions
 type decoder struct {
-	positions map[string]Position
+	positions map[string]badinput.Position
 }
 
 func (d *decoder) decode(n *node, into reflect.Value, key string, tag reflect.StructTag) error {

@@ -3,12 +3,14 @@
 //
 // An Experiment has its defaults filled in, absolute paths, and its knowledge
 // inline. Its JSON is itself an experiment file, which needs no other file to
-// be read back. Every error about what a user wrote is an *Error.
+// be read back. Every error about what a user wrote is an *badinput.Error.
 package experiment
 
 import (
 	"encoding/json"
 	"maps"
+
+	"colep/internal/input/badinput"
 )
 
 // Experiment is a checked experiment file. Treat it as read-only; With gives a
@@ -35,7 +37,7 @@ type Experiment struct {
 	// Directory holds the experiment file. It is blank for a stored experiment.
 	Directory string `json:"-"`
 
-	positions map[string]Position // by key path
+	positions map[string]badinput.Position // by key path
 	leaves    []string
 	rules     [][]parsedRule // by circuit
 }
@@ -54,7 +56,7 @@ type Data struct {
 	SampleSeed uint64   `json:"sample_seed,omitempty"`
 	Limit      int      `json:"limit,omitempty" range:"[0,16777216]"`
 
-	At Position `json:"-"`
+	At badinput.Position `json:"-"`
 }
 
 // Split divides the images into tuning, calibration and test images.
@@ -87,7 +89,7 @@ type Model struct {
 	Heads     []Head         `json:"heads" inline:"outputs activation temperature output columns"`
 	Train     map[string]any `json:"train,omitempty"` // for scripts/train.py
 
-	At Position `json:"-"`
+	At badinput.Position `json:"-"`
 }
 
 // Normalize is applied after the noise. Mean and Std are equally long: one
@@ -110,7 +112,7 @@ type Head struct {
 	Activation      string  `json:"-"`
 	Temperature     float64 `json:"temperature" range:"[1e-6,1e6]"`
 
-	At Position `json:"-"`
+	At badinput.Position `json:"-"`
 }
 
 // Columns are indices, which the file may give as ranges such as 0-11.
@@ -144,7 +146,7 @@ type Method struct {
 	Score       string `json:"score,omitempty" oneof:""`
 	Bounds      string `json:"bounds,omitempty" oneof:""`
 
-	At Position `json:"-"`
+	At badinput.Position `json:"-"`
 }
 
 // RAPS is the penalty on each rank past the free ones.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"colep/circuit"
+	"colep/internal/input/badinput"
 )
 
 // Knowledge is the rules as written. A weight left out stays nil, so that an
@@ -24,7 +25,7 @@ type Circuit struct {
 	Rules  []Rule   `json:"rules"`
 	Matrix *Matrix  `json:"matrix,omitempty"` // nil once it has been added to Rules
 
-	At Position `json:"-"`
+	At badinput.Position `json:"-"`
 }
 
 // Rule is one line of the rule language, which may stand for several rules.
@@ -32,7 +33,7 @@ type Rule struct {
 	Text   string   `json:"rule" short:"true"`
 	Weight *float64 `json:"weight,omitempty" range:"[-50,50]"`
 
-	At Position `json:"-"`
+	At badinput.Position `json:"-"`
 }
 
 func (k *Knowledge) setDefaults() { k.Weight, k.ClosedWorld = 1.5, true }

@@ -11,6 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"colep/internal/input/badinput"
 	"colep/internal/input/table"
 )
 
@@ -28,7 +29,7 @@ const (
 // key.path=value. It opens the knowledge and its matrices, but neither data nor
 // models, which need not exist yet.
 func Load(path string, overrides []string) (*Experiment, error) {
-	tree, err := readTree(path, Position{})
+	tree, err := readTree(path, badinput.Position{})
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +60,7 @@ func (e *Experiment) With(overrides []string) (*Experiment, error) {
 
 func restore(stored []byte, overrides []string) (*Experiment, error) {
 	// Lines of the stored form would mean nothing to the user, so none are kept.
-	from := origin{Position: Position{File: "the stored experiment"}, overridden: true}
+	from := origin{Position: badinput.Position{File: "the stored experiment"}, overridden: true}
 	// Indenting keeps the list [0,25] from looking like a decimal comma.
 	var indented bytes.Buffer
 	if err := json.Indent(&indented, stored, "", " "); err != nil {
@@ -82,7 +83,7 @@ func escapeForYAML(text string) string {
 
 var notPlainYAML = regexp.MustCompile(`[\x7f-\x9f\x{feff}\x{fffe}\x{ffff}]`)
 
-func readTree(path string, namedAt Position) (*node, error) {
+func readTree(path string, namedAt badinput.Position) (*node, error) {
 	text, err := table.ReadText(path, maxFileSize)
 	if err != nil {
 		return nil, namedAt.Errorf("%w", err)
@@ -91,7 +92,7 @@ func readTree(path string, namedAt Position) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
-	return parseTree(text, origin{Position: Position{File: path}, directory: directory})
+	return parseTree(text, origin{Position: badinput.Position{File: path}, directory: directory})
 }
 
 // setting is one key path with its new value.
@@ -104,7 +105,7 @@ func parseOverrides(overrides []string, directory string) ([]setting, error) {
 	var settings []setting
 	for _, override := range overrides {
 		key, text, ok := strings.Cut(override, "=")
-		from := origin{Position: Position{File: "--set " + key}, directory: directory, overridden: true}
+		from := origin{Position: badinput.Position{File: "--set " + key}, directory: directory, overridden: true}
 		if !ok || key == "" {
 			return nil, from.Errorf("write key.path=value, such as smoothing.draws=1000")
 		}
@@ -224,11 +225,11 @@ func foldIntoHead(model *node) error {
 }
 
 func resolve(tree *node) (*Experiment, error) {
-	e := &Experiment{Directory: tree.directory, positions: map[string]Position{}}
+	e := &Experiment{Directory: tree.directory, positions: map[string]badinput.Position{}}
 	if err := (&decoder{e.positions}).decode(tree, reflect.ValueOf(e).Elem(), "", ""); err != nil {
 		return nil, err
 	}
-	e.positions[""] = Position{File: tree.File}
+	e.positions[""] = badinput.Position{File: tree.File}
 	for _, step := range []func() error{e.checkClasses, e.resolveData, e.resolveModels, e.resolveKnowledge, e.resolveSettings} {
 		if err := step(); err != nil {
 			return nil, err

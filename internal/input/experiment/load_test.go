@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"colep/internal/device"
+	"colep/internal/input/badinput"
 )
 
 const signs = `classes: [stop, yield, no entry]
@@ -85,7 +86,7 @@ func equal(t *testing.T, got, want any) {
 
 func wantError(t *testing.T, err error, want string) {
 	t.Helper()
-	if _, ok := errors.AsType[*Error](err); !ok || !strings.Contains(err.Error(), want) {
+	if _, ok := errors.AsType[*badinput.Error](err); !ok || !strings.Contains(err.Error(), want) {
 		t.Errorf("got  %.300v (%T)\nwant %s", fmt.Sprint(err), err, want)
 	}
 }
@@ -100,15 +101,15 @@ func TestLoadResolves(t *testing.T) {
 	equal(t, e.Split, Split{Calibration: Calibration{Count: 100}, Repeats: 1, Shuffle: true})
 	equal(t, e.Leaves(), []string{"stop", "yield", "no entry", "round", "octagon", "red"})
 	equal(t, e.Models[0].Normalize.Std, []float64{0.5, 0.5, 0.5})
-	equal(t, e.Models[0].Heads, []Head{{Outputs: e.Classes, Activation: "softmax", Temperature: 1, At: Position{path, 5}}})
+	equal(t, e.Models[0].Heads, []Head{{Outputs: e.Classes, Activation: "softmax", Temperature: 1, At: badinput.Position{File: path, Line: 5}}})
 	equal(t, e.Models[1].Heads, []Head{
-		{Columns: Columns{0, 1, 2}, Outputs: []string{"round", "_", "octagon"}, GivenActivation: "softmax", Activation: "softmax", Temperature: 1, At: Position{path, 8}},
-		{Output: "colour", Outputs: []string{"red"}, Activation: "sigmoid", Temperature: 2, At: Position{path, 9}},
+		{Columns: Columns{0, 1, 2}, Outputs: []string{"round", "_", "octagon"}, GivenActivation: "softmax", Activation: "softmax", Temperature: 1, At: badinput.Position{File: path, Line: 8}},
+		{Output: "colour", Outputs: []string{"red"}, Activation: "sigmoid", Temperature: 2, At: badinput.Position{File: path, Line: 9}},
 	})
 	equal(t, rulesOf(e), "stop => octagon @1.5; no entry => round @3; stop => red @0.5; yield => red @0.5")
 	equal(t, e.Rules().ClosedWorld, true)
 	equal(t, e.Smoothing, Smoothing{Sigma: 0.25, Draws: 1000})
-	equal(t, e.Conformal.Methods[1], Method{Name: "Mine", Reasoning: "joint", Certificate: "bincp", At: Position{path, 19}})
+	equal(t, e.Conformal.Methods[1], Method{Name: "Mine", Reasoning: "joint", Certificate: "bincp", At: badinput.Position{File: path, Line: 19}})
 	equal(t, *e.Attack, Attack{Steps: 20, Draws: 16, Radii: []float64{0.125}, Objective: "score"})
 }
 
@@ -282,7 +283,7 @@ func TestLimits(t *testing.T) {
 	}
 }
 
-// FuzzLoad checks that every fault is an *Error, and that whatever loads
+// FuzzLoad checks that every fault is an *badinput.Error, and that whatever loads
 // survives being stored.
 func FuzzLoad(f *testing.F) {
 	f.Add(signs, "models.0.temperature=2")
@@ -292,7 +293,7 @@ func FuzzLoad(f *testing.F) {
 		f.Add(strings.Replace(signs, m.old, m.new, 1), "seed=1")
 	}
 	f.Fuzz(func(t *testing.T, text, override string) {
-		tree, err := parseTree(text, origin{Position: Position{File: "e.yaml"}, directory: "/"})
+		tree, err := parseTree(text, origin{Position: badinput.Position{File: "e.yaml"}, directory: "/"})
 		var e *Experiment
 		if err == nil {
 			// Keep the fuzzer from opening files of its own choosing.

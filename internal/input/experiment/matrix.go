@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"colep/circuit"
+	"colep/internal/input/badinput"
 	"colep/internal/input/table"
 )
 
@@ -22,7 +23,7 @@ type Matrix struct {
 	File       string   `json:"file" short:"true" path:"true"`
 	Attributes []string `json:"attributes,omitempty"` // nil for all
 
-	At Position `json:"-"`
+	At badinput.Position `json:"-"`
 }
 
 // grid is a matrix as read: a row of cells for each class.

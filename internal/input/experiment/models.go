@@ -3,6 +3,8 @@ package experiment
 import (
 	"cmp"
 	"slices"
+
+	"colep/internal/input/badinput"
 )
 
 // Leaves names the classes, then the concepts in the order that the models
@@ -11,7 +13,7 @@ func (e *Experiment) Leaves() []string { return slices.Clone(e.leaves) }
 
 func (e *Experiment) resolveModels() error {
 	e.leaves = slices.Clone(e.Classes)
-	classes, outputAt := indexOf(e.Classes), map[string]Position{}
+	classes, outputAt := indexOf(e.Classes), map[string]badinput.Position{}
 	for m := range e.Models {
 		model := &e.Models[m]
 		if err := model.check(); err != nil {

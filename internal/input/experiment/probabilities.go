@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"colep/internal/input/badinput"
 	"colep/internal/input/table"
 )
 
@@ -16,7 +17,7 @@ const maxTableSize = 1 << 30
 func (e *Experiment) ReadProbabilities(path string) ([]float64, error) {
 	values, err := e.readProbabilities(path)
 	if err != nil {
-		return nil, &Error{Err: err}
+		return nil, &badinput.Error{Err: err}
 	}
 	return values, nil
 }

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"colep/internal/input/badinput"
+
 	"go.yaml.in/yaml/v3"
 )
 
@@ -18,7 +20,7 @@ const (
 
 // origin is where a value came from.
 type origin struct {
-	Position
+	badinput.Position
 	directory  string // what its relative paths start from
 	overridden bool   // set by --set or a sweep, not by the file
 }

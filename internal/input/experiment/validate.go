@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"colep/internal/input/badinput"
 )
 
 // Part is a section that only some commands need.
@@ -64,7 +66,7 @@ func (e *Experiment) checkClasses() error {
 	return distinct(e, "classes", e.Classes)
 }
 
-func checkName(name string, at Position) error {
+func checkName(name string, at badinput.Position) error {
 	switch {
 	case name == "":
 		return at.Errorf("a name is empty")

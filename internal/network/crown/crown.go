@@ -96,19 +96,14 @@ func (b *Bounder) BoundsFor(leaf int, pixels []float32, radius float64, lower, u
 }
 
 func probabilities(head device.Head, logits []float64) ([]float64, error) {
-	values := make([]float64, len(head.Columns))
+	values := device.Activate(nil, head, logits)
 	for i, column := range head.Columns {
 		z := logits[column]
 		if z-z != 0 || head.Activation == device.Probability && (z < 0 || z > 1) {
 			return nil, fmt.Errorf("output %d of the model is %g, which is not finite or is out of range", column, z)
 		}
-		switch head.Activation {
-		case device.Softmax:
+		if head.Activation == device.Softmax { // must round as its bounds do
 			values[i] = share(head, func(j int) float64 { return logits[head.Columns[j]] - z })
-		case device.Sigmoid:
-			values[i] = sigmoid(z / float64(head.Temperature))
-		default:
-			values[i] = z
 		}
 	}
 	return values, nil

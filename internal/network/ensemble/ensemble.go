@@ -13,52 +13,24 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"colep/internal/device"
+	"colep/internal/input/badinput"
 	"colep/internal/input/dataset"
 	"colep/internal/input/experiment"
 	"colep/internal/input/npz"
 	"colep/internal/network/onnx"
 	"colep/internal/network/ort"
 	"colep/internal/network/plan"
+	"colep/internal/network/readout"
 )
-
-// The runners that need no version.
-const (
-	Native   = "native"
-	Recorded = "recorded"
-)
-
-// Record is what a run folder keeps of a model.
-type Record struct {
-	SHA256  string   `json:"sha256"`
-	Runner  string   `json:"runner"` // Native, Recorded, or ONNX Runtime with its version
-	Outputs []Output `json:"outputs"`
-	Origin  *Origin  `json:"origin,omitempty"` // of a recording that colep made
-}
-
-// Output is one of a model's output vectors.
-type Output struct {
-	Name   string `json:"name"`
-	Width  int    `json:"width"`
-	EndsIn string `json:"ends_in,omitempty"` // the softmax or sigmoid that was taken off it
-}
-
-// Width is the number of logits that the model gives.
-func (r Record) Width() int {
-	width := 0
-	for _, output := range r.Outputs {
-		width += output.Width
-	}
-	return width
-}
 
 // Model is a loaded model. Exactly one of its plan, network and recording is set.
 type Model struct {
-	Record
+	readout.Record
 	Name      string
 	Plan      *plan.Plan // with its normalisation
 	TrainedOn []uint64   // fingerprints of images
 
-	at        experiment.Position
+	at        badinput.Position
 	image     plan.Shape
 	network   *ort.Network
 	recording *npz.Array
@@ -68,7 +40,7 @@ type Model struct {
 type Ensemble struct {
 	Image  plan.Shape
 	Models []*Model
-	Heads  Heads
+	Heads  readout.Heads
 
 	external sync.Mutex // devices take turns on ONNX Runtime
 }
@@ -85,7 +57,7 @@ func Load(exp *experiment.Experiment, image plan.Shape, threads int) (*Ensemble,
 		e.Models = append(e.Models, model)
 	}
 	var err error
-	if e.Heads, err = ResolveHeads(exp, e.Records()); err != nil {
+	if e.Heads, err = readout.Resolve(exp, e.Records()); err != nil {
 		e.Close()
 		return nil, err
 	}
@@ -97,10 +69,10 @@ func Load(exp *experiment.Experiment, image plan.Shape, threads int) (*Ensemble,
 func LoadAlone(path string, image plan.Shape, threads, copies int) (*Ensemble, error) {
 	model, err := load(experiment.Model{File: path}, image, threads, 0)
 	if err != nil {
-		return nil, &experiment.Error{Err: err}
+		return nil, &badinput.Error{Err: err}
 	}
 	width := model.Width()
-	e := &Ensemble{Image: model.image, Heads: Heads{Classes: width, Leaves: copies * width, Columns: copies * width}}
+	e := &Ensemble{Image: model.image, Heads: readout.Heads{Classes: width, Leaves: copies * width, Columns: copies * width}}
 	for i := range copies {
 		head := device.Head{Activation: device.Softmax, Temperature: 1}
 		for column := range width {
@@ -125,7 +97,7 @@ func load(entry experiment.Model, image plan.Shape, threads int, sigma float64) 
 	if err != nil && !unsupported {
 		return nil, err
 	}
-	model := &Model{Name: filepath.Base(entry.File), Record: Record{SHA256: file.SHA256, Runner: Native}, at: entry.At, image: file.Input.Image}
+	model := &Model{Name: filepath.Base(entry.File), Record: readout.Record{SHA256: file.SHA256, Runner: readout.Native}, at: entry.At, image: file.Input.Image}
 	var ports []plan.Port
 	if reason := err; unsupported {
 		if model.network, err = ort.Open(file, ort.Options{Mean: mean, Std: std, Threads: threads}); err != nil {
@@ -146,7 +118,7 @@ func load(entry experiment.Model, image plan.Shape, threads int, sigma float64) 
 		}
 	}
 	for _, port := range ports {
-		model.Outputs = append(model.Outputs, Output{Name: port.Name, Width: port.Width, EndsIn: squashNames[port.Squash]})
+		model.Outputs = append(model.Outputs, readout.Output{Name: port.Name, Width: port.Width, EndsIn: squashNames[port.Squash]})
 	}
 	if trained, err := strconv.ParseFloat(file.Metadata["colep.sigma"], 64); err == nil && sigma > 0 && trained > 0 && trained != sigma {
 		logrus.Warnf("%s was trained with σ = %g but is run with σ = %g: the guarantee holds, but sets may be large", model.Name, trained, sigma)
@@ -157,9 +129,11 @@ func load(entry experiment.Model, image plan.Shape, threads int, sigma float64) 
 	return model, nil
 }
 
+var squashNames = map[plan.Squash]string{plan.SoftmaxSquash: "softmax", plan.SigmoidSquash: "sigmoid"}
+
 // Records describe the models.
-func (e *Ensemble) Records() []Record {
-	var records []Record
+func (e *Ensemble) Records() []readout.Record {
+	var records []readout.Record
 	for _, model := range e.Models {
 		records = append(records, model.Record)
 	}
@@ -171,7 +145,7 @@ func (e *Ensemble) Records() []Record {
 func (e *Ensemble) LogRunners() {
 	var native []string
 	for _, model := range e.Models {
-		if model.Runner == Native {
+		if model.Runner == readout.Native {
 			native = append(native, model.Name)
 		}
 	}
@@ -191,7 +165,7 @@ func (e *Ensemble) RequireNative(task string) error {
 }
 
 func describeRunner(runner string) string {
-	if runner == Recorded {
+	if runner == readout.Recorded {
 		return "only a recording"
 	}
 	return "run through " + runner

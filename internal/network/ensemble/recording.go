@@ -12,18 +12,8 @@ import (
 
 	"colep/internal/input/experiment"
 	"colep/internal/input/npz"
+	"colep/internal/network/readout"
 )
-
-// Origin is the file that colep writes beside a recording of its own.
-type Origin struct {
-	SHA256 string  `json:"sha256"` // of the recording
-	Images string  `json:"images"`
-	Sigma  float64 `json:"sigma"`
-	Seed   uint64  `json:"seed"`
-}
-
-// OriginPath is where a recording's Origin is kept.
-func OriginPath(recording string) string { return recording + ".origin.json" }
 
 func loadRecording(entry experiment.Model) (*Model, error) {
 	file, err := os.Open(entry.Recorded)
@@ -35,10 +25,10 @@ func loadRecording(entry experiment.Model) (*Model, error) {
 	if _, err := io.Copy(hash, file); err != nil {
 		return nil, err
 	}
-	record := Record{SHA256: fmt.Sprintf("%x", hash.Sum(nil)), Runner: Recorded}
-	if text, err := os.ReadFile(OriginPath(entry.Recorded)); !errors.Is(err, fs.ErrNotExist) {
-		if record.Origin = new(Origin); err != nil || json.Unmarshal(text, record.Origin) != nil || record.Origin.SHA256 != record.SHA256 {
-			return nil, fmt.Errorf("%s does not describe the recording beside it", OriginPath(entry.Recorded))
+	record := readout.Record{SHA256: fmt.Sprintf("%x", hash.Sum(nil)), Runner: readout.Recorded}
+	if text, err := os.ReadFile(readout.OriginPath(entry.Recorded)); !errors.Is(err, fs.ErrNotExist) {
+		if record.Origin = new(readout.Origin); err != nil || json.Unmarshal(text, record.Origin) != nil || record.Origin.SHA256 != record.SHA256 {
+			return nil, fmt.Errorf("%s does not describe the recording beside it", readout.OriginPath(entry.Recorded))
 		}
 	}
 	array, err := npz.Open(entry.Recorded)
@@ -49,7 +39,7 @@ func loadRecording(entry experiment.Model) (*Model, error) {
 		defer array.Close()
 		return nil, fmt.Errorf("%s holds %s of shape %v, but recorded outputs are floats of shape images × draws × outputs", entry.Recorded, array.Type(), array.Shape)
 	}
-	record.Outputs = []Output{{Width: array.Shape[2]}}
+	record.Outputs = []readout.Output{{Width: array.Shape[2]}}
 	return &Model{Name: filepath.Base(entry.Recorded), Record: record, recording: array, at: entry.At}, nil
 }
 

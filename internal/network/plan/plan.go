@@ -6,11 +6,10 @@
 // dense and channels last: element (y, x, c) is at (y*W+x)*C + c.
 package plan
 
-// Shape is the extent of one sample's tensor. A vector is 1×1×C.
-type Shape struct{ H, W, C int }
+import "colep/internal/input/extent"
 
-// Size is the number of elements.
-func (s Shape) Size() int { return s.H * s.W * s.C }
+// Shape is the extent of one sample's tensor. A vector is 1×1×C.
+type Shape = extent.Shape
 
 // Value names a tensor by its index in Plan.Shapes. Each is written once.
 type Value int

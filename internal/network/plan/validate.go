@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"math"
 	"slices"
+
+	"colep/internal/input/extent"
 )
 
 // MaxTensor is the most elements in one sample's tensor, or along one side of
 // a window.
-const MaxTensor = 1 << 26
+const MaxTensor = extent.MaxSize
 
 var opNames = []string{
 	"Conv", "Dense", "Affine", "MaxPool", "AveragePool", "Slice", "Gather", "Concat",
@@ -21,13 +23,6 @@ func (op Op) String() string {
 		return fmt.Sprintf("Op(%d)", int(op))
 	}
 	return opNames[op]
-}
-
-func (s Shape) String() string { return fmt.Sprintf("%d×%d×%d", s.H, s.W, s.C) }
-
-// Valid reports whether the shape has between 1 and MaxTensor elements.
-func (s Shape) Valid() bool {
-	return min(s.H, s.W, s.C) > 0 && float64(s.H)*float64(s.W)*float64(s.C) <= MaxTensor
 }
 
 // Validate checks all that a device relies on: every value is written once,
@@ -107,7 +102,7 @@ func (p *Plan) checkStep(s *Step) error {
 		if err := w.check(); err != nil {
 			return err
 		}
-		return s.checkWeights(out.C, Shape{w.H, w.W, in.C}.Size())
+		return s.checkWeights(out.C, Shape{H: w.H, W: w.W, C: in.C}.Size())
 	case Dense:
 		return s.checkWeights(out.Size(), in.Size())
 	case Affine:
@@ -174,7 +169,7 @@ func (p *Plan) checkConcat(s *Step) error {
 }
 
 func (w Window) check() error {
-	if !(Shape{w.H, w.W, 1}).Valid() || min(w.StrideH, w.StrideW) < 1 || min(w.PadTop, w.PadLeft) < 0 ||
+	if !(Shape{H: w.H, W: w.W, C: 1}).Valid() || min(w.StrideH, w.StrideW) < 1 || min(w.PadTop, w.PadLeft) < 0 ||
 		max(w.StrideH, w.StrideW, w.PadTop, w.PadLeft) > MaxTensor {
 		return fmt.Errorf("its window %+v is out of range", w)
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"colep/internal/atomicfile"
-	"colep/internal/input/experiment"
+	"colep/internal/input/badinput"
 )
 
 // Consent stops before stale statistics are replaced, unless that was asked for
@@ -26,7 +26,7 @@ func (f Findings) Consent(dir string, resample bool) error {
 		logrus.Warnf("%s: %s\n  replacing them", dir, f.DescribeStale())
 		return nil
 	}
-	return experiment.Position{File: dir}.Errorf("%s\n  cost:    %s\nAdd --resample to replace them, or choose another --out.",
+	return badinput.Position{File: dir}.Errorf("%s\n  cost:    %s\nAdd --resample to replace them, or choose another --out.",
 		f.DescribeStale(), stale.DescribeCost())
 }
 

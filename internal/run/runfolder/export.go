@@ -10,7 +10,7 @@ import (
 	"colep/internal/atomicfile"
 	"colep/internal/device"
 	"colep/internal/input/npz"
-	"colep/internal/network/ensemble"
+	"colep/internal/network/readout"
 )
 
 // ExportDraws joins the kept draws of a finished run into draws/model-I.npy,
@@ -22,7 +22,7 @@ func (l *Layout) ExportDraws(dir string) error {
 	}
 	clean, column := l.Series[0], 0
 	for i, model := range l.Models {
-		if model.Runner == ensemble.Recorded {
+		if model.Runner == readout.Recorded {
 			column += model.Width()
 			continue
 		}
@@ -50,8 +50,8 @@ func (l *Layout) ExportDraws(dir string) error {
 		if err != nil {
 			return err
 		}
-		origin := ensemble.Origin{SHA256: fmt.Sprintf("%x", hash.Sum(nil)), Images: l.Images.SHA256, Sigma: l.Experiment.Smoothing.Sigma, Seed: l.Experiment.Seed}
-		if err := atomicfile.WriteJSON(ensemble.OriginPath(path), origin); err != nil {
+		origin := readout.Origin{SHA256: fmt.Sprintf("%x", hash.Sum(nil)), Images: l.Images.SHA256, Sigma: l.Experiment.Smoothing.Sigma, Seed: l.Experiment.Seed}
+		if err := atomicfile.WriteJSON(readout.OriginPath(path), origin); err != nil {
 			return err
 		}
 		column += model.Width()

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"colep/internal/device"
-	"colep/internal/network/ensemble"
+	"colep/internal/network/readout"
 	"colep/internal/run/attack"
 	"colep/internal/run/method"
 )
@@ -27,7 +27,7 @@ type Attack struct {
 type Layout struct {
 	*Manifest
 	*method.Set
-	Heads  ensemble.Heads
+	Heads  readout.Heads
 	Series []*Series // the clean one, then the attacks
 }
 
@@ -41,7 +41,7 @@ func NewLayout(manifest *Manifest) (*Layout, error) {
 	if err != nil {
 		return nil, err
 	}
-	heads, err := ensemble.ResolveHeads(exp, manifest.Models)
+	heads, err := readout.Resolve(exp, manifest.Models)
 	if err != nil {
 		return nil, err
 	}

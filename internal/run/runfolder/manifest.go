@@ -13,9 +13,10 @@ import (
 
 	"colep/internal/atomicfile"
 	"colep/internal/device"
+	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
-	"colep/internal/network/ensemble"
 	"colep/internal/network/plan"
+	"colep/internal/network/readout"
 )
 
 // Format is the version of the run folder that this program writes.
@@ -34,7 +35,7 @@ type Manifest struct {
 	Format     int                    `json:"format"`
 	Experiment *experiment.Experiment `json:"experiment"`
 	Engine     device.Engine          `json:"engine"`
-	Models     []ensemble.Record      `json:"models"`
+	Models     []readout.Record       `json:"models"`
 	Images     Images                 `json:"images"`
 }
 
@@ -61,7 +62,7 @@ func ReadManifest(dir string) (*Manifest, error) {
 	var manifest Manifest
 	err := ReadVersioned(filepath.Join(dir, ManifestFile), &manifest)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, experiment.Position{File: dir}.Errorf("nothing has been sampled here, as there is no %s: %w", ManifestFile, fs.ErrNotExist)
+		return nil, badinput.Position{File: dir}.Errorf("nothing has been sampled here, as there is no %s: %w", ManifestFile, fs.ErrNotExist)
 	}
 	if err != nil {
 		return nil, err
@@ -95,7 +96,7 @@ func (m *Manifest) With(overrides []string) (*Manifest, error) {
 		return nil, err
 	}
 	if !reflect.DeepEqual(sources(exp), sources(m.Experiment)) {
-		return nil, experiment.Position{File: "--set"}.Errorf("other data, model files, precision or kernels need new samples: pass this setting to colep run")
+		return nil, badinput.Position{File: "--set"}.Errorf("other data, model files, precision or kernels need new samples: pass this setting to colep run")
 	}
 	changed := *m
 	changed.Experiment = exp
@@ -130,5 +131,5 @@ func ReadVersioned(path string, into any) error {
 }
 
 func formatError(path string, format int) error {
-	return experiment.Position{File: path}.Errorf("this file has format %d, and this version of colep reads format %d", format, Format)
+	return badinput.Position{File: path}.Errorf("this file has format %d, and this version of colep reads format %d", format, Format)
 }

@@ -5,7 +5,7 @@ import (
 	"math"
 
 	"colep/internal/device"
-	"colep/internal/network/ensemble"
+	"colep/internal/network/readout"
 	"colep/internal/run/method"
 )
 
@@ -31,7 +31,7 @@ func (l *Layout) NoiseSources(m method.Method) int {
 	sources := map[string]bool{}
 	for _, model := range l.modelsRead(m) {
 		switch {
-		case model.Runner != ensemble.Recorded:
+		case model.Runner != readout.Recorded:
 			sources[fmt.Sprint(l.Experiment.Seed)] = true
 		case model.Origin != nil:
 			sources[fmt.Sprint(model.Origin.Seed)] = true
@@ -45,18 +45,18 @@ func (l *Layout) NoiseSources(m method.Method) int {
 // TrustsRecordings reports whether a method reads a recording that colep did not make.
 func (l *Layout) TrustsRecordings(m method.Method) bool {
 	for _, model := range l.modelsRead(m) {
-		if model.Runner == ensemble.Recorded && model.Origin == nil {
+		if model.Runner == readout.Recorded && model.Origin == nil {
 			return true
 		}
 	}
 	return false
 }
 
-func (l *Layout) modelsRead(m method.Method) []ensemble.Record {
+func (l *Layout) modelsRead(m method.Method) []readout.Record {
 	if m.Reasoning != method.None {
 		return l.Models
 	}
-	var models []ensemble.Record
+	var models []readout.Record
 	for _, model := range l.Heads.Source()[:l.Heads.Classes] {
 		models = append(models, l.Models[model])
 	}

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"colep/internal/atomicfile"
+	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
 )
 
@@ -26,7 +27,7 @@ func CheckKind(dir string, members []experiment.Member) error {
 		other, holds = SweepFile, "a sweep, and this experiment is a single run"
 	}
 	if _, err := os.Stat(filepath.Join(dir, other)); err == nil {
-		return experiment.Position{File: dir}.Errorf("this folder holds %s; choose another", holds)
+		return badinput.Position{File: dir}.Errorf("this folder holds %s; choose another", holds)
 	}
 	return nil
 }

@@ -8,7 +8,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"colep/internal/device"
-	"colep/internal/network/ensemble"
+	"colep/internal/network/readout"
 	"colep/internal/run/runfolder"
 	"colep/internal/run/sampling"
 )
@@ -52,7 +52,7 @@ func (w *Workload) Accuracies(worker *sampling.Worker, layout *runfolder.Layout,
 				shares[i] += right(leaves[i][row*heads.Leaves:], label) / float64(len(labels))
 			}
 		}
-		if w.Models.Models[model].Runner == ensemble.Recorded {
+		if w.Models.Models[model].Runner == readout.Recorded {
 			shares[0] = math.NaN()
 		}
 		return Accuracy{name, classes, shares[0], shares[1]}

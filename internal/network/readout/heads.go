@@ -1,4 +1,4 @@
-package ensemble
+package readout
 
 import (
 	"math"
@@ -6,7 +6,6 @@ import (
 
 	"colep/internal/device"
 	"colep/internal/input/experiment"
-	"colep/internal/network/plan"
 )
 
 // Heads map the models' logits, side by side, to the leaves.
@@ -16,8 +15,8 @@ type Heads struct {
 	Classes, Leaves, Columns int
 }
 
-// ResolveHeads matches the experiment's outputs with the models' columns.
-func ResolveHeads(exp *experiment.Experiment, records []Record) (Heads, error) {
+// Resolve matches the experiment's outputs with the models' columns.
+func Resolve(exp *experiment.Experiment, records []Record) (Heads, error) {
 	leaves := exp.Leaves()
 	heads := Heads{Classes: len(exp.Classes), Leaves: len(leaves)}
 	for i, model := range exp.Models {
@@ -70,6 +69,8 @@ func resolveHead(given experiment.Head, outputs []Output, offset int) (device.He
 	return head, setActivation(&head, given, output)
 }
 
+var activations = map[string]device.HeadActivation{"softmax": device.Softmax, "sigmoid": device.Sigmoid, "none": device.Probability}
+
 // setActivation puts back a softmax or sigmoid that was taken off the network,
 // so that it is applied exactly once.
 func setActivation(head *device.Head, given experiment.Head, output Output) error {
@@ -82,11 +83,12 @@ func setActivation(head *device.Head, given experiment.Head, output Output) erro
 			return given.At.Errorf("the model ends in a softmax over all %d columns, so name them all, with _ for those to ignore", output.Width)
 		}
 	}
-	head.Activation = map[string]device.HeadActivation{"softmax": device.Softmax, "sigmoid": device.Sigmoid, "none": device.Probability}[activation]
+	var known bool
+	if head.Activation, known = activations[activation]; !known {
+		return given.At.Errorf("the activation %q is unknown to this version of colep", activation)
+	}
 	return nil
 }
-
-var squashNames = map[plan.Squash]string{plan.SoftmaxSquash: "softmax", plan.SigmoidSquash: "sigmoid"}
 
 // Forward maps [row][column] logits to [row][leaf] probabilities, in float64.
 func (h Heads) Forward(logits []float32) []float64 {
@@ -95,7 +97,7 @@ func (h Heads) Forward(logits []float32) []float64 {
 	var outputs []float64
 	for row := range rows {
 		for _, head := range h.List {
-			outputs = activate(outputs[:0], head, logits[row*h.Columns:])
+			outputs = device.Activate(outputs[:0], head, logits[row*h.Columns:])
 			for i, leaf := range head.Leaves {
 				if leaf >= 0 {
 					leaves[row*h.Leaves+leaf] = outputs[i]
@@ -112,7 +114,7 @@ func (h Heads) Backward(logits []float32, byLeaf []float64) []float64 {
 	var outputs, slopes []float64
 	for row := range len(logits) / h.Columns {
 		for _, head := range h.List {
-			outputs, slopes = activate(outputs[:0], head, logits[row*h.Columns:]), slopes[:0]
+			outputs, slopes = device.Activate(outputs[:0], head, logits[row*h.Columns:]), slopes[:0]
 			for _, leaf := range head.Leaves {
 				slope := 0.0
 				if leaf >= 0 {
@@ -120,57 +122,13 @@ func (h Heads) Backward(logits []float32, byLeaf []float64) []float64 {
 				}
 				slopes = append(slopes, slope)
 			}
-			chain(head, outputs, slopes)
+			head.Chain(outputs, slopes)
 			for i, column := range head.Columns {
 				byLogit[row*h.Columns+column] += slopes[i]
 			}
 		}
 	}
 	return byLogit
-}
-
-func activate(outputs []float64, head device.Head, logits []float32) []float64 {
-	for _, column := range head.Columns {
-		outputs = append(outputs, float64(logits[column]))
-	}
-	temperature := float64(head.Temperature)
-	switch head.Activation {
-	case device.Sigmoid:
-		for i, z := range outputs {
-			outputs[i] = 1 / (1 + math.Exp(-z/temperature))
-		}
-	case device.Softmax:
-		largest, total := slices.Max(outputs), 0.0
-		for i, z := range outputs {
-			outputs[i] = math.Exp((z - largest) / temperature)
-			total += outputs[i]
-		}
-		for i := range outputs {
-			outputs[i] /= total
-		}
-	}
-	return outputs
-}
-
-// chain turns slopes by a head's outputs into slopes by its logits, in place.
-func chain(head device.Head, outputs, slopes []float64) {
-	temperature := float64(head.Temperature)
-	switch head.Activation {
-	case device.Sigmoid:
-		for i, p := range outputs {
-			slopes[i] *= p * (1 - p) / temperature
-		}
-	case device.Softmax:
-		// Measuring from the likeliest output's slope keeps a saturated softmax
-		// from cancelling its own gradient.
-		base, mean := slopes[slices.Index(outputs, slices.Max(outputs))], 0.0
-		for i, p := range outputs {
-			mean += p * (slopes[i] - base)
-		}
-		for i, p := range outputs {
-			slopes[i] = p * (slopes[i] - base - mean) / temperature
-		}
-	}
 }
 
 // Check returns a *device.OutputError for the first logit that is no basis for

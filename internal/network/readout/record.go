@@ -1,0 +1,44 @@
+// Package readout describes models by their outputs alone, and turns those into
+// leaves. It loads and runs no network, so stored runs are read without one.
+package readout
+
+// The runners that need no version.
+const (
+	Native   = "native"
+	Recorded = "recorded"
+)
+
+// Record is what a run folder keeps of a model.
+type Record struct {
+	SHA256  string   `json:"sha256"`
+	Runner  string   `json:"runner"` // Native, Recorded, or ONNX Runtime with its version
+	Outputs []Output `json:"outputs"`
+	Origin  *Origin  `json:"origin,omitempty"` // of a recording that colep made
+}
+
+// Output is one of a model's output vectors.
+type Output struct {
+	Name   string `json:"name"`
+	Width  int    `json:"width"`
+	EndsIn string `json:"ends_in,omitempty"` // the softmax or sigmoid that was taken off it
+}
+
+// Width is the number of logits that the model gives.
+func (r Record) Width() int {
+	width := 0
+	for _, output := range r.Outputs {
+		width += output.Width
+	}
+	return width
+}
+
+// Origin is the file that colep writes beside a recording of its own.
+type Origin struct {
+	SHA256 string  `json:"sha256"` // of the recording
+	Images string  `json:"images"`
+	Sigma  float64 `json:"sigma"`
+	Seed   uint64  `json:"seed"`
+}
+
+// OriginPath is where a recording's Origin is kept.
+func OriginPath(recording string) string { return recording + ".origin.json" }
