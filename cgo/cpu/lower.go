@@ -4,6 +4,7 @@ package cpu
 import "C"
 
 import (
+	"fmt"
 	"math"
 	"slices"
 
@@ -82,6 +83,16 @@ func (b *builder) addPlan(p *plan.Plan, column int) {
 	b.addCopy(values[p.Output], b.output, spans{}.with(0, column, p.OutputSize()))
 }
 
+// translate gives the kernels' name for a kind. Plans and jobs are validated
+// first, so a kind that is missing is a mistake in the table.
+func translate[Kind comparable, Name any](table map[Kind]Name, kind Kind) Name {
+	name, known := table[kind]
+	if !known {
+		panic(fmt.Sprintf("the CPU has no kernel for the %T %v", kind, kind))
+	}
+	return name
+}
+
 var simpleOps = map[plan.Op]C.enum_op{
 	plan.MaxPool:             C.OP_MAX_POOL,
 	plan.AveragePool:         C.OP_AVERAGE_POOL,
@@ -115,7 +126,7 @@ func (b *builder) addStep(p *plan.Plan, source *plan.Step, values []*buffer) {
 		if len(source.In) > 1 {
 			s.with = values[source.In[1]]
 		}
-		s.op, s.count_padding, s.activation = simpleOps[source.Op], C.bool(source.CountPadding), lowerActivation(source.Of)
+		s.op, s.count_padding, s.activation = translate(simpleOps, source.Op), C.bool(source.CountPadding), lowerActivation(source.Of)
 		b.emit(s)
 	}
 }
@@ -162,5 +173,5 @@ var activationKinds = map[plan.ActivationKind]C.enum_activation_kind{
 }
 
 func lowerActivation(a plan.Activation) C.struct_activation {
-	return C.struct_activation{activationKinds[a.Kind], C.float(a.Slope), C.float(a.Min), C.float(a.Max)}
+	return C.struct_activation{translate(activationKinds, a.Kind), C.float(a.Slope), C.float(a.Min), C.float(a.Max)}
 }

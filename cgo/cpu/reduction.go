@@ -44,7 +44,7 @@ func (b *builder) lowerReduction(job *device.Job) *C.struct_reduction {
 	var heads []C.struct_head
 	for _, head := range job.Heads {
 		heads = append(heads, C.struct_head{
-			kind: headKinds[head.Activation], temperature: C.float(head.Temperature), count: C.int32_t(len(head.Columns)),
+			kind: translate(headKinds, head.Activation), temperature: C.float(head.Temperature), count: C.int32_t(len(head.Columns)),
 			columns: storeIndices(&b.memory, head.Columns), leaves: storeIndices(&b.memory, head.Leaves),
 		})
 	}
@@ -71,7 +71,7 @@ func (b *builder) lowerScore(score device.Score, classes int) C.struct_score {
 	var terms []C.struct_term
 	for _, instruction := range program.Instructions {
 		instructions = append(instructions, C.struct_instruction{
-			op: instructionOps[instruction.Op], out: C.int32_t(instruction.Out),
+			op: translate(instructionOps, instruction.Op), out: C.int32_t(instruction.Out),
 			terms: C.int32_t(len(instruction.Terms)), bias: C.float(instruction.Bias),
 		})
 		for _, term := range instruction.Terms {
@@ -79,7 +79,7 @@ func (b *builder) lowerScore(score device.Score, classes int) C.struct_score {
 		}
 	}
 	return C.struct_score{
-		kind: scoreKinds[score.Kind], penalty: C.float(score.Penalty), free_ranks: C.int32_t(min(score.FreeRanks, classes)),
+		kind: translate(scoreKinds, score.Kind), penalty: C.float(score.Penalty), free_ranks: C.int32_t(min(score.FreeRanks, classes)),
 		instruction_count: C.int32_t(len(instructions)), instructions: store(&b.memory, instructions),
 		terms: store(&b.memory, terms), outputs: storeIndices(&b.memory, program.Outputs),
 	}

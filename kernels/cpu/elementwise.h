@@ -27,9 +27,10 @@ INLINE vec activation_at(struct activation activation, vec x) {
         return sigmoid(x);
     case TANH:
         return hyperbolic_tangent(x);
-    default:
+    case IDENTITY:
         return x;
     }
+    return splat(__builtin_nanf("")); // an unknown kind must not pass for the identity
 }
 
 // slope_at is the activation's slope where it gave y.
@@ -45,9 +46,10 @@ INLINE vec slope_at(struct activation activation, vec y) {
         return y * (1 - y);
     case TANH:
         return 1 - y * y;
-    default:
+    case IDENTITY:
         return splat(1);
     }
+    return splat(__builtin_nanf(""));
 }
 
 static void activate(const struct step *step, vec *values) {

@@ -3,6 +3,7 @@
 package reference
 
 import (
+	"fmt"
 	"math"
 
 	"colep/internal/network/plan"
@@ -57,6 +58,8 @@ func Values(p *plan.Plan, inputs ...[]float64) [][]float64 {
 // Activate applies an activation.
 func Activate(a plan.Activation, x float64) float64 {
 	switch a.Kind {
+	case plan.Identity:
+		return x
 	case plan.ReLU:
 		return max(x, 0)
 	case plan.LeakyReLU:
@@ -68,23 +71,32 @@ func Activate(a plan.Activation, x float64) float64 {
 	case plan.Tanh:
 		return math.Tanh(x)
 	}
-	return x
+	panic(fmt.Sprint("unknown activation ", a.Kind))
 }
 
 // slope is the derivative of an activation at the point where it gave y.
 func slope(a plan.Activation, y float64) float64 {
-	switch {
-	case a.Kind == plan.ReLU && y <= 0,
-		a.Kind == plan.Clip && (y <= float64(a.Min) || y >= float64(a.Max)):
-		return 0
-	case a.Kind == plan.LeakyReLU && y <= 0:
-		return float64(a.Slope)
-	case a.Kind == plan.Sigmoid:
+	pick := func(flat bool, slope float64) float64 {
+		if flat {
+			return slope
+		}
+		return 1
+	}
+	switch a.Kind {
+	case plan.Identity:
+		return 1
+	case plan.ReLU:
+		return pick(y <= 0, 0)
+	case plan.LeakyReLU:
+		return pick(y <= 0, float64(a.Slope))
+	case plan.Clip:
+		return pick(y <= float64(a.Min) || y >= float64(a.Max), 0)
+	case plan.Sigmoid:
 		return y * (1 - y)
-	case a.Kind == plan.Tanh:
+	case plan.Tanh:
 		return 1 - y*y
 	}
-	return 1
+	panic(fmt.Sprint("unknown activation ", a.Kind))
 }
 
 // operate computes a step's Op, before its residual and activation.
@@ -141,6 +153,8 @@ func operate(p *plan.Plan, s *plan.Step, values [][]float64) []float64 {
 				out[j] += in[i] / divisor(s, under)
 			}
 		})
+	default:
+		panic(fmt.Sprint("unknown operation ", s.Op))
 	}
 	return out
 }

@@ -2,6 +2,7 @@ package reference
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 
@@ -41,8 +42,10 @@ func Leaves(job *device.Job, logits []float64) []float64 {
 				leaves[leaf] = math.Exp(scaled[i] - total)
 			case head.Activation == device.Sigmoid:
 				leaves[leaf] = 1 / (1 + math.Exp(-scaled[i]))
-			default:
+			case head.Activation == device.Probability:
 				leaves[leaf] = logits[head.Columns[i]]
+			default:
+				panic(fmt.Sprint("unknown head activation ", head.Activation))
 			}
 		}
 	}
@@ -74,6 +77,8 @@ func Circuit(program *circuit.Program, leaves []float64) []float64 {
 			result = math.Log(max(registers[terms[0].Register], 1e-37))
 		case circuit.Exp:
 			result = math.Exp(registers[terms[0].Register])
+		default:
+			panic(fmt.Sprint("unknown instruction ", instruction.Op))
 		}
 		registers[instruction.Out] = result
 	}
@@ -98,6 +103,7 @@ func Conformities(score device.Score, p []float64, uniform float64) []float64 {
 	for place, class := range order {
 		value := p[class]
 		switch score.Kind {
+		case device.LAC:
 		case device.APS:
 			share := 1 / float64(len(p))
 			if total != 0 {
@@ -107,6 +113,8 @@ func Conformities(score device.Score, p []float64, uniform float64) []float64 {
 			likelier += share
 		case device.Vote:
 			value = float64(max(0, 1-place))
+		default:
+			panic(fmt.Sprint("unknown score ", score.Kind))
 		}
 		conformities[class] = min(max(value, 0), 1)
 	}

@@ -81,10 +81,14 @@ func (b *Bounder) BoundsFor(leaf int, pixels []float32, radius float64, lower, u
 			return err
 		}
 		low, high := values, values
-		if ball != nil && head.Activation == device.Softmax {
+		switch {
+		case ball == nil:
+		case head.Activation == device.Softmax:
 			low, high = ball.softmax(head, pivot(head, leaf, values))
-		} else if ball != nil {
+		case head.Activation == device.Sigmoid, head.Activation == device.Probability:
 			low, high = ball.separately(head)
+		default:
+			return fmt.Errorf("the head activation %v cannot be bounded", head.Activation)
 		}
 		for i, leaf := range head.Leaves {
 			if leaf >= 0 {

@@ -98,7 +98,7 @@ func newLayer(p *plan.Plan, s *plan.Step) (layer, error) {
 	default:
 		return l, fmt.Errorf("a %v step cannot be bounded", s.Op)
 	}
-	if s.Op <= plan.Affine {
+	if s.Op.Weighted() {
 		l.bias = slices.Repeat(widen(s.Bias), out.Size()/len(s.Bias))
 	}
 	if s.Residual != plan.None {

@@ -1,6 +1,7 @@
 package crown
 
 import (
+	"fmt"
 	"math"
 
 	"colep/internal/network/plan"
@@ -16,6 +17,8 @@ func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
 
 func activate(a plan.Activation, x float64) float64 {
 	switch a.Kind {
+	case plan.Identity:
+		return x
 	case plan.ReLU:
 		return max(x, 0)
 	case plan.LeakyReLU:
@@ -27,7 +30,7 @@ func activate(a plan.Activation, x float64) float64 {
 	case plan.Tanh:
 		return math.Tanh(x)
 	}
-	return x
+	panic(fmt.Sprint("no value for the activation ", a.Kind))
 }
 
 // relax encloses an activation over [low, high].
@@ -40,6 +43,7 @@ func relax(a plan.Activation, low, high float64) envelope {
 	// at one of these turning points.
 	var left, right float64
 	switch a.Kind {
+	case plan.Identity:
 	case plan.ReLU, plan.LeakyReLU:
 		// Both are convex. Below, take the side that covers more of the interval.
 		e := envelope{below: line{slope: 1}, above: line{chord, activate(a, low) - chord*low}}
@@ -55,6 +59,8 @@ func relax(a plan.Activation, low, high float64) envelope {
 	case plan.Tanh:
 		right = math.Acosh(max(1, 1/math.Sqrt(chord)))
 		left = -right
+	default:
+		panic(fmt.Sprint("no envelope for the activation ", a.Kind))
 	}
 	e := envelope{below: line{chord, math.Inf(1)}, above: line{chord, math.Inf(-1)}}
 	for _, x := range [...]float64{low, high, min(max(left, low), high), min(max(right, low), high)} {

@@ -1,4 +1,4 @@
-// Package ensemble loads an experiment's models, whichever engine runs each,
+// Package ensemble loads an experiment's models, whatever runs each,
 // and presents them to a device as one job.
 package ensemble
 
@@ -52,7 +52,7 @@ func Load(exp *experiment.Experiment, image plan.Shape, threads int) (*Ensemble,
 		model, err := load(entry, image, threads, exp.Smoothing.Sigma)
 		if err != nil {
 			e.Close()
-			return nil, entry.At.Errorf("%w", err)
+			return nil, blame(entry.At, err)
 		}
 		e.Models = append(e.Models, model)
 	}
@@ -69,7 +69,7 @@ func Load(exp *experiment.Experiment, image plan.Shape, threads int) (*Ensemble,
 func LoadAlone(path string, image plan.Shape, threads, copies int) (*Ensemble, error) {
 	model, err := load(experiment.Model{File: path}, image, threads, 0)
 	if err != nil {
-		return nil, &badinput.Error{Err: err}
+		return nil, blame(badinput.Position{}, err)
 	}
 	width := model.Width()
 	e := &Ensemble{Image: model.image, Heads: readout.Heads{Classes: width, Leaves: copies * width, Columns: copies * width}}
@@ -82,6 +82,14 @@ func LoadAlone(path string, image plan.Shape, threads, copies int) (*Ensemble, e
 		e.Models, e.Heads.List, e.Heads.Models = append(e.Models, model), append(e.Heads.List, head), append(e.Heads.Models, i)
 	}
 	return e, nil
+}
+
+// blame makes a failure to load a model the input's fault, unless it is colep's.
+func blame(at badinput.Position, err error) error {
+	if errors.Is(err, onnx.ErrInternal) {
+		return err
+	}
+	return at.Errorf("%w", err)
 }
 
 func load(entry experiment.Model, image plan.Shape, threads int, sigma float64) (*Model, error) {
@@ -118,7 +126,7 @@ func load(entry experiment.Model, image plan.Shape, threads int, sigma float64) 
 		}
 	}
 	for _, port := range ports {
-		model.Outputs = append(model.Outputs, readout.Output{Name: port.Name, Width: port.Width, EndsIn: squashNames[port.Squash]})
+		model.Outputs = append(model.Outputs, readout.Output{Name: port.Name, Width: port.Width, EndsIn: string(port.EndsIn)})
 	}
 	if trained, err := strconv.ParseFloat(file.Metadata["colep.sigma"], 64); err == nil && sigma > 0 && trained > 0 && trained != sigma {
 		logrus.Warnf("%s was trained with σ = %g but is run with σ = %g: the guarantee holds, but sets may be large", model.Name, trained, sigma)
@@ -128,8 +136,6 @@ func load(entry experiment.Model, image plan.Shape, threads int, sigma float64) 
 	}
 	return model, nil
 }
-
-var squashNames = map[plan.Squash]string{plan.SoftmaxSquash: "softmax", plan.SigmoidSquash: "sigmoid"}
 
 // Records describe the models.
 func (e *Ensemble) Records() []readout.Record {
@@ -150,7 +156,7 @@ func (e *Ensemble) LogRunners() {
 		}
 	}
 	if len(native) > 0 {
-		logrus.Infof("the native engine has every operator of %s", strings.Join(native, ", "))
+		logrus.Infof("colep's own kernels run %s", strings.Join(native, ", "))
 	}
 }
 
@@ -181,7 +187,7 @@ func (e *Ensemble) Explain(err error) error {
 		"check its normalize setting, and on a GPU try precision: fp32", e.Models[output.Model].Name, output.Image)
 }
 
-// Close releases the engines and files of the models.
+// Close releases the sessions and files of the models.
 func (e *Ensemble) Close() {
 	for _, model := range e.Models {
 		if model.network != nil {

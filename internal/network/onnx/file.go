@@ -95,7 +95,7 @@ func parse(data []byte, folder string) (*file, error) {
 }
 
 // tensorsIn finds tensors at any depth: subgraphs and functions have them too,
-// and the hash must cover all that another engine would read.
+// and the hash must cover all that ONNX Runtime would read.
 func tensorsIn(message protoreflect.Message, found []*pb.TensorProto) []*pb.TensorProto {
 	if t, ok := message.Interface().(*pb.TensorProto); ok {
 		return append(found, t)

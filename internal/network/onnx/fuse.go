@@ -41,7 +41,7 @@ func fuse(p *plan.Plan) (*plan.Plan, error) {
 // open returns the step that writes a value, if it has weights, no activation
 // yet, and one reader.
 func (f fuser) open(value plan.Value) *plan.Step {
-	if w := f.writer[value]; w != nil && f.reads[value] == 1 && w.Op <= plan.Affine && w.Activation.Kind == plan.Identity {
+	if w := f.writer[value]; w != nil && f.reads[value] == 1 && w.Op.Weighted() && w.Activation.Kind == plan.Identity {
 		return w
 	}
 	return nil

@@ -7,7 +7,7 @@ import (
 )
 
 // Groups and dilation become zeros in dense weights. Past these sizes the zeros
-// would cost more than another engine does.
+// would cost more than ONNX Runtime does.
 const (
 	maxGroupedChannels = 64
 	maxDilatedWindow   = 15

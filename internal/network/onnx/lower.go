@@ -3,6 +3,7 @@ package onnx
 import (
 	"cmp"
 	"fmt"
+	"runtime"
 	"slices"
 
 	pb "github.com/advancedclimatesystems/gonnx/onnx"
@@ -59,10 +60,14 @@ func lower(f *file, model *Model, final map[*pb.NodeProto]bool) (p *plan.Plan, e
 		tensors: map[string]*tensor{}, initializers: map[string]*pb.TensorProto{}, layouts: map[[2]int][]int32{},
 	}}
 	defer func() {
-		if cause := recover(); cause != nil {
-			if err, _ = cause.(error); err == nil {
-				panic(cause)
-			}
+		switch cause := recover().(type) {
+		case nil:
+		case runtime.Error:
+			err = fmt.Errorf("%w: %w", ErrInternal, cause)
+		case error:
+			err = cause
+		default:
+			panic(cause)
 		}
 	}()
 
@@ -162,7 +167,7 @@ func (n *node) ports(outputs []Output) []plan.Port {
 	offset := 0
 	for _, output := range outputs {
 		width := len(n.tensors[output.Name].places)
-		ports = append(ports, plan.Port{Name: output.Name, Offset: offset, Width: width, Squash: output.Squash()})
+		ports = append(ports, plan.Port{Name: output.Name, Offset: offset, Width: width, EndsIn: output.Ending()})
 		offset += width
 	}
 	return ports

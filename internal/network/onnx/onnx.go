@@ -25,7 +25,7 @@ type Model struct {
 }
 
 // UnsupportedError reports a well-formed part of a model that a plan cannot
-// express. Another engine may still run the model.
+// express. ONNX Runtime may still run the model.
 type UnsupportedError struct {
 	Node, Op string // empty if the cause is not one node
 	Reason   string
@@ -37,6 +37,9 @@ func (e *UnsupportedError) Error() string {
 	}
 	return fmt.Sprintf("node %q (%s): %s", e.Node, e.Op, e.Reason)
 }
+
+// ErrInternal marks a failure of this package, as opposed to a fault in the file.
+var ErrInternal = errors.New("colep failed while reading the model, through a fault of its own")
 
 // Load reads the model at path, which is to take images of the given shape. The
 // zero shape takes that from the file. If the error is an *UnsupportedError,

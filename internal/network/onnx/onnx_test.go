@@ -98,15 +98,15 @@ func TestPorts(t *testing.T) {
 	model, err := Load("testdata/dynamo_stages.onnx", plan.Shape{})
 	check(t, err)
 	want := []plan.Port{
-		{Name: "softmax", Width: 4, Squash: plan.SoftmaxSquash},
-		{Name: "squeeze", Offset: 4, Width: 1, Squash: plan.SigmoidSquash},
+		{Name: "softmax", Width: 4, EndsIn: plan.SoftmaxEnding},
+		{Name: "squeeze", Offset: 4, Width: 1, EndsIn: plan.SigmoidEnding},
 	}
 	if !slices.Equal(model.Plan.Ports, want) || model.Input.Image != fixtureImage || model.Input.Batch != 1 {
 		t.Errorf("got %+v and %+v", model.Plan.Ports, model.Input)
 	}
 }
 
-func TestModelsForAnotherEngine(t *testing.T) {
+func TestModelsForONNXRuntime(t *testing.T) {
 	model, err := Load("testdata/dynamo_vit.onnx", fixtureImage)
 	expectError(t, model, err, true, `node "node_`)
 	model, err = Load("testdata/script_centred.onnx", fixtureImage)

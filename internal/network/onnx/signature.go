@@ -28,11 +28,11 @@ type Output struct {
 	Final string // "Softmax", "LogSoftmax" or "Sigmoid" if the output ends in one
 }
 
-// Squash is what a port notes of the output's final operator.
-func (o Output) Squash() plan.Squash { return squashes[o.Final] }
+// Ending is what a port notes of the output's final operator.
+func (o Output) Ending() plan.Ending { return endings[o.Final] }
 
-var squashes = map[string]plan.Squash{
-	"Softmax": plan.SoftmaxSquash, "LogSoftmax": plan.SoftmaxSquash, "Sigmoid": plan.SigmoidSquash,
+var endings = map[string]plan.Ending{
+	"Softmax": plan.SoftmaxEnding, "LogSoftmax": plan.SoftmaxEnding, "Sigmoid": plan.SigmoidEnding,
 }
 
 func describeInput(graph *pb.GraphProto, image plan.Shape) (Input, error) {
@@ -153,7 +153,7 @@ func describeOutputs(graph *pb.GraphProto) ([]Output, map[*pb.NodeProto]bool) {
 		output := Output{Name: declared.GetName()}
 		for name := output.Name; reads[name] == 1 && writer[name] != nil; name = writer[name].GetInput()[0] {
 			op := writer[name].GetOpType()
-			if squashes[op] != plan.NoSquash {
+			if endings[op] != "" {
 				output.Final, final[writer[name]] = op, true
 			}
 			if !slices.Contains([]string{"Identity", "Squeeze", "Flatten", "Reshape"}, op) {

@@ -178,7 +178,7 @@ func (n *Network) collect(outputs []onnxruntime.Value, batch int) ([]float32, er
 		if !ok || len(tensor.GetData()) == 0 || batch > 1 && (len(tensor.GetShape()) == 0 || tensor.GetShape()[0] != int64(batch)) {
 			return nil, fmt.Errorf("output %q must be a float32 tensor with a row for each sample", output.Name)
 		}
-		port := plan.Port{Name: output.Name, Offset: width, Width: len(tensor.GetData()) / batch, Squash: output.Squash()}
+		port := plan.Port{Name: output.Name, Offset: width, Width: len(tensor.GetData()) / batch, EndsIn: output.Ending()}
 		ports, parts, width = append(ports, port), append(parts, tensor.GetData()), width+port.Width
 	}
 	if n.ports != nil && !slices.Equal(ports, n.ports) {
@@ -189,7 +189,7 @@ func (n *Network) collect(outputs []onnxruntime.Value, batch int) ([]float32, er
 	for sample := range batch {
 		for i, port := range ports {
 			row := parts[i][sample*port.Width:][:port.Width]
-			if err := unsquash(n.model.Outputs[i], row); err != nil {
+			if err := toLogits(n.model.Outputs[i], row); err != nil {
 				return nil, err
 			}
 			rows = append(rows, row...)
@@ -198,9 +198,9 @@ func (n *Network) collect(outputs []onnxruntime.Value, batch int) ([]float32, er
 	return rows, nil
 }
 
-// unsquash turns a final softmax or sigmoid back into logits. Probabilities of
+// toLogits turns a final softmax or sigmoid back into logits. Probabilities of
 // 0 and 1 give finite ones, and NaN stays NaN.
-func unsquash(output onnx.Output, row []float32) error {
+func toLogits(output onnx.Output, row []float32) error {
 	if output.Final == "" {
 		return nil
 	}
@@ -212,8 +212,10 @@ func unsquash(output onnx.Output, row []float32) error {
 			row[i] = float32(math.Log(p / max(1-p, 0x1p-26)))
 		case "Softmax":
 			row[i], total = float32(math.Log(p)), total+p
-		default:
+		case "LogSoftmax":
 			total += math.Exp(float64(value))
+		default:
+			return fmt.Errorf("output %q ends in a %s, which cannot be undone", output.Name, output.Final)
 		}
 	}
 	if output.Final != "Sigmoid" && math.Abs(total-1) > 1e-2 {

@@ -56,7 +56,7 @@ func forward(t *testing.T, network *Network, images []float32) []float32 {
 	return logits
 }
 
-func TestEnginesAgree(t *testing.T) {
+func TestRunnersAgree(t *testing.T) {
 	paths, err := filepath.Glob(fixtures + "/*.onnx")
 	check(t, err)
 	if root := os.Getenv("COLEP_TEST_DATA"); root != "" {
@@ -77,7 +77,7 @@ func TestEnginesAgree(t *testing.T) {
 		images := plantest.Inputs(p, 4, 1)[0]
 		got, want := reference.Widen(forward(t, network, images)), reference.Batch(p, images)
 		for _, port := range p.Ports {
-			for row := port.Offset; row < len(want) && port.Squash == plan.SoftmaxSquash; row += p.OutputSize() {
+			for row := port.Offset; row < len(want) && port.EndsIn == plan.SoftmaxEnding; row += p.OutputSize() {
 				for i := port.Width - 1; i >= 0; i-- { // a softmax keeps only the differences
 					got[row+i], want[row+i] = got[row+i]-got[row], want[row+i]-want[row]
 				}
@@ -126,12 +126,12 @@ func TestMixingIsRefused(t *testing.T) {
 func TestSaturatedProbabilitiesGiveFiniteLogits(t *testing.T) {
 	for _, final := range []string{"Softmax", "Sigmoid"} {
 		row := []float32{0, 1}
-		check(t, unsquash(onnx.Output{Final: final}, row))
+		check(t, toLogits(onnx.Output{Final: final}, row))
 		if !(-200 < row[0] && row[0] < -100 && 0 <= row[1] && row[1] < 20) {
 			t.Errorf("%s: got %v", final, row)
 		}
 	}
-	if unsquash(onnx.Output{Final: "Softmax"}, []float32{0.5, 0.5, 1}) == nil {
+	if toLogits(onnx.Output{Final: "Softmax"}, []float32{0.5, 0.5, 1}) == nil {
 		t.Error("two softmaxes passed for one")
 	}
 }

@@ -40,7 +40,7 @@ type backward struct {
 
 // add sums a step's result into the derivative by a value.
 func (g *backward) add(value Value, step Step) {
-	if shape := g.of.Shapes[value]; step.Op <= Affine {
+	if shape := g.of.Shapes[value]; step.Op.Weighted() {
 		g.derivative[value] = g.AddResidual(step, shape, g.derivative[value])
 	} else {
 		g.addValue(value, g.Add(step, shape))

@@ -54,6 +54,10 @@ const (
 	AveragePoolGradient
 )
 
+// Weighted reports whether steps of this kind have weights and a bias. Only
+// those may have a residual and an activation.
+func (op Op) Weighted() bool { return op == Conv || op == Dense || op == Affine }
+
 // Window places output (y, x) over the inputs from (y*StrideH-PadTop,
 // x*StrideW-PadLeft). The output's shape implies the bottom and right padding.
 type Window struct {
@@ -87,8 +91,7 @@ type Activation struct {
 	Slope, Min, Max float32
 }
 
-// Step computes Out = Activation(Op(In) + Residual). Only Conv, Dense and
-// Affine have a residual or an activation.
+// Step computes Out = Activation(Op(In) + Residual).
 type Step struct {
 	Op         Op
 	Name       string // the ONNX node that it came from, for messages
@@ -105,24 +108,21 @@ type Step struct {
 	Of            Activation
 }
 
-// Squash is a final function that was taken off a network's output, so that
-// plans always end in logits.
-type Squash int
+// Ending is a last function that was taken off a network's output, so that
+// plans always end in logits. It is empty if there was none.
+type Ending string
 
+// The endings, as run folders spell them.
 const (
-	// NoSquash marks an output that the network leaves as it is.
-	NoSquash Squash = iota
-	// SoftmaxSquash marks an output that ended in a softmax.
-	SoftmaxSquash
-	// SigmoidSquash marks an output that ended in a sigmoid.
-	SigmoidSquash
+	SoftmaxEnding Ending = "softmax"
+	SigmoidEnding Ending = "sigmoid"
 )
 
 // Port is the range of the plan's output that one ONNX output fills.
 type Port struct {
 	Name          string
 	Offset, Width int
-	Squash        Squash
+	EndsIn        Ending
 }
 
 // Plan is a network. Inputs[0] is the image; a gradient plan has a second

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -13,16 +14,20 @@ import (
 // a window.
 const MaxTensor = extent.MaxSize
 
-var opNames = []string{
-	"Conv", "Dense", "Affine", "MaxPool", "AveragePool", "Slice", "Gather", "Concat",
-	"ActivationGradient", "MaxPoolGradient", "AveragePoolGradient",
+var opNames = map[Op]string{
+	Conv: "Conv", Dense: "Dense", Affine: "Affine", MaxPool: "MaxPool", AveragePool: "AveragePool",
+	Slice: "Slice", Gather: "Gather", Concat: "Concat",
+	ActivationGradient: "ActivationGradient", MaxPoolGradient: "MaxPoolGradient", AveragePoolGradient: "AveragePoolGradient",
 }
 
-func (op Op) String() string {
-	if op < 0 || int(op) >= len(opNames) {
-		return fmt.Sprintf("Op(%d)", int(op))
-	}
-	return opNames[op]
+func (op Op) String() string { return cmp.Or(opNames[op], fmt.Sprintf("Op(%d)", int(op))) }
+
+var activationNames = map[ActivationKind]string{
+	Identity: "identity", ReLU: "ReLU", LeakyReLU: "leaky ReLU", Clip: "clip", Sigmoid: "sigmoid", Tanh: "tanh",
+}
+
+func (k ActivationKind) String() string {
+	return cmp.Or(activationNames[k], fmt.Sprintf("ActivationKind(%d)", int(k)))
 }
 
 // Validate checks all that a device relies on: every value is written once,
@@ -90,7 +95,7 @@ func (p *Plan) checkStep(s *Step) error {
 	if len(s.In) != operands {
 		return fmt.Errorf("it has %d operands and needs %d", len(s.In), operands)
 	}
-	if s.Op > Affine && (s.Residual != None || s.Activation.Kind != Identity) {
+	if !s.Op.Weighted() && (s.Residual != None || s.Activation.Kind != Identity) {
 		return errors.New("it cannot have a residual or an activation")
 	}
 	in, out, w := p.Shapes[s.In[0]], p.Shapes[s.Out], s.Window
@@ -192,7 +197,7 @@ func (w Window) checkPool(in, out Shape) error {
 
 func (a Activation) check() error {
 	switch {
-	case a.Kind < Identity || a.Kind > Tanh,
+	case activationNames[a.Kind] == "",
 		a.Kind == LeakyReLU && !(a.Slope > 0 && a.Slope <= 1),
 		a.Kind == Clip && !(-math.MaxFloat32 <= a.Min && a.Min <= a.Max && a.Max <= math.MaxFloat32):
 		return fmt.Errorf("its activation %+v is out of range", a)

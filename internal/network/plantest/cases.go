@@ -79,8 +79,8 @@ func (l *caseList) convolutions() {
 }
 
 func (l *caseList) activations() {
-	for kind, name := range []string{"identity", "relu", "leaky", "clip", "sigmoid", "tanh"} {
-		a := Activations[kind]
+	for i, name := range []string{"identity", "relu", "leaky", "clip", "sigmoid", "tanh"} {
+		a := Activations[i]
 		l.add("residual conv "+name, 5, 6, 3, func(n *Net) plan.Value {
 			x := n.Conv(n.Image, 17, plan.Square(3, 1, 1), plan.None, a)
 			return n.Conv(x, 17, plan.Square(3, 1, 1), x, a)

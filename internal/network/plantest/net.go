@@ -10,13 +10,13 @@ import (
 	"colep/internal/network/plan"
 )
 
-// Activations has one activation of each kind, in the order of the kinds.
+// Activations has one activation of each kind.
 var Activations = []plan.Activation{
 	{}, {Kind: plan.ReLU}, {Kind: plan.LeakyReLU, Slope: 0.1},
 	{Kind: plan.Clip, Min: -0.25, Max: 0.75}, {Kind: plan.Sigmoid}, {Kind: plan.Tanh},
 }
 
-var identity, relu = Activations[plan.Identity], Activations[plan.ReLU]
+var identity, relu = plan.Activation{}, plan.Activation{Kind: plan.ReLU}
 
 // Net builds a plan whose weights are scaled to keep activations near 1.
 type Net struct {
