@@ -66,7 +66,7 @@ func profile(t testing.TB, s *sampler, images []device.Image, draws int) []float
 				err = o.launch(on)
 			}
 			if err == nil {
-				err = on.lane.wait()
+				err = on.stream.wait()
 			}
 			times[i] = float64(time.Since(start)) / repeats / float64(on.samples)
 		}

@@ -39,7 +39,7 @@ func (b *builder) convolveFloat(m *model, step *plan.Step) {
 		weights[i%l.depth()*columns+i/l.depth()] = weight
 	}
 	arguments := C.FloatConvolutionArguments{
-		window: windowOf(l.window), activation: activationOf(step.Activation),
+		window: windowOf(l.window), activation: b.activation(step.Activation),
 		weights: upload(b, weights), bias: upload(b, l.paddedBias(columns)), taps: upload(b, floatTaps(l, depth)),
 		depth: i32(depth), columns: i32(columns),
 	}

@@ -7,19 +7,22 @@ import "C"
 
 import (
 	"fmt"
-	"math"
+	"slices"
 
 	"colep/internal/network/plan"
 )
 
+// fusedActivations are those that convolve_half.cu applies itself.
+var fusedActivations = []plan.ActivationKind{plan.Identity, plan.ReLU, plan.LeakyReLU, plan.Clip}
+
 func (b *builder) convolveHalf(m *model, step *plan.Step) {
 	in, residual, out := m.tensors[step.In[0]], m.at(step.Residual), m.tensors[step.Out]
 	activation := step.Activation
-	if activation.Kind == plan.Sigmoid || activation.Kind == plan.Tanh {
+	if !slices.Contains(fusedActivations, activation.Kind) {
 		sums := &tensor{Shape: out.Shape, pitch: out.pitch}
-		squash := plan.Unchanged(step.Name, plan.None, out.C)
-		squash.Activation = activation
-		b.mapTensors(&squash, sums, nil, out)
+		alone := plan.Unchanged(step.Name, plan.None, out.C)
+		alone.Activation = activation
+		b.mapTensors(&alone, sums, nil, out)
 		out, activation = sums, plan.Activation{}
 	}
 	l := newLayer(step, in, out)
@@ -43,7 +46,7 @@ func (b *builder) convolveHalf(m *model, step *plan.Step) {
 		pooled, out = m.tensors[m.plan.Steps[pool].Out], nil
 	}
 	arguments := t.arguments(b)
-	arguments.activation, arguments.weights = activationOf(activation), upload(b, weights)
+	arguments.activation, arguments.weights = b.activation(activation), upload(b, weights)
 	arguments.backwards = i32(len(b.operations) % 2)
 	k := b.kernel(t.block.name())
 	b.add(operation{name: t.String(), reads: []*tensor{in, residual}, writes: []*tensor{out, pooled}, launch: func(on batch) error {
@@ -96,47 +99,37 @@ func (t *tile) grid(samples int) grid {
 	}
 }
 
-// packWeights orders the weights as the lanes read them: [channel tile][slice]
-// [step][warp][pair of matrices][lane], and then the eight that make up the
-// lane's part of two 16×8 matrices. It is false if one exceeds fp16's range.
+// packWeights orders the weights as the warps read them: [channel tile][slice]
+// [step], and then the step's matrices. It is false if one exceeds fp16's range.
 func (t *tile) packWeights() ([]uint16, bool) {
-	l, chunks := t.layer, 1<<t.chunkShift
-	stepSize := 16 * t.block.channels()
+	l, blockChannels := t.layer, t.block.channels()
+	stepSize := matrixTerms * blockChannels
+	channelTileSize := t.slices() * t.steps() * stepSize
 	// The kernel reads one step past the end.
-	packed := make([]uint16, (t.channelTiles()*t.slices()*t.steps()+1)*stepSize)
-	places := make([]int, l.depth()) // of each term, from its channel's first
-	for i := range places {
-		tap, c := i/l.in.C, i%l.in.C
-		chunk := tap*chunks + c/8%chunks
-		step := c/8/chunks*t.steps() + chunk/2
-		places[i] = step*stepSize + c%8/2*8 + chunk%2*2 + c%2
+	packed := make([]uint16, t.channelTiles()*channelTileSize+stepSize)
+	termOffsets := make([]int, l.depth())
+	for i := range termOffsets {
+		step, term := t.stepOf(i/l.in.C, i%l.in.C)
+		termOffsets[i] = step*stepSize + termOffset(term)
 	}
 	for channel := range l.out.C {
-		matrix, column := t.block.columnOf(channel % t.block.channels())
-		own := packed[channel/t.block.channels()*t.slices()*t.steps()*stepSize+matrix/2*256+32*column+matrix%2*4:]
+		channelTile := packed[channel/blockChannels*channelTileSize:]
+		column := channelTile[columnOffset(t.block.columnOf(channel%blockChannels)):]
 		for i, weight := range l.weights[channel*l.depth():][:l.depth()] {
-			half := toHalf(weight)
-			if half&halfInfinity == halfInfinity {
+			half, finite := toHalf(weight)
+			if !finite {
 				return nil, false
 			}
-			own[places[i]] = half
+			column[termOffsets[i]] = half
 		}
 	}
 	return packed, true
 }
 
-const halfInfinity = 0x7C00
-
-// toHalf rounds a finite number to fp16, to nearest even.
-func toHalf(x float32) uint16 {
-	sign, size := uint16(math.Float32bits(x)>>16)&0x8000, math.Float32bits(x)&^(1<<31)
-	switch magnitude := math.Abs(float64(x)); {
-	case magnitude >= 65520:
-		return sign | halfInfinity
-	case magnitude < 0x1p-14:
-		return sign | uint16(math.RoundToEven(magnitude*0x1p24))
-	}
-	const dropped, rebias = 13, (127 - 15) << 23
-	size += 1<<(dropped-1) - 1 + size>>dropped&1
-	return sign | uint16((size-rebias)>>dropped)
+// stepOf is the step that multiplies an input channel under a tap, and its term
+// in that step. A slice goes tap by tap, each with all the slice's channels.
+func (t *tile) stepOf(tap, channel int) (step, term int) {
+	sliceChannels := 8 << t.chunkShift
+	slice, inSlice := channel/sliceChannels, tap*sliceChannels+channel%sliceChannels
+	return slice*t.steps() + inSlice/matrixTerms, inSlice % matrixTerms
 }

@@ -3,7 +3,6 @@
 package cuda
 
 import (
-	"math"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -143,25 +142,5 @@ func TestPoolsAndConcatenationAreFused(t *testing.T) {
 	}
 	if strings.Join(copies, " ") != "place" {
 		t.Errorf("the operations %v copy tensors, where only the logits need it", copies)
-	}
-}
-
-func TestToHalfRoundsToNearestEven(t *testing.T) {
-	value := func(half uint16) float32 {
-		if exponent := int(half >> 10); exponent > 0 {
-			return float32(math.Ldexp(float64(1024+half%1024), exponent-25))
-		}
-		return float32(math.Ldexp(float64(half), -24))
-	}
-	for half := range uint16(halfInfinity) {
-		middle := (value(half) + value(half+1)) / 2
-		for x, want := range map[float32]uint16{
-			value(half): half, math.Nextafter32(middle, 0): half, middle: half + half%2,
-			math.Nextafter32(middle, 1e6): half + 1, -middle: (half + half%2) | 0x8000,
-		} {
-			if got := toHalf(x); got != want {
-				t.Fatalf("toHalf(%g) = %#x, want %#x", x, got, want)
-			}
-		}
 	}
 }

@@ -30,9 +30,9 @@ type gpu struct {
 	context      cu.CUContext
 	module       cu.Module
 	kernels      map[string]*kernel
-	lanes        []*lane
+	streams      []*stream
 	noiseSources map[int]*noiseSource // by the size of the image
-	// The images of a call and their statistics, which the lanes share.
+	// The images of a call and their statistics, which the streams share.
 	images memory
 	pinned pinnedMemory
 	closed bool
@@ -125,11 +125,11 @@ func (g *gpu) start() (err error) {
 		return fmt.Errorf("loading the kernels (the driver is for CUDA %d, and they need 12): %w", cu.Version()/1000, err)
 	}
 	for range min(2, cmp.Or(g.options.Batch, 2)) {
-		stream, err := cu.MakeStream(cu.NonBlocking)
+		handle, err := cu.MakeStream(cu.NonBlocking)
 		if err != nil {
 			return fmt.Errorf("creating a stream: %w", err)
 		}
-		g.lanes = append(g.lanes, &lane{stream: stream})
+		g.streams = append(g.streams, &stream{handle: handle})
 	}
 	return nil
 }

@@ -85,12 +85,12 @@ func threadsFor(count int) grid {
 	return grid{across: ceilDiv(count, block), down: 1, threads: block}
 }
 
-// launch queues a kernel on a batch's lane. The driver copies the arguments,
+// launch queues a kernel on a batch's stream. The driver copies the arguments,
 // a struct of arguments.h, before it returns.
 func launch[Arguments any](on batch, k *kernel, g grid, arguments *Arguments) error {
-	stream := C.CUstream(unsafe.Pointer(on.lane.stream.C()))
+	handle := C.CUstream(unsafe.Pointer(on.stream.handle.C()))
 	err := result(C.launch(k.handle, C.uint(g.across), C.uint(g.down), C.uint(g.threads),
-		C.uint(g.sharedBytes), stream, unsafe.Pointer(arguments)))
+		C.uint(g.sharedBytes), handle, unsafe.Pointer(arguments)))
 	if err != nil {
 		return fmt.Errorf("launching %s: %w", k.name, err)
 	}

@@ -71,7 +71,7 @@ func TestShortMemoryShrinksTheBatch(t *testing.T) {
 	standIn(t, "MEMORY_MB", 64)
 	roomy := open(t, device.Options{})
 	want := statisticsOf(t, newSampler(t, roomy, job), images, draws)
-	needed := roomy.lanes[0].arena.size
+	needed := roomy.streams[0].arena.size
 	if err := roomy.Close(); err != nil {
 		t.Fatal(err)
 	}
@@ -82,7 +82,7 @@ func TestShortMemoryShrinksTheBatch(t *testing.T) {
 			if !reflect.DeepEqual(statisticsOf(t, newSampler(t, g, job), images, draws), want) {
 				t.Error("short memory changes the statistics")
 			}
-			if size := g.lanes[0].arena.size; size >= needed {
+			if size := g.streams[0].arena.size; size >= needed {
 				t.Errorf("the batch still takes %d bytes", size)
 			}
 		})
@@ -118,5 +118,20 @@ func TestFailedLaunchAddsNothing(t *testing.T) {
 				t.Error("part of a failed call reached the statistics")
 			}
 		})
+	}
+}
+
+// Validation would refuse these plans first, unless it learnt a kind before the kernels did.
+func TestUnknownKindsAreRefused(t *testing.T) {
+	for name, change := range map[string]func(*plan.Step){
+		"ActivationKind": func(s *plan.Step) { s.Activation.Kind = 99 },
+		"Op":             func(s *plan.Step) { s.Op = 99 },
+	} {
+		for _, half := range []bool{false, true} {
+			p := tinyCNN(1)
+			change(&p.Steps[1])
+			err := new(loaded).load(open(t, device.Options{}), half, func(b *builder) { b.lower(b.newModel(p)) })
+			wantError(t, err, "no kernel for the plan."+name)
+		}
 	}
 }

@@ -130,23 +130,23 @@ func (g *imageGroup) send(images []device.Image, pixels int) error {
 		valuesOf[C.Image](g.bytes(g.images))[i] = C.Image{index: C.uint32_t(image.Index), uniform: C.float(image.Uniform)}
 	}
 	valuesOf[uint64](g.bytes(g.fault))[0] = noFault
-	l := g.gpu.lanes[0]
-	if err := l.upload(g.address(g.pixels), g.bytes(section{0, g.fault.end})); err != nil {
+	s := g.gpu.streams[0]
+	if err := s.upload(g.address(g.pixels), g.bytes(section{0, g.fault.end})); err != nil {
 		return err
 	}
-	if err := l.fill(g.address(g.fault)+8, g.histograms.end-g.fault.end, 0); err != nil {
+	if err := s.fill(g.address(g.fault)+8, g.histograms.end-g.fault.end, 0); err != nil {
 		return err
 	}
-	return l.wait()
+	return s.wait()
 }
 
 // receive adds the card's statistics to the caller's.
 func (g *imageGroup) receive(images []device.Image, into []device.Statistics) error {
-	l := g.gpu.lanes[0]
-	if err := l.download(g.bytes(section{g.fault.start, g.histograms.end}), g.address(g.fault)); err != nil {
+	s := g.gpu.streams[0]
+	if err := s.download(g.bytes(section{g.fault.start, g.histograms.end}), g.address(g.fault)); err != nil {
 		return err
 	}
-	if err := l.wait(); err != nil {
+	if err := s.wait(); err != nil {
 		return err
 	}
 	if fault := valuesOf[uint64](g.bytes(g.fault))[0]; fault != noFault {

@@ -8,10 +8,13 @@ import "C"
 import "colep/internal/network/plan"
 
 // mapKernels names the kernels of map.cu.
-var mapKernels = map[plan.Op]string{
-	plan.Affine: "affine", plan.MaxPool: "max_pool", plan.AveragePool: "average_pool",
-	plan.Slice: "slice", plan.Gather: "gather", plan.ActivationGradient: "activation_gradient",
-	plan.MaxPoolGradient: "max_pool_gradient", plan.AveragePoolGradient: "average_pool_gradient",
+var mapKernels = map[plan.Op]struct {
+	name string
+	wide bool // whether it has a form for eight channels a thread
+}{
+	plan.Affine: {"affine", true}, plan.MaxPool: {"max_pool", true}, plan.AveragePool: {"average_pool", true},
+	plan.Slice: {"slice", true}, plan.Gather: {"gather", false}, plan.ActivationGradient: {"activation_gradient", false},
+	plan.MaxPoolGradient: {"max_pool_gradient", false}, plan.AveragePoolGradient: {"average_pool_gradient", false},
 }
 
 func (b *builder) mapStep(m *model, step *plan.Step) {
@@ -24,14 +27,15 @@ func (b *builder) mapStep(m *model, step *plan.Step) {
 
 func (b *builder) mapTensors(step *plan.Step, in, second, out *tensor) {
 	arguments := C.MapArguments{
-		window: windowOf(step.Window), activation: activationOf(step.Activation),
+		window: windowOf(step.Window), activation: b.activation(step.Activation),
 		weights: upload(b, step.Weights), bias: upload(b, step.Bias), index: upload(b, step.Index),
 		count_padding: flag(step.CountPadding), channel_offset: i32(step.ChannelOffset),
 	}
 	if step.Op == plan.ActivationGradient {
-		arguments.activation = activationOf(step.Of)
+		arguments.activation = b.activation(step.Of)
 	}
-	b.addMap(mapKernels[step.Op], step.Op < plan.Gather, arguments, in, second, out)
+	k := lookUp(b, mapKernels, step.Op)
+	b.addMap(k.name, k.wide, arguments, in, second, out)
 }
 
 // place copies a tensor into the channels of another from an offset on, an

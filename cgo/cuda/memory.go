@@ -77,21 +77,21 @@ func (m *pinnedMemory) reserve(size int) (err error) {
 	return nil
 }
 
-// withRoom runs an allocation. If memory is short it takes back the lanes',
+// withRoom runs an allocation. If memory is short it takes back the streams',
 // which the next call allocates anew for a smaller batch, and tries again.
 func (g *gpu) withRoom(allocate func() error) error {
 	if err := allocate(); !errors.Is(err, cu.OutOfMemory) {
 		return err
 	}
-	if err := g.freeLanes(); err != nil {
+	if err := g.freeStreams(); err != nil {
 		return err
 	}
 	return allocate()
 }
 
-func (g *gpu) freeLanes() (err error) {
-	for _, l := range g.lanes {
-		err = errors.Join(err, l.arena.free())
+func (g *gpu) freeStreams() (err error) {
+	for _, s := range g.streams {
+		err = errors.Join(err, s.arena.free())
 	}
 	return err
 }

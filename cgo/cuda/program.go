@@ -57,7 +57,7 @@ func upload[T any](b *builder, values []T) (start address) {
 	return start
 }
 
-// finish waits for the uploads, which the lanes' streams would not.
+// finish waits for the uploads, which the streams would not.
 func (b *builder) finish() error {
 	if b.err == nil {
 		b.err = cu.Synchronize()
@@ -68,7 +68,7 @@ func (b *builder) finish() error {
 	return nil
 }
 
-// program is operations in order, with their tensors' places in a lane's arena.
+// program is operations in order, with their tensors' places in a stream's arena.
 type program struct {
 	operations  []*operation
 	offsets     map[*tensor]int // in bytes for each sample of the batch's capacity

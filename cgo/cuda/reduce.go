@@ -66,7 +66,7 @@ func (r *reduction) leaves(logits *tensor) {
 	for _, head := range r.job.Heads {
 		heads = append(heads, C.Head{
 			first: i32(len(columns)), count: i32(len(head.Columns)),
-			activation: i32(int(head.Activation)), temperature: C.float(head.Temperature),
+			activation: lookUp(r.b, headKinds, head.Activation), temperature: C.float(head.Temperature),
 		})
 		for i, column := range head.Columns {
 			columns = append(columns, C.HeadColumn{column: i32(column), leaf: i32(head.Leaves[i]), model: i32(modelOf[column])})
@@ -89,7 +89,7 @@ func (r *reduction) circuit(program *circuit.Program) {
 	var terms []C.Term
 	for _, in := range program.Instructions {
 		instructions = append(instructions, C.Instruction{
-			op: C.int32_t(in.Op), out: C.int32_t(in.Out), first: i32(len(terms)), count: i32(len(in.Terms)), bias: C.float(in.Bias),
+			op: lookUp(r.b, instructionKinds, in.Op), out: C.int32_t(in.Out), first: i32(len(terms)), count: i32(len(in.Terms)), bias: C.float(in.Bias),
 		})
 		for _, term := range in.Terms {
 			terms = append(terms, C.Term{source: C.int32_t(term.Register), coefficient: C.float(term.Coefficient)})
@@ -113,7 +113,7 @@ func (r *reduction) statistics(score device.Score, sources []int32, column, hist
 	arguments := C.StatisticsArguments{
 		sources: upload(r.b, sources), edges: r.edges, columns: i32(len(sources)),
 		sums_stride: i32(r.job.Columns()), histograms_stride: i32(r.job.Histograms() * perHistogram),
-		kind: i32(int(score.Kind)), free_ranks: i32(min(score.FreeRanks, len(sources))), penalty: C.float(score.Penalty),
+		kind: lookUp(r.b, scoreKinds, score.Kind), free_ranks: i32(min(score.FreeRanks, len(sources))), penalty: C.float(score.Penalty),
 	}
 	k := r.b.kernel("statistics")
 	r.b.add(operation{name: "statistics", writes: []*tensor{r.registers}, launch: func(on batch) error {

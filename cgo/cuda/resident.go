@@ -112,29 +112,32 @@ func (b *builder) launchResident(k residentKernel, stages []residentStage) {
 // always has room for all the kernel's rows. Outputs are dealt so that a lane's
 // channels are consecutive.
 func (k residentKernel) packWeights(layers []*layer) (packed []uint16, steps int, finite bool) {
-	passes, own, stepSize := k.channels/k.pass(), 2*k.tiles, k.window*16*8*k.tiles
-	stepsOf := func(l *layer) int { return l.in.C / 16 * l.window.W }
+	passes, warpChannels, laneChannels := k.channels/k.pass(), matrixColumns*k.tiles, 2*k.tiles
+	stepSize := k.window * matrixTerms * warpChannels
+	stepsOf := func(l *layer) int { return l.in.C / matrixTerms * l.window.W }
 	steps = 1 // the kernel reads one past the end
 	for _, l := range layers {
 		steps += passes * stepsOf(l)
 	}
-	packed = make([]uint16, k.pass()/(4*own)*steps*stepSize)
-	first := 0
+	packed = make([]uint16, k.pass()/warpChannels*steps*stepSize)
+	layerStart := 0
 	for _, l := range layers {
 		for out := range k.channels {
-			start := out%k.pass()/(4*own)*steps + first + out/k.pass()*stepsOf(l)
-			tile, column := out%own/2, out/own%4*2+out%2
+			pass, warpColumn := out/k.pass(), out%k.pass()/warpChannels
+			firstStep := warpColumn*steps + layerStart + pass*stepsOf(l)
+			lane, inLane := out%warpChannels/laneChannels, out%laneChannels
+			tile, column := inLane/2, 2*lane+inLane%2
 			for i, weight := range l.weights[out*l.depth():][:l.depth()] {
 				y, x, c := i/l.in.C/l.window.W, i/l.in.C%l.window.W, i%l.in.C
-				step, fragment := start+c/16*l.window.W+x, (y*k.tiles+tile)/2*32+4*column+c%8/2
-				half := toHalf(weight)
-				if half&halfInfinity == halfInfinity {
+				step := firstStep + c/matrixTerms*l.window.W + x
+				half, finite := toHalf(weight)
+				if !finite {
 					return nil, 0, false
 				}
-				packed[step*stepSize+8*fragment+tile%2*4+c/8%2*2+c%2] = half
+				packed[step*stepSize+columnOffset(y*k.tiles+tile, column)+termOffset(c%matrixTerms)] = half
 			}
 		}
-		first += passes * stepsOf(l)
+		layerStart += passes * stepsOf(l)
 	}
 	return packed, steps, true
 }

@@ -130,13 +130,24 @@ func (k residentKernel) stem(m *model, head int) *matchedStage {
 	if !k.opens(m, head, 1, 4) || channels > 3 {
 		return nil
 	}
-	l := &layer{in: vector(16), window: plan.Window{H: k.window, W: 1}, bias: step.Bias}
+	l := &layer{in: vector(matrixTerms), window: plan.Window{H: k.window, W: 1}, bias: step.Bias}
 	l.weights = make([]float32, k.channels*l.depth())
 	for i, weight := range step.Weights {
-		row, x, c := i/channels/k.window, i/channels%k.window, i%channels
-		l.weights[16*row+[]int{2 * x, 2*x + 1, 10 + x}[c]] = weight
+		tap, c := i/channels, i%channels
+		windowRow, x := tap/k.window, tap%k.window // rows count on through the output channels
+		l.weights[windowRow*matrixTerms+stemTerm(x, c)] = weight
 	}
 	return &matchedStage{steps: []int{head}, in: step.In[0], out: step.Out, layers: []*layer{l}}
+}
+
+// stemTerm is where load_image puts channel c of a window row's pixel x: five
+// pixels' first two channels come in pairs, and then their third.
+func stemTerm(x, c int) int {
+	const widestRow = 5
+	if c < 2 {
+		return 2*x + c
+	}
+	return 2*widestRow + x
 }
 
 // stridedBlock matches a block that halves the side and doubles the channels.

@@ -45,7 +45,7 @@ func (b *builder) addModels(job *device.Job, logits *tensor) {
 	}
 	if len(models) < len(job.Models) {
 		b.add(operation{name: "clear", writes: []*tensor{logits}, launch: func(on batch) error {
-			return on.lane.fill(on.address(logits), 4*on.samples*logits.Size(), 0)
+			return on.stream.fill(on.address(logits), 4*on.samples*logits.Size(), 0)
 		}})
 	}
 	b.addNoise(models)

@@ -46,7 +46,7 @@ func (t *tensor) elementBytes() int {
 
 // address is where the batch's first sample of a tensor lies.
 func (on batch) address(t *tensor) address {
-	return on.lane.arena.start + address(on.offsets[t.root()]*on.capacity+t.start*t.elementBytes())
+	return on.stream.arena.start + address(on.offsets[t.root()]*on.capacity+t.start*t.elementBytes())
 }
 
 // view describes a tensor, or the lack of one, to a kernel.
@@ -81,8 +81,4 @@ func windowOf(w plan.Window) C.Window {
 		height: i32(w.H), width: i32(w.W), stride_h: i32(w.StrideH), stride_w: i32(w.StrideW),
 		pad_top: i32(w.PadTop), pad_left: i32(w.PadLeft),
 	}
-}
-
-func activationOf(a plan.Activation) C.Activation {
-	return C.Activation{kind: i32(int(a.Kind)), slope: C.float(a.Slope), min: C.float(a.Min), max: C.float(a.Max)}
 }

@@ -21,11 +21,10 @@ typedef struct {
   int32_t height, width, stride_h, stride_w, pad_top, pad_left;
 } Window;
 
-// These three follow the order of their Go counterparts.
+// cgo/cuda/kinds.go gives the Go counterpart of each.
 enum { kIdentity, kReLU, kLeakyReLU, kClip, kSigmoid, kTanh };
 enum { kLinear, kLogSumExp, kLog, kExp };
 enum { kLAC, kAPS, kVote };
-
 enum { kSoftmaxHead, kSigmoidHead, kProbabilityHead };
 
 typedef struct {

@@ -240,6 +240,8 @@ struct HalfConvolution {
       apply([f](float x) { return max_or_nan(x, f.slope * x); });
     } else if (f.kind == kClip) {
       apply([f](float x) { return clip(x, f.min, f.max); });
+    } else if (f.kind != kIdentity && f.kind != kReLU) {
+      unknown_kind();
     }
   }
 

@@ -138,6 +138,8 @@ extern "C" __global__ void gather_1(const MapArguments a) {
 // The slope of an activation at the point where it gave y.
 __device__ __forceinline__ float slope_at(const Activation& f, float y) {
   switch (f.kind) {
+    case kIdentity:
+      return 1;
     case kReLU:
       return y > 0;
     case kLeakyReLU:
@@ -149,7 +151,7 @@ __device__ __forceinline__ float slope_at(const Activation& f, float y) {
     case kTanh:
       return 1 - y * y;
     default:
-      return 1;
+      return unknown_kind();
   }
 }
 

@@ -42,6 +42,8 @@ extern "C" __global__ void leaves(const LeavesArguments a) {
     } else if (head.activation == kSigmoidHead) {
       p = sigmoid(z / head.temperature);
       complement = sigmoid(-z / head.temperature);
+    } else if (head.activation != kProbabilityHead) {
+      unknown_kind();
     }
     registers[columns[i].leaf * samples] = p;
     registers[(a.leaves + columns[i].leaf) * samples] = complement;
@@ -73,7 +75,7 @@ extern "C" __global__ void circuit(const CircuitArguments a) {
     } else if (instruction.op == kLog) {
       result = logf(fmaxf(operand(0), 1e-37f));
     } else {
-      result = expf(operand(0));
+      result = instruction.op == kExp ? expf(operand(0)) : unknown_kind();
     }
     registers[instruction.out * a.samples] = result;
   }
@@ -102,6 +104,7 @@ __device__ __forceinline__ float conformity(const StatisticsArguments& a, int sa
     }
   }
   if (a.kind == kVote) return rank == 1;
+  if (a.kind != kAPS) return unknown_kind();
   const float mass = total > 0 ? (less_likely + (1 - uniform) * own) / total
                                : (a.columns - rank + (1 - uniform)) / a.columns;
   const int penalised = max(0, a.columns - a.free_ranks);

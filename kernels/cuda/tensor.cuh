@@ -99,9 +99,17 @@ __device__ __forceinline__ float clip(float x, float low, float high) {
 
 __device__ __forceinline__ float sigmoid(float x) { return 1 / (1 + expf(-x)); }
 
+// Fails the launch, on a kind that the kernel does not know.
+__device__ __forceinline__ float unknown_kind() {
+  __trap();
+  return NAN;
+}
+
 // NaN passes through every kind.
 __device__ __forceinline__ float activate(const Activation& f, float x) {
   switch (f.kind) {
+    case kIdentity:
+      return x;
     case kReLU:
       return max_or_nan(x, 0);
     case kLeakyReLU:
@@ -113,7 +121,7 @@ __device__ __forceinline__ float activate(const Activation& f, float x) {
     case kTanh:
       return tanhf(x);
     default:
-      return x;
+      return unknown_kind();
   }
 }
 

@@ -29,16 +29,23 @@ function(add_kernels target source)
     OUTPUT ${wrapper}
     COMMAND ${CMAKE_COMMAND} -DCOMPILER=${CMAKE_CXX_COMPILER} -DCUDA_INCLUDE=${CUDA_INCLUDE}
             -DSOURCE=${source} -DOUTPUT=${wrapper} -P ${lister}
-    DEPENDS ${source} ${lister} ${ARGN}
+    DEPENDS ${source} ${lister}
     VERBATIM)
   add_library(${target} OBJECT ${wrapper})
   target_compile_options(${target} PRIVATE -fsanitize=thread,alignment -fno-sanitize-recover=all
                          --param=tsan-instrument-func-entry-exit=0 -fvisibility=hidden)
 endfunction()
 
-add_kernels(kernels ${KERNEL_MODULE} ${KERNEL_SOURCES})
 add_library(standin SHARED)
-target_link_libraries(standin PRIVATE driver kernels)
+target_link_libraries(standin PRIVATE driver)
+# Each file is compiled by itself, so that a change rebuilds little.
+file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/cuda/*.cu)
+list(REMOVE_ITEM sources ${KERNEL_MODULE})
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  add_kernels(kernels_${name} ${source})
+  target_link_libraries(standin PRIVATE kernels_${name})
+endforeach()
 target_link_options(standin PRIVATE -Wl,-Bsymbolic,--no-undefined)
 set_target_properties(standin PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
 

@@ -93,6 +93,8 @@ STANDIN_UNCHECKED T atomic(T *address, Update update) {
 
 inline void __syncthreads() { standin::barrier(0, 0); }
 
+inline void __trap() { standin::fault(CUDA_ERROR_LAUNCH_FAILED, "the kernel trapped"); }
+
 inline void __syncwarp(unsigned mask = ~0u) {
   standin::require_full_warp(mask);
   standin::warp_barrier();

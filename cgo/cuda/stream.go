@@ -25,10 +25,10 @@ const (
 	pinnedBytes  = 32 << 20
 )
 
-// lane is a stream with the memory of one batch. All programs of a device share
-// its lanes, since only one runs at a time.
-type lane struct {
-	stream cu.Stream
+// stream is a CUDA stream with the memory of one batch. All programs of a device share
+// its streams, since only one runs at a time.
+type stream struct {
+	handle cu.Stream
 	arena  memory
 	pinned pinnedMemory
 	// drain hands over what the batch in flight copies to pinned memory.
@@ -37,7 +37,7 @@ type lane struct {
 
 // batch is the samples that one round of launches computes.
 type batch struct {
-	lane     *lane
+	stream   *stream
 	first    int // of the call's samples
 	samples  int
 	capacity int // the samples that the arena is laid out for
@@ -49,23 +49,23 @@ type batch struct {
 	images *imageGroup
 }
 
-func (l *lane) upload(to address, from []byte) error {
-	return cu.MemcpyHtoDAsync(cu.DevicePtr(to), unsafe.Pointer(&from[0]), int64(len(from)), l.stream)
+func (s *stream) upload(to address, from []byte) error {
+	return cu.MemcpyHtoDAsync(cu.DevicePtr(to), unsafe.Pointer(&from[0]), int64(len(from)), s.handle)
 }
 
-func (l *lane) download(to []byte, from address) error {
-	return cu.MemcpyDtoHAsync(unsafe.Pointer(&to[0]), cu.DevicePtr(from), int64(len(to)), l.stream)
+func (s *stream) download(to []byte, from address) error {
+	return cu.MemcpyDtoHAsync(unsafe.Pointer(&to[0]), cu.DevicePtr(from), int64(len(to)), s.handle)
 }
 
-func (l *lane) fill(start address, size int, value byte) error {
-	return cu.MemsetD8Async(cu.DevicePtr(start), value, int64(size), l.stream)
+func (s *stream) fill(start address, size int, value byte) error {
+	return cu.MemsetD8Async(cu.DevicePtr(start), value, int64(size), s.handle)
 }
 
-// wait returns when the lane is idle, and its pinned memory free.
-func (l *lane) wait() error {
-	drain := l.drain
-	l.drain = nil
-	if err := l.stream.Synchronize(); err != nil {
+// wait returns when the stream is idle, and its pinned memory free.
+func (s *stream) wait() error {
+	drain := s.drain
+	s.drain = nil
+	if err := s.handle.Synchronize(); err != nil {
 		return fmt.Errorf("a kernel or copy failed: %w", err)
 	}
 	if drain != nil {
@@ -115,15 +115,15 @@ func (g *gpu) run(p pass) (err error) {
 		return err
 	}
 	for i := 0; i*capacity < p.samples && err == nil; i++ {
-		on := batch{lane: g.lanes[i%len(g.lanes)], first: i * capacity, capacity: capacity, offsets: p.program.offsets}
+		on := batch{stream: g.streams[i%len(g.streams)], first: i * capacity, capacity: capacity, offsets: p.program.offsets}
 		on.samples = min(capacity, p.samples-on.first)
 		if p.describe != nil {
 			p.describe(&on)
 		}
 		err = p.queue(on)
 	}
-	for _, l := range g.lanes {
-		if failure := l.wait(); err == nil {
+	for _, s := range g.streams {
+		if failure := s.wait(); err == nil {
 			err = failure
 		}
 	}
@@ -132,14 +132,14 @@ func (g *gpu) run(p pass) (err error) {
 
 func (p *pass) queue(on batch) error {
 	if p.pinnedPerSample() > 0 {
-		if err := on.lane.wait(); err != nil {
+		if err := on.stream.wait(); err != nil {
 			return err
 		}
 	}
-	pinned := on.lane.pinned.bytes
+	pinned := on.stream.pinned.bytes
 	for _, input := range p.inputs {
 		size := copy(pinned, input.of(on))
-		if err := on.lane.upload(on.address(input.tensor), pinned[:size]); err != nil {
+		if err := on.stream.upload(on.address(input.tensor), pinned[:size]); err != nil {
 			return err
 		}
 		pinned = pinned[size:]
@@ -153,21 +153,21 @@ func (p *pass) queue(on batch) error {
 		return nil
 	}
 	host := p.output.of(on)
-	on.lane.drain = func() { copy(host, pinned) }
-	return on.lane.download(pinned[:len(host)], on.address(p.output.tensor))
+	on.stream.drain = func() { copy(host, pinned) }
+	return on.stream.download(pinned[:len(host)], on.address(p.output.tensor))
 }
 
-// reserve chooses the batch size and gives the lanes memory for it. When the
+// reserve chooses the batch size and gives the streams memory for it. When the
 // driver has less than it reported, the batch is halved until it fits.
 func (g *gpu) reserve(p *pass) (int, error) {
 	capacity, err := g.capacity(p)
 	for ; err == nil; capacity /= 2 {
-		for _, l := range g.lanes[:min(len(g.lanes), ceilDiv(p.samples, capacity))] {
+		for _, s := range g.streams[:min(len(g.streams), ceilDiv(p.samples, capacity))] {
 			if err == nil {
-				err = l.arena.reserve(capacity * p.program.sampleBytes)
+				err = s.arena.reserve(capacity * p.program.sampleBytes)
 			}
 			if err == nil {
-				err = l.pinned.reserve(capacity * p.pinnedPerSample())
+				err = s.pinned.reserve(capacity * p.pinnedPerSample())
 			}
 		}
 		switch {
@@ -176,7 +176,7 @@ func (g *gpu) reserve(p *pass) (int, error) {
 		case capacity == 1:
 			return 0, fmt.Errorf("out of memory even for a batch of one: %w", err)
 		}
-		err = g.freeLanes()
+		err = g.freeStreams()
 	}
 	return 0, err
 }
@@ -188,19 +188,19 @@ func (g *gpu) capacity(p *pass) (int, error) {
 	// Most tiles hold a power of two of samples.
 	capacity = 1 << (bits.Len(uint(max(1, capacity))) - 1)
 	if g.options.Batch > 0 {
-		capacity = min(capacity, g.options.Batch/len(g.lanes))
+		capacity = min(capacity, g.options.Batch/len(g.streams))
 	}
 	capacity = min(capacity, p.samples)
-	if capacity*p.program.sampleBytes <= g.lanes[0].arena.size {
+	if capacity*p.program.sampleBytes <= g.streams[0].arena.size {
 		return capacity, nil
 	}
 	free, _, err := cu.MemInfo()
 	if err != nil {
 		return 0, fmt.Errorf("asking for the free memory: %w", err)
 	}
-	for _, l := range g.lanes {
-		free += int64(l.arena.size)
+	for _, s := range g.streams {
+		free += int64(s.arena.size)
 	}
 	// A quarter is left to the driver, and to what is loaded later.
-	return max(1, min(capacity, int(free)/4*3/len(g.lanes)/p.program.sampleBytes)), nil
+	return max(1, min(capacity, int(free)/4*3/len(g.streams)/p.program.sampleBytes)), nil
 }
