@@ -15,6 +15,7 @@ import (
 
 	"colep/conformal"
 	"colep/internal/fixture"
+	"colep/internal/input/npz"
 	"colep/smoothing"
 )
 
@@ -116,6 +117,19 @@ func TestCohensBoundCountsNoDrawThatChoseTheClass(t *testing.T) {
 	}
 	if len(lines) != fixture.Images || abstentions == 0 || abstentions == len(lines) {
 		t.Errorf("%d abstentions in %d lines", abstentions, len(lines))
+	}
+}
+
+func TestCohensClassIsChosenByTheFirstDrawsAlone(t *testing.T) {
+	dir := sampled(t, fixture.Experiment(t), "data.limit=2", "split.calibration=1", "smoothing.draws=100", "conformal.methods=[cp]")
+	// The first 32 draws vote for red. The other 68 vote for green on image 0, and for red on image 1.
+	const vote = smoothing.Unit
+	block := blockFiles(t, dir, "clean")[0]
+	replaceArray(t, block, npz.NewEntry("selection.sums", []uint64{32 * vote, 0, 0, 32 * vote, 0, 0}, 2, fixtureClasses))
+	replaceArray(t, block, npz.NewEntry("votes.sums", []uint64{32 * vote, 68 * vote, 0, 100 * vote, 0, 0}, 2, fixtureClasses))
+	must(t, Certify(t.Context(), Options{Out: dir}))
+	if lines := tableRows(t, dir, "radii.tsv"); lines[0]["predict"] != "-1" || lines[1]["predict"] != "0" {
+		t.Errorf("want an abstention and then red, got %v", lines)
 	}
 }
 
