@@ -8,13 +8,17 @@ import (
 )
 
 // Evidence is what is known of one label's score on one image. A certificate
-// reads only the fields that it needs.
+// reads only the fields that it needs, and gives NaN if they are missing.
+// Noiseless and FirstDraw are missing when they are NaN, as in NoEvidence: 0 is a score.
 type Evidence struct {
 	Noiseless float64
 	FirstDraw float64
 	Moments   smoothing.Moments
 	Histogram smoothing.Histogram
 }
+
+// NoEvidence has every field missing.
+func NoEvidence() Evidence { return Evidence{Noiseless: math.NaN(), FirstDraw: math.NaN()} }
 
 // Certificate is a way to calibrate on clean images and test on attacked ones.
 type Certificate interface {
@@ -70,7 +74,7 @@ func (c RSCPPlus) Calibrate(e Evidence) float64 {
 
 // Test implements Certificate.
 func (RSCPPlus) Test(e Evidence) float64 {
-	if e.Moments.Draws < 2 {
+	if e.Moments.Draws == 1 && !math.IsNaN(e.Moments.Mean()) {
 		return math.Inf(1)
 	}
 	draws, confidence := float64(e.Moments.Draws), math.Log(2/rscpPlusFailure)
@@ -126,7 +130,7 @@ func (c BinCP) Calibrate(e Evidence) float64 {
 func (c BinCP) Test(e Evidence) float64 { return largest(e.Histogram, c.testRank, c.testDraws) }
 
 func largest(h smoothing.Histogram, rank, draws int) float64 {
-	if h.Draws() != draws {
+	if h.Draws() != draws || draws == 0 {
 		return math.NaN()
 	}
 	return h.Largest(rank)

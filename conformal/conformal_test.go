@@ -148,3 +148,9 @@ func TestAPS(t *testing.T) {
 		}
 	}
 }
+
+func TestSetKeepsALabelThatHasNoThreshold(t *testing.T) {
+	if got := Set([]float64{0.1, 0.9, 0.1}, []float64{0.5, 0.5}); !slices.Equal(got, []int{1, 2}) {
+		t.Errorf("got %v", got)
+	}
+}

@@ -64,8 +64,8 @@ func (c Leaves) Test(leaves []smoothing.Moments, images int) ([]float64, error) 
 		box := newBox(leaves, images)
 		rising, falling := slices.Compact(slices.Sorted(slices.Values(g.rising))), slices.Compact(slices.Sorted(slices.Values(g.falling)))
 		for image := range images {
-			box.narrow(box.upper, image, rising, highestWithin(0), c.failure(ends))
-			box.narrow(box.lower, image, falling, lowestWithin(0), c.failure(ends))
+			box.narrow(box.upper, image, rising, highestWithin(0), c.Failure(ends))
+			box.narrow(box.lower, image, falling, lowestWithin(0), c.Failure(ends))
 		}
 		_, upper, err := c.Circuit.BoundsOf(g.classes, box.lower, box.upper)
 		if err != nil {
@@ -94,13 +94,29 @@ func (c Leaves) Shifted(leaves []smoothing.Moments) (lower, upper []float64, err
 	return c.Circuit.BoundsOf(classes, low, high)
 }
 
-func (c Leaves) failure(ends int) float64 { return c.Eta / float64(2*max(1, ends)) }
+// Failure is the probability that each interval end may be wrong, for a class
+// that reads so many.
+func (c Leaves) Failure(ends int) float64 { return c.Eta / float64(2*max(1, ends)) }
+
+// Single is the certificate of one leaf by itself, paying as one of so many ends.
+func (c Leaves) Single(ends int) Certificate { return singleLeaf{c, c.Failure(ends)} }
+
+type singleLeaf struct {
+	leaves  Leaves
+	failure float64
+}
+
+func (s singleLeaf) Level(alpha float64) Level { return s.leaves.Level(alpha) }
+func (s singleLeaf) Calibrate(e Evidence) float64 {
+	return lowestWithin(s.leaves.Rho)(e.Moments, s.failure)
+}
+func (s singleLeaf) Test(e Evidence) float64 { return highestWithin(0)(e.Moments, s.failure) }
 
 func (c Leaves) lowerBounds(leaves []smoothing.Moments, labels []int, lowest, highest end) ([]float64, error) {
 	box := newBox(leaves, len(labels))
 	for image, label := range labels {
 		rising, falling := c.Circuit.Reads(label)
-		failure := c.failure(len(rising) + len(falling))
+		failure := c.Failure(len(rising) + len(falling))
 		box.narrow(box.lower, image, rising, lowest, failure)
 		box.narrow(box.upper, image, falling, highest, failure)
 	}

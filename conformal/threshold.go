@@ -77,11 +77,12 @@ func ClassThresholds(values []float64, labels []int, levels []Level) ([]float64,
 	return thresholds, nil
 }
 
-// Set lists the labels whose test value reaches their threshold.
+// Set lists the labels whose test value reaches their threshold. In doubt,
+// as for a NaN or a label past the end of thresholds, it keeps the label.
 func Set(values, thresholds []float64) []int {
 	var labels []int
 	for label, value := range values {
-		if !(value < thresholds[label]) {
+		if label >= len(thresholds) || !(value < thresholds[label]) {
 			labels = append(labels, label)
 		}
 	}

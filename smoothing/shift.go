@@ -40,3 +40,8 @@ const roundingMargin = 1e-11
 func roundDown(p float64) float64 { return clamp(p * (1 - roundingMargin)) }
 func roundUp(p float64) float64   { return clamp(p * (1 + roundingMargin)) }
 func clamp(p float64) float64     { return max(0, min(1, p)) }
+
+// JointSigma is the noise that a score may count on when it reads so many copies
+// of an image, each with its own noise sigma. It is smoothed over all r copies
+// together, among which an attack ε has the length √r·‖ε‖.
+func JointSigma(sigma float64, copies int) float64 { return sigma / math.Sqrt(float64(copies)) }

@@ -79,8 +79,12 @@ func (h Histogram) Largest(k int) float64 {
 // ShiftedMeanLower bounds the expectation from below at every input within rho
 // standard deviations, except with probability failure. It shifts each tail
 // probability by itself, after one Dvoretzky–Kiefer–Wolfowitz margin for all.
+// It is NaN for no draws.
 func (h Histogram) ShiftedMeanLower(rho, failure float64) float64 {
 	draws := h.Draws()
+	if draws == 0 {
+		return math.NaN()
+	}
 	margin := math.Sqrt(budget(draws, failure) / 2)
 	mean, above, tail := 0.0, 0, 0.0
 	for bin := len(h.Counts) - 1; bin > 0; bin-- {
