@@ -47,7 +47,7 @@ func (e *Experiment) Describe() (*Description, error) {
 	for _, member := range members {
 		if !bytes.Equal(member.Experiment.imageKey(), e.imageKey()) {
 			return nil, e.At("").Errorf("run %q of the sweep changes the classes or the data, so one export cannot serve it: "+
-				"give its settings with --set, after --set sweep=null", member.Name)
+				"give its settings with Options.Set, after Options.Set sweep=null", member.Name)
 		}
 		description.Members = append(description.Members, describe(member))
 	}

@@ -73,19 +73,15 @@ func (e *Experiment) Rules() *circuit.Knowledge {
 	return knowledge
 }
 
-func (e *Experiment) resolveKnowledge() error {
+func (e *Experiment) parseKnowledge() error {
 	if e.Knowledge == nil {
 		return nil
 	}
 	circuits := e.Knowledge.Circuits
-	if len(circuits) == 0 {
-		return e.At("knowledge").Errorf("knowledge.circuits is missing")
-	}
-	names, budget := make([]string, len(circuits)), MaxRules
+	budget := MaxRules
 	for i := range circuits {
 		c := &circuits[i]
 		c.Name = cmp.Or(c.Name, fmt.Sprint("circuit ", i+1))
-		names[i] = c.Name
 		if err := e.inlineMatrix(c); err != nil {
 			return err
 		}
@@ -95,7 +91,28 @@ func (e *Experiment) resolveKnowledge() error {
 		}
 		e.rules, budget = append(e.rules, rules), budget-len(rules)
 	}
-	return cmp.Or(distinct(e, "knowledge.circuits", names), checkShares(circuits), e.addRuleConcepts())
+	return e.addRuleConcepts()
+}
+
+func (e *Experiment) checkKnowledge() error {
+	if e.Knowledge == nil {
+		return nil
+	}
+	if len(e.Knowledge.Circuits) == 0 {
+		return e.At("knowledge").Errorf("knowledge.circuits is missing")
+	}
+	var names []string
+	for i, c := range e.Knowledge.Circuits {
+		names = append(names, c.Name)
+		for _, rule := range e.rules[i] {
+			for _, name := range rule.names() {
+				if err := checkName(name, rule.source.At); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return cmp.Or(distinct(e, "knowledge.circuits", names), checkShares(e.Knowledge.Circuits))
 }
 
 func (c *Circuit) parse(weight float64, budget int) ([]parsedRule, error) {
@@ -144,10 +161,7 @@ func (e *Experiment) addRuleConcepts() error {
 				if _, ok := known[name]; ok {
 					continue
 				}
-				if err := checkName(name, rule.source.At); err != nil {
-					return err
-				}
-				if len(e.leaves) == MaxLeaves {
+				if len(e.leaves) >= MaxLeaves {
 					return rule.source.At.Errorf("the classes and concepts are past the limit of %d", MaxLeaves)
 				}
 				known[name], e.leaves = len(e.leaves), append(e.leaves, name)

@@ -1,12 +1,10 @@
 package experiment
 
 import (
-	"bytes"
-	"encoding/json"
+	"cmp"
 	"path/filepath"
 	"reflect"
-	"regexp"
-	"strconv"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -36,52 +34,8 @@ func Load(path string, overrides []string) (*Experiment, error) {
 	if tree.kind == yaml.MappingNode && tree.get("name").null() {
 		tree.set("name", scalar(tree.origin, strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))))
 	}
-	return build(tree, overrides)
+	return build(tree, overrides, nil)
 }
-
-// UnmarshalJSON reads back a stored experiment, and checks it as Load does.
-func (e *Experiment) UnmarshalJSON(stored []byte) error {
-	restored, err := restore(stored, nil)
-	if err == nil {
-		*e = *restored
-	}
-	return err
-}
-
-// With returns a copy with overrides applied, and no sweep. It needs none of
-// the files that the experiment was read from.
-func (e *Experiment) With(overrides []string) (*Experiment, error) {
-	stored, err := json.Marshal(e)
-	if err != nil {
-		return nil, err
-	}
-	return restore(stored, overrides)
-}
-
-func restore(stored []byte, overrides []string) (*Experiment, error) {
-	// Lines of the stored form would mean nothing to the user, so none are kept.
-	from := origin{Position: badinput.Position{File: "the stored experiment"}, overridden: true}
-	// Indenting keeps the list [0,25] from looking like a decimal comma.
-	var indented bytes.Buffer
-	if err := json.Indent(&indented, stored, "", " "); err != nil {
-		return nil, from.Errorf("%w", err)
-	}
-	tree, err := parseTree(escapeForYAML(indented.String()), from)
-	if err != nil {
-		return nil, err
-	}
-	return build(tree, overrides)
-}
-
-// escapeForYAML escapes the characters that a JSON string may hold as they are,
-// and a YAML one may not.
-func escapeForYAML(text string) string {
-	return notPlainYAML.ReplaceAllStringFunc(text, func(letter string) string {
-		return strings.Trim(strconv.QuoteToASCII(letter), `"`)
-	})
-}
-
-var notPlainYAML = regexp.MustCompile(`[\x7f-\x9f\x{feff}\x{fffe}\x{ffff}]`)
 
 func readTree(path string, namedAt badinput.Position) (*node, error) {
 	text, err := table.ReadText(path, maxFileSize)
@@ -105,7 +59,7 @@ func parseOverrides(overrides []string, directory string) ([]setting, error) {
 	var settings []setting
 	for _, override := range overrides {
 		key, text, ok := strings.Cut(override, "=")
-		from := origin{Position: badinput.Position{File: "--set " + key}, directory: directory, overridden: true}
+		from := origin{Position: badinput.Position{File: "Options.Set " + key}, directory: directory, overridden: true}
 		if !ok || key == "" {
 			return nil, from.Errorf("write key.path=value, such as smoothing.draws=1000")
 		}
@@ -118,7 +72,8 @@ func parseOverrides(overrides []string, directory string) ([]setting, error) {
 	return settings, nil
 }
 
-func build(tree *node, overrides []string) (*Experiment, error) {
+// build applies the overrides and resolves the tree. It lets tolerated faults pass.
+func build(tree *node, overrides, tolerated []string) (*Experiment, error) {
 	if tree.kind != yaml.MappingNode {
 		return nil, tree.Errorf("an experiment is a YAML mapping with keys such as classes, data and models")
 	}
@@ -130,7 +85,7 @@ func build(tree *node, overrides []string) (*Experiment, error) {
 		return nil, err
 	}
 	sweep := tree.take("sweep")
-	e, err := resolve(tree)
+	e, err := resolve(tree, tolerated)
 	if err != nil || sweep.null() {
 		return e, err
 	}
@@ -224,16 +179,38 @@ func foldIntoHead(model *node) error {
 	return nil
 }
 
-func resolve(tree *node) (*Experiment, error) {
+func resolve(tree *node, tolerated []string) (*Experiment, error) {
+	e, err := decodeTree(tree)
+	if err != nil {
+		return nil, err
+	}
+	for _, fault := range e.faults() {
+		if !slices.Contains(tolerated, fault.Error()) {
+			return nil, fault
+		}
+	}
+	return e, nil
+}
+
+// decodeTree reads the tree, and works out its leaves and rules.
+func decodeTree(tree *node) (*Experiment, error) {
 	e := &Experiment{Directory: tree.directory, positions: map[string]badinput.Position{}}
 	if err := (&decoder{e.positions}).decode(tree, reflect.ValueOf(e).Elem(), "", ""); err != nil {
 		return nil, err
 	}
 	e.positions[""] = badinput.Position{File: tree.File}
-	for _, step := range []func() error{e.checkClasses, e.resolveData, e.resolveModels, e.resolveKnowledge, e.resolveSettings} {
-		if err := step(); err != nil {
-			return nil, err
-		}
+	e.listLeaves()
+	if err := e.parseKnowledge(); err != nil {
+		// Bad classes are the likelier cause.
+		return nil, cmp.Or(e.checkClasses(), err)
 	}
 	return e, nil
+}
+
+// faults fills in the defaults that depend on other keys, and gives the first
+// fault of each section. Rules for what a user may write belong here or in the
+// fields' tags, where they cannot lock out a stored experiment.
+func (e *Experiment) faults() []error {
+	faults := []error{e.checkClasses(), e.resolveData(), e.checkModels(), e.checkKnowledge(), e.resolveSettings()}
+	return slices.DeleteFunc(faults, func(err error) bool { return err == nil })
 }

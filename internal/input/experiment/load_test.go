@@ -240,7 +240,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		wantError(t, err, m.want)
 	}
 	for override, want := range map[string]string{
-		"smoothing.drwas=1":      `--set smoothing.drwas: unknown key "drwas" in smoothing (did you mean "draws"?)`,
+		"smoothing.drwas=1":      `Options.Set smoothing.drwas: unknown key "drwas" in smoothing (did you mean "draws"?)`,
 		"smoothing.draws":        "key.path=value",
 		"models.7.file=a":        "a list of 2 items",
 		"models.1.temperature=2": "in each head",
@@ -300,7 +300,7 @@ func FuzzLoad(f *testing.F) {
 			if strings.Contains(text+override, "matrix") || strings.Contains(override, "knowledge") || tree.get("knowledge") != nil && tree.get("knowledge").text != "" {
 				return
 			}
-			e, err = build(tree, []string{override})
+			e, err = build(tree, []string{override}, nil)
 		}
 		if err != nil {
 			wantError(t, err, "")

@@ -11,35 +11,47 @@ import (
 // output them, then any that only the rules name.
 func (e *Experiment) Leaves() []string { return slices.Clone(e.leaves) }
 
-func (e *Experiment) resolveModels() error {
+// listLeaves spells out each head's outputs and activation.
+func (e *Experiment) listLeaves() {
 	e.leaves = slices.Clone(e.Classes)
-	classes, outputAt := indexOf(e.Classes), map[string]badinput.Position{}
+	classes := indexOf(e.Classes)
+	isClass := func(name string) bool { _, ok := classes[name]; return ok }
+	for _, model := range e.Models {
+		for h := range model.Heads {
+			head := &model.Heads[h]
+			if i := slices.Index(head.Outputs, "classes"); i >= 0 {
+				head.Outputs = slices.Replace(head.Outputs, i, i+1, e.Classes...)
+			}
+			concepts, usual := slices.DeleteFunc(head.named(), isClass), "sigmoid"
+			if len(concepts) == 0 && len(head.named()) == len(e.Classes) {
+				usual = "softmax"
+			}
+			head.Activation, e.leaves = cmp.Or(head.GivenActivation, usual), append(e.leaves, concepts...)
+		}
+	}
+}
+
+func (e *Experiment) checkModels() error {
+	outputAt := map[string]badinput.Position{}
 	for m := range e.Models {
 		model := &e.Models[m]
 		if err := model.check(); err != nil {
 			return err
 		}
-		for h := range model.Heads {
-			head := &model.Heads[h]
-			if err := head.resolve(e.Classes, classes); err != nil {
+		for _, head := range model.Heads {
+			if err := head.check(); err != nil {
 				return err
 			}
-			for _, name := range head.Outputs {
-				if name == Ignored {
-					continue
-				}
+			for _, name := range head.named() {
 				if first, twice := outputAt[name]; twice {
 					return head.At.Errorf("%q is output twice (first at %s): write %s for a column to ignore", name, first, Ignored)
 				}
 				outputAt[name] = head.At
-				if _, isClass := classes[name]; !isClass {
-					e.leaves = append(e.leaves, name)
-				}
-			}
-			if len(e.leaves) > MaxLeaves {
-				return head.At.Errorf("the classes and concepts are past the limit of %d", MaxLeaves)
 			}
 		}
+	}
+	if len(e.leaves) > MaxLeaves {
+		return e.At("models").Errorf("the classes and concepts are past the limit of %d", MaxLeaves)
 	}
 	return nil
 }
@@ -75,30 +87,19 @@ func (m *Model) check() error {
 	return nil
 }
 
-func (h *Head) resolve(classes []string, isClass map[string]int) error {
-	if i := slices.Index(h.Outputs, "classes"); i >= 0 {
-		h.Outputs = slices.Replace(h.Outputs, i, i+1, classes...)
-	}
-	named, namedClasses := 0, 0
-	for _, name := range h.Outputs {
-		if name == Ignored {
-			continue
-		}
+// named are the head's outputs that are leaves.
+func (h *Head) named() []string {
+	return slices.DeleteFunc(slices.Clone(h.Outputs), func(name string) bool { return name == Ignored })
+}
+
+func (h *Head) check() error {
+	for _, name := range h.named() {
 		if err := checkName(name, h.At); err != nil {
 			return err
 		}
-		named++
-		if _, ok := isClass[name]; ok {
-			namedClasses++
-		}
 	}
-	usual := "sigmoid"
-	if named == namedClasses && named == len(classes) {
-		usual = "softmax"
-	}
-	h.Activation = cmp.Or(h.GivenActivation, usual)
 	switch {
-	case named == 0:
+	case len(h.named()) == 0:
 		return h.At.Errorf("outputs is missing: write classes, or a name for each of the model's columns")
 	case h.Columns != nil && len(h.Columns) != len(h.Outputs):
 		return h.At.Errorf("the head has %d columns and %d outputs: list every column, or give a range such as 0-11", len(h.Columns), len(h.Outputs))

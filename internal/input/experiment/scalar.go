@@ -19,6 +19,12 @@ func decodeScalar(n *node, into reflect.Value, key string, tag reflect.StructTag
 	if n.kind != yaml.ScalarNode {
 		return n.Errorf("%s must be a single value, not a list or a mapping (put text with a colon in quotes)", key)
 	}
+	if n.stored {
+		if err := (&yaml.Node{Kind: n.kind, Tag: n.tag, Value: n.text}).Decode(into.Addr().Interface()); err != nil {
+			return n.Errorf("%s: %w", key, err)
+		}
+		return nil
+	}
 	switch into.Kind() {
 	case reflect.String:
 		text, err := decodeText(n, key, tag)

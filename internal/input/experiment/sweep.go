@@ -91,7 +91,7 @@ func newMember(tree, entry, seed *node, overrides []setting) (Member, error) {
 	if err := apply(tree, settings); err != nil {
 		return Member{}, err
 	}
-	e, err := resolve(tree)
+	e, err := resolve(tree, nil)
 	if err != nil {
 		return Member{}, err
 	}
@@ -137,7 +137,7 @@ func checkUncontested(settings, overrides []setting) error {
 	for _, s := range settings {
 		for _, override := range overrides {
 			if len(override.path) >= len(s.path) && slices.Equal(override.path[:len(s.path)], s.path) {
-				return override.value.Errorf("the sweep sets %s too (%s): change it there, or add --set sweep=null",
+				return override.value.Errorf("the sweep sets %s too (%s): change it there, or add Options.Set sweep=null",
 					strings.Join(s.path, "."), s.value.Position)
 			}
 		}

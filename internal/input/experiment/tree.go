@@ -23,6 +23,7 @@ type origin struct {
 	badinput.Position
 	directory  string // what its relative paths start from
 	overridden bool   // set by --set or a sweep, not by the file
+	stored     bool   // read from a run folder, and so taken as it is
 }
 
 // node is a YAML value without aliases, which remembers where it was written.
