@@ -11,7 +11,9 @@ import (
 	"colep/internal/fixture"
 	"colep/internal/input/npz"
 	"colep/internal/output/results"
-	"colep/internal/run/runfolder"
+	"colep/internal/run/folder"
+	"colep/internal/run/method"
+	"colep/internal/run/needs"
 )
 
 func TestAttackBreaksOnlyUncertifiedMethods(t *testing.T) {
@@ -21,7 +23,7 @@ func TestAttackBreaksOnlyUncertifiedMethods(t *testing.T) {
 			"smoothing={sigma: 0.5, draws: 600}", "conformal.methods=[cp, smoothed-cp, bincp, colep, colep-joint, colep-crown]")
 		attacked := slices.DeleteFunc(rows(t, dir), func(row results.Row) bool { return row.Input != results.Attacked })
 		for _, row := range attacked {
-			if certified := row.Guarantee == results.Certified; certified && row.CoverageHigh < 0.9 || !certified && row.Coverage > 0.7 {
+			if certified := row.Guarantee == method.Certified; certified && row.CoverageHigh < 0.9 || !certified && row.Coverage > 0.7 {
 				t.Errorf("%s: %s covers %.3f under attack", objective, row.Method, row.Coverage)
 			}
 		}
@@ -29,22 +31,22 @@ func TestAttackBreaksOnlyUncertifiedMethods(t *testing.T) {
 			t.Errorf("%d attacked rows", len(attacked))
 		}
 
-		manifest, err := runfolder.ReadManifest(dir)
+		manifest, err := folder.ReadManifest(dir)
 		must(t, err)
-		layout, err := runfolder.NewLayout(manifest)
+		run, err := needs.New(manifest)
 		must(t, err)
 		originals, _ := fixture.Data(1)
 		size := fixture.Shape.Size()
-		for _, series := range layout.Series[1:] {
-			block, err := runfolder.ReadBlock(series.Path(dir, 0))
+		for _, set := range run.ImageSets[1:] {
+			block, err := folder.ReadBlock(set.Path(dir, 0))
 			must(t, err)
-			for i, index := range series.BlockImages(0) {
-				pixels, squared := block.Statistics[runfolder.PixelsName].Values[i*size:][:size], 0.0
+			for i, index := range set.BlockImages(0) {
+				pixels, squared := block.Statistics[needs.PixelsName].Values[i*size:][:size], 0.0
 				for j, pixel := range pixels {
 					squared += math.Pow(float64(pixel)-float64(originals[index*size+j]), 2)
 				}
 				if distance := math.Sqrt(squared); !(distance <= radius && distance > 0.9*radius) || slices.Min(pixels) < 0 || slices.Max(pixels) > 1 {
-					t.Fatalf("%s moved image %d by %g", series.Name, index, distance)
+					t.Fatalf("%s moved image %d by %g", set.Name, index, distance)
 				}
 			}
 		}

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -18,26 +19,27 @@ import (
 	"colep/internal/output/figures"
 	"colep/internal/output/report"
 	"colep/internal/run/evaluate"
-	"colep/internal/run/runfolder"
-	"colep/internal/shell"
+	"colep/internal/run/folder"
+	"colep/internal/run/needs"
+	"colep/internal/run/split"
 )
 
 func certify(ctx context.Context, dir string, options Options) error {
-	manifest, err := runfolder.ReadManifest(dir)
+	manifest, err := folder.ReadManifest(dir)
 	if err != nil {
 		return err
 	}
 	if manifest, err = manifest.With(options.Set); err != nil {
 		return err
 	}
-	if err := manifest.CheckSplit(); err != nil {
+	if err := split.Check(manifest); err != nil {
 		return err
 	}
-	layout, err := runfolder.NewLayout(manifest)
+	run, err := needs.New(manifest)
 	if err != nil {
 		return err
 	}
-	collector, err := collect(ctx, dir, layout, options)
+	collector, err := collect(ctx, dir, run, options)
 	if err != nil {
 		return err
 	}
@@ -56,55 +58,55 @@ func certify(ctx context.Context, dir string, options Options) error {
 }
 
 // collect streams every block into a collector, and fails if any is unfit.
-func collect(ctx context.Context, dir string, layout *runfolder.Layout, options Options) (*evaluate.Collector, error) {
-	collector, err := evaluate.NewCollector(layout)
+func collect(ctx context.Context, dir string, run *needs.Run, options Options) (*evaluate.Collector, error) {
+	collector, err := evaluate.NewCollector(run)
 	if err != nil {
 		return nil, err
 	}
-	places := layout.Places()
-	findings := make(runfolder.Findings, len(places))
+	places := run.Blocks()
+	statuses := make(needs.Statuses, len(places))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(options.choice().CPUThreads())
-	for i, place := range places {
+	for i, at := range places {
 		group.Go(func() error {
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
 			}
-			finding, block, err := runfolder.Find(dir, place, runfolder.ReadBlock)
-			if findings[i] = finding; err != nil || !finding.Finished() {
+			status, block, err := needs.ReadStatus(dir, at, folder.ReadBlock)
+			if statuses[i] = status; err != nil || !status.Finished() {
 				return err
 			}
-			return collector.Add(place, block)
+			return collector.Add(at, block)
 		})
 	}
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	if unfit := findings.Where(func(f runfolder.Finding) bool { return !f.Finished() }); len(unfit) > 0 {
-		return nil, refusal(dir, findings, unfit, options.Set)
+	if unfit := statuses.Where(func(f needs.Status) bool { return !f.Finished() }); len(unfit) > 0 {
+		return nil, refusal(dir, statuses, unfit, options.Set)
 	}
 	return collector, nil
 }
 
 // refusal names the unfit blocks and their shards, and the command that mends them.
-func refusal(dir string, all, unfit runfolder.Findings, overrides []string) error {
+func refusal(dir string, all, unfit needs.Statuses, overrides []string) error {
 	const mostNamed = 5
-	shards := max(1, slices.MaxFunc(all, func(a, b runfolder.Finding) int { return a.Shards - b.Shards }).Shards)
+	shards := max(1, slices.MaxFunc(all, func(a, b needs.Status) int { return a.Shards - b.Shards }).Shards)
 	command := []string{"colep", "sample", dir}
 	for _, override := range overrides {
 		command = append(command, "--set", override)
 	}
 	lines := []string{fmt.Sprintf("no results: %d of %d blocks cannot be used", len(unfit), len(all))}
 	unfitShards := map[int]bool{}
-	for i, finding := range unfit {
-		unfitShards[finding.Number%shards] = true
+	for i, status := range unfit {
+		unfitShards[status.Number%shards] = true
 		if i < mostNamed {
-			lines = append(lines, fmt.Sprintf("  %s (shard %d/%d) is %s", finding.Path, finding.Number%shards, shards, describeFault(finding)))
+			lines = append(lines, fmt.Sprintf("  %s (shard %d/%d) is %s", status.Path, status.Number%shards, shards, describeFault(status)))
 		}
 	}
-	if stale := unfit.Where(func(f runfolder.Finding) bool { return len(f.Stale) > 0 }); len(stale) > 0 {
+	if stale := unfit.Where(func(f needs.Status) bool { return len(f.Stale) > 0 }); len(stale) > 0 {
 		lines = append(lines, all.DescribeStale(), "  cost:    "+stale.DescribeCost())
-		if slices.ContainsFunc(stale, func(f runfolder.Finding) bool { return f.Costly }) {
+		if slices.ContainsFunc(stale, func(f needs.Status) bool { return f.Costly }) {
 			command = append(command, "--resample")
 		}
 	}
@@ -113,20 +115,19 @@ func refusal(dir string, all, unfit runfolder.Findings, overrides []string) erro
 	} else if shards > 1 {
 		lines = append(lines, fmt.Sprintf("Shards %v of %d are affected.", slices.Sorted(maps.Keys(unfitShards)), shards))
 	}
-	lines = append(lines, "To mend this, run: "+shell.Join(command...))
-	return badinput.Position{File: dir}.Errorf("%s", strings.Join(lines, "\n"))
+	return &badinput.Error{At: badinput.Position{File: dir}, Err: errors.New(strings.Join(lines, "\n")), Remedy: command}
 }
 
-func describeFault(finding runfolder.Finding) string {
+func describeFault(status needs.Status) string {
 	switch {
-	case finding.Damage != nil:
-		return finding.Damage.Error()
-	case len(finding.Stale) > 0:
+	case status.Damage != nil:
+		return status.Damage.Error()
+	case len(status.Stale) > 0:
 		return "from other settings"
-	case finding.Shards == 0:
+	case status.Shards == 0:
 		return "missing"
 	}
-	return "unfinished: it lacks " + strings.Join(finding.Missing, ", ")
+	return "unfinished: it lacks " + strings.Join(status.Missing, ", ")
 }
 
 // writeOutcome writes results.json last, so that it marks a finished run.
@@ -141,7 +142,7 @@ func writeOutcome(dir string, outcome *evaluate.Outcome, threads int) error {
 	if err != nil {
 		return err
 	}
-	for _, model := range outcome.Layout.Experiment.Models {
+	for _, model := range outcome.Run.Experiment.Models {
 		// A recording has no file to predict with, and gets a blank path.
 		path, _ := filepath.Rel(absolute, model.File)
 		calibration.ModelPaths = append(calibration.ModelPaths, path)
@@ -163,11 +164,11 @@ func writeOutcome(dir string, outcome *evaluate.Outcome, threads int) error {
 	for _, reason := range drawn.Skipped {
 		logrus.Infof("skipped %s", reason)
 	}
-	if err := outcome.Layout.ExportDraws(dir); err != nil {
+	if err := outcome.Run.ExportDraws(dir); err != nil {
 		return err
 	}
-	if err := atomicfile.WriteJSON(filepath.Join(dir, runfolder.CalibrationFile), calibration); err != nil {
+	if err := atomicfile.WriteJSON(filepath.Join(dir, folder.CalibrationFile), calibration); err != nil {
 		return err
 	}
-	return atomicfile.WriteJSON(filepath.Join(dir, runfolder.ResultsFile), outcome.Results)
+	return atomicfile.WriteJSON(filepath.Join(dir, folder.ResultsFile), outcome.Results)
 }

@@ -1,6 +1,8 @@
 package pipeline
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -8,6 +10,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"colep/internal/input/badinput"
 	"colep/internal/output/results"
 )
 
@@ -54,9 +57,16 @@ func sameResults(t *testing.T, what, dir, reference string) {
 
 func refused(t *testing.T, err error, words ...string) {
 	t.Helper()
+	message := fmt.Sprint(err)
+	if strings.Contains(message, " --") {
+		t.Errorf("a library's error names a flag: %s", message)
+	}
+	if fault, ok := errors.AsType[*badinput.Error](err); ok {
+		message += "\n" + strings.Join(fault.Remedy, " ")
+	}
 	for _, word := range words {
-		if err == nil || !strings.Contains(err.Error(), word) {
-			t.Errorf("want an error with %q, got: %v", word, err)
+		if err == nil || !strings.Contains(message, word) {
+			t.Errorf("want an error with %q, got: %s", word, message)
 		}
 	}
 }

@@ -2,9 +2,7 @@ package pipeline
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,11 +13,11 @@ import (
 	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
 	"colep/internal/network/ensemble"
-	"colep/internal/output/results"
 	"colep/internal/run/evaluate"
-	"colep/internal/run/runfolder"
-	"colep/internal/run/sampling"
-	"colep/internal/run/workload"
+	"colep/internal/run/folder"
+	"colep/internal/run/method"
+	"colep/internal/run/needs"
+	"colep/internal/run/worker"
 )
 
 // LoadOptions choose among a run's calibrations. The zero value takes the first
@@ -47,16 +45,13 @@ type LoadOptions struct {
 // calibration.json and the models, and refuses models other than the run's.
 func Load(dir string, options LoadOptions) (*Predictor, error) {
 	var calibration evaluate.Calibration
-	err := runfolder.ReadVersioned(filepath.Join(dir, runfolder.CalibrationFile), &calibration)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, badinput.Position{File: dir}.Errorf("this is not a finished run: it has no %s", runfolder.CalibrationFile)
-	}
+	err := readOutput(dir, folder.CalibrationFile, &calibration)
 	if err != nil {
 		return nil, err
 	}
-	if exp := calibration.Experiment; exp == nil || len(calibration.Models) != len(exp.Models) || len(calibration.ModelPaths) != len(exp.Models) ||
-		slices.ContainsFunc(calibration.Thresholds, func(t evaluate.Thresholds) bool { return len(t.Classes) != len(exp.Classes) }) {
-		return nil, fmt.Errorf("%s is damaged; colep certify writes it again", filepath.Join(dir, runfolder.CalibrationFile))
+	if exp := calibration.Experiment; !calibration.Whole() || len(calibration.ModelPaths) != len(exp.Models) ||
+		slices.ContainsFunc(calibration.Thresholds, func(t evaluate.Thresholds) bool { return len(t.Classes) != len(exp.Classes) || t.Method.Check() != nil }) {
+		return nil, fmt.Errorf("%s is damaged or of a later release; colep certify writes it again", filepath.Join(dir, folder.CalibrationFile))
 	}
 	p := &Predictor{seed: options.Seed}
 	if p.thresholds, err = chooseThresholds(calibration.Thresholds, options); err != nil {
@@ -79,11 +74,11 @@ func chooseThresholds(all []evaluate.Thresholds, options LoadOptions) (evaluate.
 		for _, t := range all {
 			known = append(known, fmt.Sprintf("%s at radius %g, α = %g", t.Method.Name, t.Radius, t.Alpha))
 		}
-		return evaluate.Thresholds{}, fmt.Errorf("the run has no such calibration, and colep certify --set can add one; it has:\n  %s", strings.Join(known, "\n  "))
+		return evaluate.Thresholds{}, fmt.Errorf("the run has no such calibration, and certifying it again with Options.Set can add one; it has:\n  %s", strings.Join(known, "\n  "))
 	}
 	preference := func(t evaluate.Thresholds) int {
 		switch {
-		case t.Guarantee != results.Certified:
+		case t.Guarantee != method.Certified:
 			return 0
 		case t.Method.Name != "colep-joint":
 			return 1
@@ -96,7 +91,7 @@ func chooseThresholds(all []evaluate.Thresholds, options LoadOptions) (evaluate.
 }
 
 func (p *Predictor) open(dir string, calibration *evaluate.Calibration, options LoadOptions) (err error) {
-	if p.layout, err = runfolder.NewLayout(&calibration.Manifest); err != nil {
+	if p.run, err = needs.New(&calibration.Manifest); err != nil {
 		return err
 	}
 	exp := relocate(calibration, dir, options.ModelDir)
@@ -118,25 +113,25 @@ func (p *Predictor) open(dir string, calibration *evaluate.Calibration, options 
 	if err := p.compare(calibration, options.AllowOtherEngine); err != nil {
 		return badinput.Position{File: dir}.Errorf("%w", err)
 	}
-	if p.scorer, err = evaluate.NewScorer(p.layout, p.thresholds.Method, p.thresholds.Radius); err != nil {
+	if p.scorer, err = evaluate.NewScorer(p.run, p.thresholds.Method, p.thresholds.Radius); err != nil {
 		return err
 	}
 	if note := p.scorer.OwnAlphas(p.thresholds.Alpha); note != "" {
 		p.caveats = append(p.caveats, note)
 	}
-	if p.seed != nil && !p.thresholds.Method.Noiseless() && p.thresholds.Guarantee != results.None {
-		p.thresholds.Guarantee = results.CleanOnly
+	if p.seed != nil && !p.thresholds.Method.Noiseless() && p.thresholds.Guarantee != method.NoGuarantee {
+		p.thresholds.Guarantee = method.CleanOnly
 		p.caveats = append(p.caveats, "the noise is seeded, and an attacker who knows the seed can make the set miss")
 	}
-	var scores []runfolder.Score
+	var scores []needs.Score
 	if p.thresholds.Method.ScoresEveryDraw() {
-		scores = append(scores, runfolder.ScoreOf(p.thresholds.Method))
+		scores = append(scores, needs.ScoreOf(p.thresholds.Method))
 	}
-	if p.worker, err = sampling.NewWorker(p.devices[0], p.layout, p.models, scores, choice.CPUThreads()); err != nil {
+	if p.worker, err = worker.New(p.devices[0], p.run, p.models, scores, choice.CPUThreads()); err != nil {
 		return err
 	}
 	grey := []device.Image{{Pixels: slices.Repeat([]float32{0.5}, p.models.Image.Size())}}
-	return workload.SelfTest(p.devices[0], p.worker.Job, grey, choice.CPUThreads())
+	return worker.SelfTest(p.devices[0], p.worker.Job, grey, choice.CPUThreads())
 }
 
 // relocate is the run's experiment with each model where it can now be found.
@@ -170,9 +165,9 @@ func (p *Predictor) compare(calibration *evaluate.Calibration, allowOtherEngine 
 		return nil
 	}
 	if !allowOtherEngine {
-		return fmt.Errorf("the run was calibrated on the engine %s, and this is %s; --allow-other-engine answers all the same, uncertified", was, now)
+		return fmt.Errorf("the run was calibrated on the engine %s, and this is %s; LoadOptions.AllowOtherEngine answers all the same, uncertified", was, now)
 	}
-	p.thresholds.Guarantee = results.None
+	p.thresholds.Guarantee = method.NoGuarantee
 	p.caveats = append(p.caveats, fmt.Sprintf("uncertified: calibrated on the engine %s, answered on %s", was, now))
 	return nil
 }

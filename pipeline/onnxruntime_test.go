@@ -51,6 +51,6 @@ conformal: {alpha: 0.5, radii: [0.01], methods: [bincp]}
 	_, err = load(t, dir, LoadOptions{}).Predict(t.Context(), slices.Clone(pixels[:shape.Size()]))
 	must(t, err)
 	for _, setting := range []string{"attack={steps: 1}", "conformal.methods=[{certificate: crown-ibp}]"} {
-		refused(t, Run(t.Context(), Options{Experiment: experiment, Out: t.TempDir(), Set: []string{setting}}), "needs the native engine")
+		refused(t, Run(t.Context(), Options{Experiment: experiment, Out: t.TempDir(), Set: []string{setting}}), "native")
 	}
 }

@@ -18,7 +18,7 @@ import (
 	"colep/internal/device/hardware"
 	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
-	"colep/internal/run/runfolder"
+	"colep/internal/run/folder"
 )
 
 // ErrBadInput matches, by errors.Is, every error that the caller's files,
@@ -78,7 +78,7 @@ func Sample(ctx context.Context, options Options) error {
 // Certify writes the results of the run or sweep in options.Out. It refuses
 // statistics that are missing, damaged or made with other settings.
 func Certify(ctx context.Context, options Options) error {
-	dirs, err := runfolder.Runs(options.Out)
+	dirs, err := folder.Runs(options.Out)
 	if err != nil {
 		return err
 	}
@@ -99,13 +99,13 @@ func eachRun(options Options, visit func(exp *experiment.Experiment, dir string)
 		return eachStoredRun(options, visit)
 	}
 	if options.Out == "" {
-		return badinput.Errorf("name the run folder with --out")
+		return badinput.Errorf("name the run folder with Options.Out")
 	}
 	exp, err := experiment.Load(options.Experiment, options.Set)
 	if err != nil {
 		return err
 	}
-	if err := runfolder.Claim(options.Out, exp.Members); err != nil {
+	if err := folder.RecordSweep(options.Out, exp.Members); err != nil {
 		return err
 	}
 	if len(exp.Members) == 0 {
@@ -121,12 +121,12 @@ func eachRun(options Options, visit func(exp *experiment.Experiment, dir string)
 }
 
 func eachStoredRun(options Options, visit func(exp *experiment.Experiment, dir string) error) error {
-	dirs, err := runfolder.Runs(options.Experiment)
+	dirs, err := folder.Runs(options.Experiment)
 	if err != nil {
 		return err
 	}
 	for _, dir := range dirs {
-		manifest, err := runfolder.ReadManifest(dir)
+		manifest, err := folder.ReadManifest(dir)
 		if err != nil {
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"encoding/binary"
 	"errors"
+	"io"
 	"math"
 	"slices"
 	"sync"
@@ -19,8 +20,10 @@ import (
 	"colep/internal/input/dataset"
 	"colep/internal/network/ensemble"
 	"colep/internal/run/evaluate"
-	"colep/internal/run/runfolder"
-	"colep/internal/run/sampling"
+	"colep/internal/run/folder"
+	"colep/internal/run/needs"
+	"colep/internal/run/split"
+	"colep/internal/run/worker"
 )
 
 // Predictor gives label sets for new images. It is safe for concurrent use;
@@ -28,7 +31,7 @@ import (
 //
 // The guarantee is per query: an attacker who may retry gets a new chance each time.
 type Predictor struct {
-	layout     *runfolder.Layout
+	run        *needs.Run
 	thresholds evaluate.Thresholds
 	scorer     *evaluate.Scorer
 	seed       *uint64
@@ -37,7 +40,7 @@ type Predictor struct {
 	mutex   sync.Mutex
 	models  *ensemble.Ensemble
 	devices hardware.Devices
-	worker  *sampling.Worker // nil once closed
+	worker  *worker.Worker // nil once closed
 }
 
 // Prediction is the answer for one image.
@@ -71,13 +74,22 @@ type RuleEffect struct {
 
 // Shape is that of the images which Predict takes.
 func (p *Predictor) Shape() (height, width, channels int) {
-	return p.layout.Images.Height, p.layout.Images.Width, p.layout.Images.Channels
+	return p.run.Images.Height, p.run.Images.Width, p.run.Images.Channels
 }
 
 // PredictFile prepares a PNG, JPEG or PPM file as the run's images were, and
 // predicts. The radius is measured on the prepared image.
 func (p *Predictor) PredictFile(ctx context.Context, path string) (*Prediction, error) {
-	pixels, err := dataset.ReadImage(path, &p.layout.Images.Entry, p.layout.Images.Shape())
+	pixels, err := dataset.ReadImage(path, &p.run.Images.Entry, p.run.Images.Shape())
+	if err != nil {
+		return nil, err
+	}
+	return p.Predict(ctx, pixels)
+}
+
+// PredictReader is PredictFile for a file's content.
+func (p *Predictor) PredictReader(ctx context.Context, content io.Reader) (*Prediction, error) {
+	pixels, err := dataset.DecodeImage(content, &p.run.Images.Entry, p.run.Images.Shape())
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +98,7 @@ func (p *Predictor) PredictFile(ctx context.Context, path string) (*Prediction, 
 
 // Predict takes an image of Shape, with channels last and values in [0, 1].
 func (p *Predictor) Predict(ctx context.Context, pixels []float32) (*Prediction, error) {
-	if shape := p.layout.Images.Shape(); len(pixels) != shape.Size() {
+	if shape := p.run.Images.Shape(); len(pixels) != shape.Size() {
 		return nil, badinput.Errorf("the image has %d values, not %d×%d×%d", len(pixels), shape.H, shape.W, shape.C)
 	}
 	if slices.ContainsFunc(pixels, func(v float32) bool { return !(v >= 0 && v <= 1) }) {
@@ -116,15 +128,15 @@ func (p *Predictor) sample(ctx context.Context, pixels []float32) (evaluate.Batc
 		return evaluate.Batch{}, err
 	}
 	seed, index := binary.LittleEndian.Uint64(secret[:]), binary.LittleEndian.Uint32(secret[8:])
-	image := device.Image{Index: index, Pixels: pixels, Uniform: runfolder.Uniform(seed, int(index))}
-	smoothing := p.layout.Experiment.Smoothing
-	task := sampling.Task{
-		Specs: []runfolder.Spec{p.layout.TestSpec(p.thresholds.Method)}, Depends: p.layout.Depends,
-		Block: runfolder.NewBlock(), Images: []device.Image{image}, Stepped: func(int) {},
-		Noise: device.Noise{Seed: seed, Purpose: runfolder.PredictionNoise, Sigma: float32(smoothing.Sigma)},
+	image := device.Image{Index: index, Pixels: pixels, Uniform: split.Uniform(seed, int(index))}
+	smoothing := p.run.Experiment.Smoothing
+	task := worker.Task{
+		Statistics: []needs.Statistic{p.run.TestStatistic(p.thresholds.Method)}, Depends: p.run.Depends,
+		Block: folder.NewBlock(), Images: []device.Image{image}, Stepped: func(int) {},
+		Noise: device.Noise{Seed: seed, Purpose: needs.PredictionNoise, Sigma: float32(smoothing.Sigma)},
 	}
 	if p.thresholds.Method.ScoresEveryDraw() {
-		task.Specs = append(task.Specs, runfolder.Spec{Name: runfolder.LeavesName, Kind: runfolder.LeafMoments, Target: smoothing.Draws})
+		task.Statistics = append(task.Statistics, needs.Statistic{Name: needs.LeavesName, Kind: needs.LeafMoments, Target: smoothing.Draws})
 	}
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
@@ -136,7 +148,7 @@ func (p *Predictor) sample(ctx context.Context, pixels []float32) (evaluate.Batc
 
 func (p *Predictor) explain(prediction *Prediction, kept []int, leaves []float64) error {
 	const mostRules, leastChange = 3, 0.001
-	reasoner, err := p.layout.Circuit(p.thresholds.Method.Reasoning)
+	reasoner, err := p.run.Circuit(p.thresholds.Method.Reasoning)
 	if err != nil {
 		return err
 	}
@@ -150,7 +162,7 @@ func (p *Predictor) explain(prediction *Prediction, kept []int, leaves []float64
 		shown = append(slices.Clone(kept), top)
 	}
 	for i, class := range shown {
-		reason := Reason{Class: p.layout.Experiment.Classes[class], Kept: i < len(kept), Before: leaves[class], After: after[class], Rules: []RuleEffect{}}
+		reason := Reason{Class: p.run.Experiment.Classes[class], Kept: i < len(kept), Before: leaves[class], After: after[class], Rules: []RuleEffect{}}
 		effects, err := reasoner.Explain(leaves, class)
 		if err != nil {
 			return err

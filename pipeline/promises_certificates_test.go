@@ -10,7 +10,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"colep/conformal"
-	"colep/internal/output/results"
+	"colep/internal/run/method"
 	"colep/smoothing"
 )
 
@@ -127,7 +127,7 @@ func TestEveryCertificateFollowsTheTable(t *testing.T) {
 		calibration labelValue
 		level       float64
 		test        labelValue
-		guarantee   results.Guarantee
+		guarantee   method.Guarantee
 		theorem3    bool
 	}{
 		"none":      {noiseless, workedAlpha, noiseless, "clean-only", false},

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"colep/internal/fixture"
-	"colep/internal/run/runfolder"
+	"colep/internal/run/folder"
 )
 
 const smallAttack = "attack={steps: 3, draws: 2, limit: 40}"
@@ -86,7 +86,7 @@ func TestStaleStatisticsAreRefusedAndKept(t *testing.T) {
 		"attack.steps=4":                                                "attack.steps",
 	} {
 		set := append(slices.Clone(base), setting)
-		refused(t, Sample(t.Context(), Options{Experiment: experiment, Out: dir, Set: set}), cause, "kept:", "cost:", "--resample")
+		refused(t, Sample(t.Context(), Options{Experiment: experiment, Out: dir, Set: set}), cause, "kept:", "cost:", "Options.Resample")
 		if err := Certify(t.Context(), Options{Out: dir, Set: []string{setting}}); cause == "images" || cause == "models" {
 			refused(t, err, "need new samples")
 		} else {
@@ -102,7 +102,7 @@ func TestBlocksOfAnotherEngineOrGridAreRefused(t *testing.T) {
 	for _, cause := range []string{"engine", "grid"} {
 		dir := run(t, fixture.Experiment(t))
 		path := filepath.Join(dir, "statistics", "clean", "block-000001.npz")
-		block, err := runfolder.ReadBlock(path)
+		block, err := folder.ReadBlock(path)
 		must(t, err)
 		block.Statistics["score-none-lac"].Depends[cause] = "cuda/mma/fp16/r1"
 		must(t, block.Write(path))
@@ -163,7 +163,7 @@ func TestKeptDrawsServeNewRulesAndOtherRuns(t *testing.T) {
 	must(t, Run(t.Context(), Options{Experiment: experiment, Out: dir, Set: append(changed, "smoothing.keep_draws=200")}))
 	sameResults(t, "reducing kept draws", dir, reference)
 
-	refused(t, Sample(t.Context(), Options{Experiment: run(t, experiment, "smoothing.keep_draws=16"), Set: []string{"smoothing.draws=16"}}), "more are stored", "--resample")
+	refused(t, Sample(t.Context(), Options{Experiment: run(t, experiment, "smoothing.keep_draws=16"), Set: []string{"smoothing.draws=16"}}), "more are stored", "Options.Resample")
 
 	recorded := "models.1={recorded: " + filepath.Join(dir, "draws", "model-1.npy") + ", outputs: [warm, cold]}"
 	if !reflect.DeepEqual(rows(t, run(t, experiment, append(changed, recorded)...)), rows(t, reference)) {
@@ -174,7 +174,7 @@ func TestKeptDrawsServeNewRulesAndOtherRuns(t *testing.T) {
 		"smoothing.sigma=1":               "was recorded with σ = 0.25",
 		"data.limit=100":                  "the experiment has 100 images",
 		"conformal.methods=[colep-crown]": "recorded outputs cannot give",
-		smallAttack:                       "needs the native engine",
+		smallAttack:                       "native",
 	} {
 		refused(t, Run(t.Context(), Options{Experiment: experiment, Out: t.TempDir(), Set: []string{methods, recorded, setting}}), cause)
 	}

@@ -12,9 +12,9 @@ import (
 	"colep/internal/atomicfile"
 	"colep/internal/input/experiment"
 	"colep/internal/progress"
-	"colep/internal/run/runfolder"
-	"colep/internal/run/sampling"
-	"colep/internal/run/workload"
+	"colep/internal/run/folder"
+	"colep/internal/run/needs"
+	"colep/internal/run/worker"
 )
 
 // saveInterval is how much sampling a kill may cost, beyond the step in flight.
@@ -24,92 +24,92 @@ const saveInterval = 10 * time.Second
 const glanceImages = 64
 
 func sample(ctx context.Context, exp *experiment.Experiment, dir string, options Options) error {
-	work, err := workload.Open(exp, options.choice())
+	work, err := worker.Open(exp, options.choice())
 	if err != nil {
 		return err
 	}
 	defer work.Close()
-	layout, err := work.Layout(ctx)
+	run, err := work.Needs(ctx)
 	if err != nil {
 		return err
 	}
-	findings, err := layout.Survey(dir)
+	statuses, err := run.Statuses(dir)
 	if err != nil {
 		return err
 	}
-	if err := findings.Consent(dir, options.Resample); err != nil {
+	if err := statuses.RefuseStale(dir, options.Resample); err != nil {
 		return err
 	}
 	if options.Pin != "" {
-		if err := layout.Pin(options.Pin); err != nil {
+		if err := run.MatchFirstShard(options.Pin); err != nil {
 			return err
 		}
 	}
-	s := &stream{dir: dir, work: work, layout: layout, shards: max(1, options.Shards), resample: options.Resample}
-	var workers []*sampling.Worker
+	s := &stream{dir: dir, work: work, run: run, shards: max(1, options.Shards), resample: options.Resample}
+	var workers []*worker.Worker
 	for _, dev := range work.Devices {
-		worker, err := work.Worker(dev, layout)
+		sampler, err := work.Worker(dev, run)
 		if err != nil {
 			return err
 		}
-		defer worker.Close()
-		workers = append(workers, worker)
+		defer sampler.Close()
+		workers = append(workers, sampler)
 	}
-	own := findings.Where(func(f runfolder.Finding) bool { return f.Number%s.shards == options.Shard })
+	own := statuses.Where(func(f needs.Status) bool { return f.Number%s.shards == options.Shard })
 	left, total := own.Work()
 	if left > 0 {
-		if _, err := work.Accuracies(workers[0], layout, glanceImages); err != nil {
+		if _, err := work.Accuracies(workers[0], run, glanceImages); err != nil {
 			return err
 		}
 	}
 	if left < total {
 		logrus.Infof("%s already holds %d%% of this work", dir, 100*(total-left)/total)
 	}
-	if err := layout.Write(dir); err != nil {
+	if err := run.Write(dir); err != nil {
 		return err
 	}
-	for _, series := range layout.Series {
-		atomicfile.RemoveAbandoned(filepath.Dir(series.Path(dir, 0)))
+	for _, set := range run.ImageSets {
+		atomicfile.RemoveAbandoned(filepath.Dir(set.Path(dir, 0)))
 	}
 	s.meter = progress.Start("sampling", "draws", left)
 	defer s.meter.Stop()
-	return s.run(ctx, own, workers)
+	return s.flow(ctx, own, workers)
 }
 
 // stream overlaps reading, sampling and writing. Each queue holds about one
 // block per device, so memory depends on neither the images nor the draws.
 type stream struct {
 	dir      string
-	work     *workload.Workload
-	layout   *runfolder.Layout
+	work     *worker.Inputs
+	run      *needs.Run
 	meter    *progress.Meter
 	shards   int
 	resample bool
 }
 
 type loadedBlock struct {
-	runfolder.Place
-	task sampling.Task
+	needs.Block
+	task worker.Task
 }
 
 type snapshot struct {
-	runfolder.Place
-	block    *runfolder.Block
+	needs.Block
+	block    *folder.Block
 	finished bool
 }
 
-func (s *stream) run(parent context.Context, findings runfolder.Findings, workers []*sampling.Worker) error {
+func (s *stream) flow(parent context.Context, statuses needs.Statuses, workers []*worker.Worker) error {
 	group, ctx := errgroup.WithContext(parent)
 	loaded := make(chan loadedBlock, len(workers))
 	group.Go(func() error {
 		defer close(loaded)
-		return s.read(ctx, findings, loaded)
+		return s.read(ctx, statuses, loaded)
 	})
-	for _, worker := range workers {
+	for _, sampler := range workers {
 		snapshots := make(chan snapshot, 1)
 		group.Go(func() error {
 			defer close(snapshots)
-			return s.fill(ctx, worker, loaded, snapshots)
+			return s.fill(ctx, sampler, loaded, snapshots)
 		})
 		group.Go(func() error {
 			err := s.write(snapshots)
@@ -131,58 +131,58 @@ func (s *stream) run(parent context.Context, findings runfolder.Findings, worker
 	return nil
 }
 
-func (s *stream) read(ctx context.Context, findings runfolder.Findings, loaded chan<- loadedBlock) error {
-	for _, earlier := range findings {
+func (s *stream) read(ctx context.Context, statuses needs.Statuses, loaded chan<- loadedBlock) error {
+	for _, earlier := range statuses {
 		if ctx.Err() != nil {
 			return nil
 		}
 		// Another process may have moved on, and only a whole read shows damage.
-		finding, block, err := runfolder.Find(s.dir, earlier.Place, runfolder.ReadBlock)
+		status, block, err := needs.ReadStatus(s.dir, earlier.Block, folder.ReadBlock)
 		if err != nil {
 			return err
 		}
-		if finding.Finished() {
+		if status.Finished() {
 			continue
 		}
-		if finding.Damage != nil {
-			logrus.Warnf("%s is %v; sampling it again", finding.Path, finding.Damage)
+		if status.Damage != nil {
+			logrus.Warnf("%s is %v; sampling it again", status.Path, status.Damage)
 		}
-		if finding.Costly && !s.resample {
-			return runfolder.Findings{finding}.Consent(s.dir, false)
+		if status.Costly && !s.resample {
+			return needs.Statuses{status}.RefuseStale(s.dir, false)
 		}
-		for name := range finding.Stale {
+		for name := range status.Stale {
 			delete(block.Statistics, name)
 		}
 		block.Shards = s.shards
-		series, indices := finding.Series, finding.Series.BlockImages(finding.Block)
-		task := sampling.Task{
-			Specs: series.Specs, Block: block, Noise: s.layout.Noise(series), Attack: series.Attack, Labels: s.work.Labels(indices),
-			Depends: func(spec runfolder.Spec) map[string]string { return series.Depends(spec, finding.Block) },
+		set, indices := status.Set, status.Set.BlockImages(status.Index)
+		task := worker.Task{
+			Statistics: set.Statistics, Block: block, Noise: s.run.Noise(set), Attack: set.Attack, Labels: s.work.Labels(indices),
+			Depends: func(needed needs.Statistic) map[string]string { return set.Depends(needed, status.Index) },
 		}
 		if task.Images, err = s.work.Read(indices); err != nil {
 			return err
 		}
 		select {
-		case loaded <- loadedBlock{finding.Place, task}:
+		case loaded <- loadedBlock{status.Block, task}:
 		case <-ctx.Done():
 		}
 	}
 	return nil
 }
 
-func (s *stream) fill(ctx context.Context, worker *sampling.Worker, loaded <-chan loadedBlock, snapshots chan<- snapshot) error {
+func (s *stream) fill(ctx context.Context, sampler *worker.Worker, loaded <-chan loadedBlock, snapshots chan<- snapshot) error {
 	for next := range loaded {
 		task, saved, unsaved := next.task, time.Now(), false
 		task.Stepped = func(passes int) {
 			s.meter.Add(passes)
 			if unsaved = time.Since(saved) < saveInterval; !unsaved {
-				snapshots <- snapshot{next.Place, task.Block.Clone(), false}
+				snapshots <- snapshot{next.Block, task.Block.Clone(), false}
 				saved = time.Now()
 			}
 		}
-		err := worker.Fill(ctx, task)
+		err := sampler.Fill(ctx, task)
 		if unsaved {
-			snapshots <- snapshot{next.Place, task.Block, err == nil}
+			snapshots <- snapshot{next.Block, task.Block, err == nil}
 		}
 		if ctx.Err() != nil {
 			return nil
@@ -198,11 +198,11 @@ func (s *stream) write(snapshots <-chan snapshot) error {
 	for next := range snapshots {
 		if !next.finished {
 			// Never set back a block that a second process on this shard has finished.
-			if onDisk, _, err := runfolder.Find(s.dir, next.Place, runfolder.ReadBlock); err == nil && onDisk.Finished() {
+			if onDisk, _, err := needs.ReadStatus(s.dir, next.Block, folder.ReadBlock); err == nil && onDisk.Finished() {
 				continue
 			}
 		}
-		if err := next.block.Write(next.Series.Path(s.dir, next.Block)); err != nil {
+		if err := next.block.Write(next.Set.Path(s.dir, next.Index)); err != nil {
 			return fmt.Errorf("%w; what was saved before is whole, and the same command resumes from it", err)
 		}
 	}

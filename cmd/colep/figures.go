@@ -14,7 +14,7 @@ import (
 	"colep/internal/input/badinput"
 	"colep/internal/output/figures"
 	"colep/internal/output/results"
-	"colep/internal/run/runfolder"
+	"colep/internal/run/folder"
 	"colep/internal/shell"
 )
 
@@ -61,18 +61,18 @@ func figuresCommand() *cobra.Command {
 // readRuns fails on an unfinished member of a sweep, whose absence would go unseen in an average.
 func readRuns(folders []string) ([]figures.Run, error) {
 	var runs []figures.Run
-	for _, folder := range folders {
-		if info, err := os.Stat(folder); err != nil || !info.IsDir() {
-			return nil, fmt.Errorf("%s is not a folder; name the folder of a run or of a sweep", folder)
+	for _, given := range folders {
+		if info, err := os.Stat(given); err != nil || !info.IsDir() {
+			return nil, fmt.Errorf("%s is not a folder; name the folder of a run or of a sweep", given)
 		}
-		dirs, err := runfolder.Runs(folder)
+		dirs, err := folder.Runs(given)
 		if err != nil {
 			return nil, err
 		}
 		for _, dir := range dirs {
-			found, err := results.Read(filepath.Join(dir, runfolder.ResultsFile))
+			found, err := results.Read(filepath.Join(dir, folder.ResultsFile))
 			if errors.Is(err, fs.ErrNotExist) {
-				return nil, fmt.Errorf("%s has no %s; finish the run, then: %s", dir, runfolder.ResultsFile, shell.Join("colep", "certify", folder))
+				return nil, fmt.Errorf("%s has no %s; finish the run, then: %s", dir, folder.ResultsFile, shell.Join("colep", "certify", given))
 			}
 			if err != nil {
 				return nil, err

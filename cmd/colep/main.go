@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"colep/internal/input/badinput"
+	"colep/internal/shell"
 
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
@@ -68,7 +69,10 @@ func execute(ctx context.Context) int {
 		fmt.Fprintf(os.Stderr, "usage: %s (see %s --help)\n", cmd.UseLine(), cmd.CommandPath())
 		return exitBadInput
 	}
-	if errors.Is(err, badinput.Err) {
+	if fault, ok := errors.AsType[*badinput.Error](err); ok {
+		if fault.Remedy != nil {
+			fmt.Fprintln(os.Stderr, "To mend this, run:", shell.Join(fault.Remedy...))
+		}
 		return exitBadInput
 	}
 	return exitFailure

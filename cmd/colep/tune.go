@@ -7,13 +7,12 @@ import (
 
 	"colep/internal/input/experiment"
 	"colep/internal/tune"
-	"colep/internal/tuning"
 )
 
 func init() { commands = append(commands, tuneCommand) }
 
 func tuneCommand() *cobra.Command {
-	var options tuning.Options
+	var options tune.Options
 	cmd := &cobra.Command{
 		Use:   "tune EXPERIMENT > TUNED.yaml",
 		Short: "Fit rule weights, shares and temperatures on the tuning split, and print the tuned experiment",
@@ -34,6 +33,6 @@ func tuneCommand() *cobra.Command {
 		case !(options.Radius >= 0) || math.IsInf(options.Radius, 1):
 			return badFlag("radius", "%g is not a radius", options.Radius)
 		}
-		return tuning.Tune(cmd.Context(), exp, options, cmd.OutOrStdout())
+		return tune.Tune(cmd.Context(), exp, options, cmd.OutOrStdout())
 	})
 }

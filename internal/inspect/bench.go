@@ -13,8 +13,8 @@ import (
 	"colep/internal/device/hardware"
 	"colep/internal/network/ensemble"
 	"colep/internal/network/plan"
-	"colep/internal/run/runfolder"
-	"colep/internal/run/workload"
+	"colep/internal/run/folder"
+	"colep/internal/run/worker"
 )
 
 // BenchOptions describe a benchmark.
@@ -57,7 +57,7 @@ func Bench(ctx context.Context, path string, options BenchOptions) (*Speed, erro
 	if model.Plan != nil {
 		speed.FLOPsPerDraw = float64(options.Copies) * float64(model.Plan.FLOPs())
 	}
-	images := make([]device.Image, runfolder.BlockSize)
+	images := make([]device.Image, folder.BlockSize)
 	random := rand.New(rand.NewPCG(1, 1))
 	for i := range images {
 		images[i].Index = uint32(i)
@@ -70,7 +70,7 @@ func Bench(ctx context.Context, path string, options BenchOptions) (*Speed, erro
 	var group errgroup.Group
 	for i, dev := range devices {
 		group.Go(func() error {
-			if err := workload.SelfTest(dev, job, images, options.CPUThreads()); err != nil {
+			if err := worker.SelfTest(dev, job, images, options.CPUThreads()); err != nil {
 				return models.Explain(err)
 			}
 			sampler, err := models.Sampler(dev, job)

@@ -16,12 +16,12 @@ import (
 	"colep/internal/output/results"
 	"colep/internal/progress"
 	"colep/internal/run/method"
-	"colep/internal/run/workload"
+	"colep/internal/run/worker"
 )
 
 // Infer writes the noiseless leaf probabilities of every image as CSV.
 func Infer(ctx context.Context, exp *experiment.Experiment, choice hardware.Choice, w io.Writer) error {
-	work, err := workload.Open(exp, choice)
+	work, err := worker.Open(exp, choice)
 	if err != nil {
 		return err
 	}

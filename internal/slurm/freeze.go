@@ -13,8 +13,9 @@ import (
 	"colep/internal/device/hardware"
 	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
-	"colep/internal/run/runfolder"
-	"colep/internal/run/workload"
+	"colep/internal/run/folder"
+	"colep/internal/run/needs"
+	"colep/internal/run/worker"
 )
 
 // loginThreads keeps the reading of images from crowding a login node.
@@ -24,9 +25,9 @@ const loginThreads = 4
 type run struct {
 	name, dir  string
 	experiment *experiment.Experiment
-	stored     *runfolder.Manifest // nil in a new folder
-	layout     *runfolder.Layout
-	findings   runfolder.Findings
+	stored     *folder.Manifest // nil in a new folder
+	needs      *needs.Run
+	statuses   needs.Statuses
 }
 
 // loadRuns reads an experiment file, or the experiments frozen in a folder. Those
@@ -40,7 +41,7 @@ func (p *plan) loadRuns(options Options, fromFolder bool) error {
 		return err
 	}
 	p.members = exp.Members
-	if err := runfolder.CheckKind(p.dir, p.members); err != nil {
+	if err := folder.CheckKind(p.dir, p.members); err != nil {
 		return err
 	}
 	members := exp.Members
@@ -53,20 +54,20 @@ func (p *plan) loadRuns(options Options, fromFolder bool) error {
 		}
 		r := &run{name: member.Name, dir: filepath.Join(p.dir, member.Name), experiment: member.Experiment}
 		// A manifest that cannot be read is replaced, as sampling would replace it.
-		r.stored, _ = runfolder.ReadManifest(r.dir)
+		r.stored, _ = folder.ReadManifest(r.dir)
 		p.runs = append(p.runs, r)
 	}
 	return nil
 }
 
 func (p *plan) loadFrozenRuns(overrides []string) error {
-	dirs, err := runfolder.Runs(p.dir)
+	dirs, err := folder.Runs(p.dir)
 	if err != nil {
 		return err
 	}
 	for _, dir := range dirs {
 		r := &run{name: runName(p.dir, dir), dir: dir}
-		if r.stored, err = runfolder.ReadManifest(dir); err != nil {
+		if r.stored, err = folder.ReadManifest(dir); err != nil {
 			return err
 		}
 		frozen := *r.stored.Experiment
@@ -98,15 +99,15 @@ func (r *run) survey(ctx context.Context, kind string) error {
 		pinned.Precision, pinned.Kernels = engine.Precision, engine.Instructions
 		r.experiment = &pinned
 	}
-	if r.layout, err = workload.LayOut(ctx, r.experiment, engine, min(loginThreads, runtime.GOMAXPROCS(0))); err != nil {
+	if r.needs, err = worker.Describe(ctx, r.experiment, engine, min(loginThreads, runtime.GOMAXPROCS(0))); err != nil {
 		return err
 	}
-	for _, place := range r.layout.Places() {
-		finding, _, err := runfolder.Find(r.dir, place, runfolder.ReadBlock)
+	for _, at := range r.needs.Blocks() {
+		status, _, err := needs.ReadStatus(r.dir, at, folder.ReadBlock)
 		if err := cmp.Or(err, context.Cause(ctx)); err != nil {
 			return err
 		}
-		r.findings = append(r.findings, finding)
+		r.statuses = append(r.statuses, status)
 	}
 	return nil
 }
@@ -139,23 +140,23 @@ func (r *run) expectEngine(kind string) (device.Engine, error) {
 
 // changed reports whether the folder's manifest describes other work.
 func (r *run) changed() bool {
-	work := func(m *runfolder.Manifest) string {
+	work := func(m *folder.Manifest) string {
 		exp := *m.Experiment
 		exp.Slurm = experiment.Slurm{}
-		return runfolder.Digest(exp, m.Engine, m.Models, m.Images.SHA256)
+		return folder.Digest(exp, m.Engine, m.Models, m.Images.SHA256)
 	}
-	return r.stored == nil || work(r.stored) != work(r.layout.Manifest)
+	return r.stored == nil || work(r.stored) != work(r.needs.Manifest)
 }
 
 // certified reports whether the results are newer than all that they are made from.
-func certified(dir string, findings runfolder.Findings) bool {
-	results := modified(filepath.Join(dir, runfolder.ResultsFile))
-	for _, finding := range findings {
-		if !finding.Finished() || modified(finding.Path).After(results) {
+func certified(dir string, statuses needs.Statuses) bool {
+	results := modified(filepath.Join(dir, folder.ResultsFile))
+	for _, status := range statuses {
+		if !status.Finished() || modified(status.Path).After(results) {
 			return false
 		}
 	}
-	return !modified(filepath.Join(dir, runfolder.ManifestFile)).After(results)
+	return !modified(filepath.Join(dir, folder.ManifestFile)).After(results)
 }
 
 // modified is the zero time for a missing file.

@@ -11,7 +11,7 @@ import (
 
 	"colep/internal/atomicfile"
 	"colep/internal/input/experiment"
-	"colep/internal/run/runfolder"
+	"colep/internal/run/folder"
 )
 
 const (
@@ -61,7 +61,7 @@ func readHistory(dir string) (*history, error) {
 		}
 		highest = max(highest, number)
 		s := &submission{dir: filepath.Join(root, entry.Name())}
-		switch err := runfolder.ReadVersioned(filepath.Join(s.dir, recordFile), s); {
+		switch err := folder.ReadVersioned(filepath.Join(s.dir, recordFile), s); {
 		case errors.Is(err, fs.ErrNotExist): // stopped before sbatch answered
 		case err != nil:
 			return nil, err

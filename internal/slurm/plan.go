@@ -14,7 +14,7 @@ import (
 	"colep/internal/device/hardware"
 	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
-	"colep/internal/run/runfolder"
+	"colep/internal/run/needs"
 )
 
 const mostShards = 10_000
@@ -169,13 +169,13 @@ func (p *plan) runNames() []string {
 
 func (p *plan) chooseTasks() error {
 	for index, r := range p.runs {
-		if err := r.findings.Consent(r.dir, p.resample); err != nil {
+		if err := r.statuses.RefuseStale(r.dir, p.resample); err != nil {
 			return err
 		}
 		// The nodes may have another engine than the folder, which spoils finished shards too.
-		all := p.resample && !finished(r.findings)
-		for shard, findings := range byShard(r.findings, p.shards) {
-			if !all && finished(findings) {
+		all := p.resample && !finished(r.statuses)
+		for shard, statuses := range byShard(r.statuses, p.shards) {
+			if !all && finished(statuses) {
 				continue
 			}
 			if last := p.history.lastTask(r.name, shard, p.shards); last != nil && last.queued {
@@ -193,18 +193,18 @@ func (p *plan) needsCertify() bool {
 	if last := p.history.lastCertify(); len(p.tasks) == 0 && last != nil && last.queued {
 		return false
 	}
-	return slices.ContainsFunc(p.runs, func(r *run) bool { return r.changed() || !certified(r.dir, r.findings) })
+	return slices.ContainsFunc(p.runs, func(r *run) bool { return r.changed() || !certified(r.dir, r.statuses) })
 }
 
 // byShard leaves out the last shards if there are too few blocks for them.
-func byShard(findings runfolder.Findings, shards int) []runfolder.Findings {
-	parts := make([]runfolder.Findings, min(shards, len(findings)))
-	for _, finding := range findings {
-		parts[finding.Number%shards] = append(parts[finding.Number%shards], finding)
+func byShard(statuses needs.Statuses, shards int) []needs.Statuses {
+	parts := make([]needs.Statuses, min(shards, len(statuses)))
+	for _, status := range statuses {
+		parts[status.Number%shards] = append(parts[status.Number%shards], status)
 	}
 	return parts
 }
 
-func finished(findings runfolder.Findings) bool {
-	return !slices.ContainsFunc(findings, func(f runfolder.Finding) bool { return !f.Finished() })
+func finished(statuses needs.Statuses) bool {
+	return !slices.ContainsFunc(statuses, func(f needs.Status) bool { return !f.Finished() })
 }

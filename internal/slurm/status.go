@@ -11,7 +11,8 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"colep/internal/run/runfolder"
+	"colep/internal/run/folder"
+	"colep/internal/run/needs"
 	"colep/internal/shell"
 )
 
@@ -21,11 +22,11 @@ const silence = time.Minute
 
 // ReadStatus reads the blocks' headers and, if jobs were submitted, SLURM's queue.
 func ReadStatus(ctx context.Context, dir string) (*Status, error) {
-	dirs, err := runfolder.Runs(dir)
+	dirs, err := folder.Runs(dir)
 	if err != nil {
 		return nil, err
 	}
-	s := &Status{Format: runfolder.Format, Progress: Progress{State: Finished}, dir: dir}
+	s := &Status{Format: folder.Format, Progress: Progress{State: Finished}, dir: dir}
 	if s.history, err = readHistory(dir); err != nil {
 		return nil, err
 	}
@@ -55,25 +56,25 @@ func ReadStatus(ctx context.Context, dir string) (*Status, error) {
 
 func (s *Status) readRun(dir string) (RunStatus, error) {
 	run := RunStatus{Name: runName(s.dir, dir), Progress: Progress{State: Finished}}
-	manifest, err := runfolder.ReadManifest(dir)
+	manifest, err := folder.ReadManifest(dir)
 	if err != nil {
 		return run, err
 	}
-	layout, err := runfolder.NewLayout(manifest)
+	needed, err := needs.New(manifest)
 	if err != nil {
 		return run, err
 	}
-	findings, err := layout.Survey(dir)
+	statuses, err := needed.Statuses(dir)
 	if err != nil {
 		return run, err
 	}
 	run.division = 1
-	for _, finding := range findings {
-		run.division, run.costly = max(run.division, finding.Shards), run.costly || finding.Costly
+	for _, status := range statuses {
+		run.division, run.costly = max(run.division, status.Shards), run.costly || status.Costly
 	}
 	run.division = cmp.Or(s.history.latest().Shards, run.division)
-	pace := measurePace(findings) * float64(max(1, gpusPerTask(s.history.latest().Settings)))
-	for number, own := range byShard(findings, run.division) {
+	pace := measurePace(statuses) * float64(max(1, gpusPerTask(s.history.latest().Settings)))
+	for number, own := range byShard(statuses, run.division) {
 		shard := s.readShard(own, s.history.lastTask(run.Name, number, run.division))
 		if shard.Shard = number; shard.State == Running && pace > 0 {
 			shard.slowest = float64(shard.Total-shard.Done) / pace
@@ -82,18 +83,18 @@ func (s *Status) readRun(dir string) (RunStatus, error) {
 		run.Shards = append(run.Shards, shard)
 		run.add(shard.Progress)
 	}
-	if run.State == Finished && !certified(dir, findings) {
+	if run.State == Finished && !certified(dir, statuses) {
 		run.State = Sampled
 	}
 	return run, nil
 }
 
 // measurePace is one device's draws a second, or 0 if that is unknown.
-func measurePace(findings runfolder.Findings) float64 {
+func measurePace(statuses needs.Statuses) float64 {
 	var done, seconds float64
-	for _, finding := range findings {
-		if len(finding.Stale) == 0 {
-			done, seconds = done+float64(finding.Total-finding.Left), seconds+finding.Seconds
+	for _, status := range statuses {
+		if len(status.Stale) == 0 {
+			done, seconds = done+float64(status.Total-status.Left), seconds+status.Seconds
 		}
 	}
 	if seconds <= 0 {
@@ -102,13 +103,13 @@ func measurePace(findings runfolder.Findings) float64 {
 	return done / seconds
 }
 
-func (s *Status) readShard(findings runfolder.Findings, last *attempt) ShardStatus {
-	left, total := findings.Work()
+func (s *Status) readShard(statuses needs.Statuses, last *attempt) ShardStatus {
+	left, total := statuses.Work()
 	shard := ShardStatus{Progress: Progress{State: Stopped, Done: total - left, Total: total}}
 	if last != nil {
 		shard.State, shard.Job = s.judge(last)
 	}
-	if finished(findings) {
+	if finished(statuses) {
 		shard.State, shard.Reason = Finished, ""
 		return shard
 	}
@@ -116,8 +117,8 @@ func (s *Status) readShard(findings runfolder.Findings, last *attempt) ShardStat
 		return shard
 	}
 	var saved time.Time
-	for _, finding := range findings {
-		if at := modified(finding.Path); at.After(saved) {
+	for _, status := range statuses {
+		if at := modified(status.Path); at.After(saved) {
 			saved = at
 		}
 	}
@@ -125,11 +126,11 @@ func (s *Status) readShard(findings runfolder.Findings, last *attempt) ShardStat
 	if time.Since(saved) < silence && (shard.State != Failed || saved.After(modified(shard.Log))) {
 		shard.State, shard.Reason = Running, ""
 	}
-	for _, finding := range findings {
-		if finding.Damage != nil {
-			shard.State, shard.Reason = Failed, finding.Path+" is "+finding.Damage.Error()
-		} else if finding.Costly && shard.State == Stopped {
-			shard.State, shard.Reason = Failed, finding.Path+" was made with other settings"
+	for _, status := range statuses {
+		if status.Damage != nil {
+			shard.State, shard.Reason = Failed, status.Path+" is "+status.Damage.Error()
+		} else if status.Costly && shard.State == Stopped {
+			shard.State, shard.Reason = Failed, status.Path+" was made with other settings"
 		}
 	}
 	return shard

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"colep/internal/run/runfolder"
+	"colep/internal/run/folder"
 	"colep/pipeline"
 )
 
@@ -38,7 +38,7 @@ func TestStatusFollowsASubmission(t *testing.T) {
 	// Shard 1 is one block of 32 images × 201 passes: at 2 s, 3216 a second.
 	c.sample(1)
 	path := c.path("statistics/clean/block-000001.npz")
-	block, err := runfolder.ReadBlock(path)
+	block, err := folder.ReadBlock(path)
 	c.must(err)
 	block.Seconds = 2
 	c.must(block.Write(path))

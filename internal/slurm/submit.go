@@ -17,7 +17,8 @@ import (
 	"text/tabwriter"
 
 	"colep/internal/input/experiment"
-	"colep/internal/run/runfolder"
+	"colep/internal/run/folder"
+	"colep/internal/run/needs"
 	"colep/internal/shell"
 )
 
@@ -59,7 +60,7 @@ func Submit(ctx context.Context, options Options, w io.Writer) error {
 
 func (p *plan) submit(ctx context.Context, w io.Writer) error {
 	s := &submission{
-		Format: runfolder.Format, Runs: p.runNames(), Shards: p.shards, Tasks: p.tasks, Settings: p.settings, User: os.Getuid(),
+		Format: folder.Format, Runs: p.runNames(), Shards: p.shards, Tasks: p.tasks, Settings: p.settings, User: os.Getuid(),
 		dir: p.history.next,
 	}
 	if err := os.MkdirAll(filepath.Dir(s.dir), 0o777); err != nil {
@@ -107,7 +108,7 @@ func (p *plan) freeze() error {
 		return nil
 	}
 	if len(p.members) > 0 {
-		if err := runfolder.Claim(p.dir, p.members); err != nil {
+		if err := folder.RecordSweep(p.dir, p.members); err != nil {
 			return err
 		}
 	}
@@ -116,7 +117,7 @@ func (p *plan) freeze() error {
 			return err
 		}
 		if r.changed() {
-			if err := r.layout.Write(r.dir); err != nil {
+			if err := r.needs.Write(r.dir); err != nil {
 				return err
 			}
 		}
@@ -139,7 +140,7 @@ func (p *plan) submitArray(ctx context.Context, s *submission) error {
 }
 
 func (p *plan) describe(w io.Writer) {
-	fmt.Fprintf(w, "%d shard(s) to sample on %s in %s", len(p.tasks), p.device, p.runs[0].layout.Engine.Precision)
+	fmt.Fprintf(w, "%d shard(s) to sample on %s in %s", len(p.tasks), p.device, p.runs[0].needs.Engine.Precision)
 	if p.waiting > 0 {
 		fmt.Fprintf(w, "; %d more in the queue already", p.waiting)
 	}
@@ -177,8 +178,8 @@ func (p *plan) printTasks(w io.Writer) error {
 	var all int64
 	for _, task := range p.tasks {
 		r, shard := p.runs[task/p.shards], task%p.shards
-		unfinished := r.findings.Where(func(f runfolder.Finding) bool { return f.Number%p.shards == shard && !f.Finished() })
-		attacks := len(unfinished.Where(func(f runfolder.Finding) bool { return f.Series.Attack != nil }))
+		unfinished := r.statuses.Where(func(f needs.Status) bool { return f.Number%p.shards == shard && !f.Finished() })
+		attacks := len(unfinished.Where(func(f needs.Status) bool { return f.Set.Attack != nil }))
 		left, _ := unfinished.Work()
 		all += left
 		fmt.Fprintf(table, "%d\t%s\t%d/%d\t%d\t%d\t%d\n", task, filepath.Base(r.dir), shard, p.shards, len(unfinished)-attacks, attacks, left)

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"colep/internal/fixture"
-	"colep/internal/run/runfolder"
+	"colep/internal/run/folder"
 	"colep/pipeline"
 )
 
@@ -91,7 +91,7 @@ func TestGPUJobsArePinnedWithoutADriver(t *testing.T) {
 	c.refused("need colep-gpu", nil)
 	c.command("colep-gpu", "exit 1")
 	c.submit(func(o *Options) { o.Slurm.Throttle, o.Slurm.CertifyFlags = 2, []string{"-p cpu"} })
-	manifest, err := runfolder.ReadManifest(c.options.Out)
+	manifest, err := folder.ReadManifest(c.options.Out)
 	c.must(err)
 	if manifest.Experiment.Precision != "fp16" {
 		t.Errorf("the frozen precision is %q", manifest.Experiment.Precision)
@@ -111,13 +111,13 @@ func TestGPUJobsArePinnedWithoutADriver(t *testing.T) {
 func TestTheFirstShardBindsTheOthers(t *testing.T) {
 	c := newCluster(t)
 	c.submit(nil)
-	manifest, err := runfolder.ReadManifest(c.options.Out)
+	manifest, err := folder.ReadManifest(c.options.Out)
 	c.must(err)
 	otherNode, otherModel := *manifest, *manifest
 	otherNode.Engine.Instructions = "another"
 	otherModel.Models = manifest.Models[:1]
-	for cause, first := range map[string]runfolder.Manifest{"nodes of one kind": otherNode, "images or models": otherModel} {
-		c.must(first.Pin(c.path(pinFile)))
+	for cause, first := range map[string]folder.Manifest{"nodes of one kind": otherNode, "images or models": otherModel} {
+		c.must(first.MatchFirstShard(c.path(pinFile)))
 		err := pipeline.Sample(t.Context(), pipeline.Options{Experiment: c.options.Out, Device: "cpu", Pin: c.path(pinFile)})
 		if _, statErr := os.Stat(c.path("statistics")); err == nil || statErr == nil {
 			t.Fatalf("a shard sampled against its pin (%v)", err)

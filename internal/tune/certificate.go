@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 
 	"colep/conformal"
+	"colep/internal/run/method"
 )
 
 // certificate is a method applied to the tuning images.
@@ -47,36 +48,21 @@ type sample struct {
 
 func newCertificate(problem Problem) (certificate, error) {
 	m := problem.Method
-	var perDraw conformal.Certificate
-	switch m.Certificate {
-	case "leaves":
-		s, err := newSample(problem, conformal.Leaves{Eta: m.Eta}.Level(m.Alpha))
-		return leafCertificate{s, m}, err
-	case "none":
-		perDraw = conformal.Plain{}
-	case "smoothed":
-		perDraw = conformal.RSCP{}
-	case "rscp":
-		perDraw = conformal.RSCP{Rho: m.Rho}
-	case "rscp+":
-		perDraw = conformal.RSCPPlus{Rho: m.Rho}
-	case "cas":
-		perDraw = conformal.CAS{Rho: m.Rho, Eta: m.Eta}
-	case "bincp":
-		perDraw = conformal.NewBinCP(m.Rho, m.Eta, m.Draws, m.Draws)
-	case "rcp1":
-		perDraw = conformal.RCP1{Rho: m.Rho}
-	default:
+	entry, known := method.Certificates[m.Certificate]
+	if !known || entry.Reads == method.LeafBounds {
 		return nil, fmt.Errorf("the %q certificate cannot be tuned for; tune for another method", m.Certificate)
 	}
-	s, err := newSample(problem, perDraw.Level(m.Alpha))
-	if err != nil {
+	exact := entry.New(method.Settings{Rho: m.Rho, Eta: m.Eta, Draws: m.Draws, Ends: 1})
+	s, err := newSample(problem, exact.Level(m.Alpha))
+	switch {
+	case err != nil:
 		return nil, err
-	}
-	if m.Certificate == "none" || m.Certificate == "rcp1" {
+	case entry.Reads == method.LeafMeans:
+		return leafCertificate{s, m}, nil
+	case entry.Reads != method.EveryDraw:
 		s = s.drawsAsImages()
 	}
-	return newDrawCertificate(s, m, perDraw), nil
+	return newDrawCertificate(s, m, exact), nil
 }
 
 func newSample(problem Problem, level conformal.Level) (sample, error) {

@@ -31,14 +31,16 @@ type reader struct {
 
 func newDrawCertificate(s sample, method Method, exact conformal.Certificate) drawCertificate {
 	c := drawCertificate{sample: s, method: method, exact: exact}
-	c.calibration, c.test = c.byMoments(exact.Calibrate), c.byMoments(exact.Test)
-	switch method.Certificate {
-	case "bincp":
-		c.calibration, c.test = c.byRanks(exact.Calibrate), c.byRanks(exact.Test)
-	case "cas":
-		c.calibration = c.byRanks(exact.Calibrate)
-	}
+	c.calibration, c.test = c.readerOf(exact.Calibrate), c.readerOf(exact.Test)
 	return c
+}
+
+// readerOf asks the certificate what it reads: missing evidence gives NaN.
+func (c drawCertificate) readerOf(side func(conformal.Evidence) float64) reader {
+	if math.IsNaN(side(momentEvidence(0.5, 0, c.method.Draws))) {
+		return c.byRanks(side)
+	}
+	return c.byMoments(side)
 }
 
 func (c drawCertificate) byMoments(side func(conformal.Evidence) float64) reader {

@@ -73,7 +73,7 @@ func (c leafCertificate) evaluate(p *point, step int) (*evaluation, error) {
 		ends[class] = b.Ends(class)
 	}
 	slices.Sort(ends)
-	failure := c.method.Eta / float64(2*ends[len(ends)/2])
+	failure := conformal.Leaves{Eta: c.method.Eta}.Failure(ends[len(ends)/2])
 	limits := [2]func(float64, int, float64) float64{smoothing.MeanLower, smoothing.MeanUpper}
 	shifts := [2]float64{-c.method.Rho, c.method.Rho}
 

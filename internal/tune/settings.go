@@ -7,6 +7,7 @@ import (
 
 	"colep/circuit"
 	"colep/internal/device"
+	"colep/internal/run/method"
 )
 
 const (
@@ -42,13 +43,13 @@ type settings struct {
 
 func newSettings(problem Problem) *settings {
 	s := &settings{knowledge: problem.Knowledge, heads: problem.Heads}
-	method, rules, shared := problem.Method, 0, false
+	m, rules, shared := problem.Method, 0, false
 	for _, c := range s.knowledge.Circuits {
 		rules += len(c.Rules)
 		shared = shared || c.Share > 0
 	}
 	// Unequal weights would cost joint reasoning its exact, cheap bounds.
-	s.tied = problem.TieWeights || rules > maxUntiedRules || method.Reasoning == circuit.Joint && method.Certificate == "leaves"
+	s.tied = problem.TieWeights || rules > maxUntiedRules || m.Reasoning == circuit.Joint && method.Certificates[m.Certificate].Reads == method.LeafMeans
 
 	for _, c := range s.knowledge.Circuits {
 		s.addWeights(c)
@@ -56,7 +57,7 @@ func newSettings(problem Problem) *settings {
 	s.weights = len(s.all)
 	for _, c := range s.knowledge.Circuits {
 		start := c.Share
-		if !shared && method.Reasoning == circuit.Mixture {
+		if !shared && m.Reasoning == circuit.Mixture {
 			start = 1 / float64(len(s.knowledge.Circuits))
 		}
 		s.shareOf = append(s.shareOf, s.add(start, math.MaxFloat64, s.newOffset(sharedStiffness)))

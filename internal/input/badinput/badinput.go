@@ -35,6 +35,8 @@ func Errorf(format string, args ...any) error { return Position{}.Errorf(format,
 type Error struct {
 	At  Position // blank if the message says where
 	Err error
+	// Remedy, if set, is a command line that mends the fault. Only the command prints it.
+	Remedy []string
 }
 
 // Err matches every *Error.

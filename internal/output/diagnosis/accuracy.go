@@ -13,7 +13,7 @@ import (
 // accuracies judges the classes together, whichever models give them, and then
 // each model's concepts.
 func (r *run) accuracies() []results.Accuracy {
-	models, source := r.Layout.Experiment.Models, r.Layout.Heads.Source()
+	models, source := r.Run.Experiment.Models, r.Run.Heads.Source()
 	name := func(model int) string { return filepath.Base(cmp.Or(models[model].File, models[model].Recorded)) }
 	noiseless, smoothed := r.clean(r.Observed[0].Noiseless), r.clean(r.Observed[0].Smoothed)
 
@@ -30,7 +30,7 @@ func (r *run) accuracies() []results.Accuracy {
 	for leaf := r.classes; leaf < r.width; leaf++ {
 		concepts[source[leaf]] = append(concepts[source[leaf]], leaf)
 	}
-	implied := r.Layout.ConceptsOfClasses()
+	implied := r.Run.ConceptsOfClasses()
 	for model, own := range concepts {
 		if len(own) == 0 {
 			continue
@@ -49,13 +49,13 @@ func (r *run) attackedAccuracies() []results.AttackedAccuracy {
 	for _, observed := range r.Observed[1:] {
 		accuracy := results.AttackedAccuracy{
 			Objective: observed.Attack.Objective.String(), Radius: observed.Attack.Radius, Images: len(observed.Images),
-			Noiseless: r.topClassAccuracy(r.attacked(observed.Series, observed.Noiseless)),
+			Noiseless: r.topClassAccuracy(r.attacked(observed.ImageSet, observed.Noiseless)),
 		}
 		if observed.Smoothed != nil {
-			accuracy.Smoothed = r.topClassAccuracy(r.attacked(observed.Series, observed.Smoothed))
+			accuracy.Smoothed = r.topClassAccuracy(r.attacked(observed.ImageSet, observed.Smoothed))
 		}
-		for _, m := range r.Layout.Methods {
-			if r.Layout.AttackedSeries(m, accuracy.Radius) == observed.Series {
+		for _, m := range r.Run.Methods {
+			if r.Run.AttackedImages(m, accuracy.Radius) == observed.ImageSet {
 				accuracy.Methods = append(accuracy.Methods, m.Name)
 			}
 		}

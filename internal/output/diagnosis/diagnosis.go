@@ -12,19 +12,20 @@ import (
 	"colep/internal/input/experiment"
 	"colep/internal/output/results"
 	"colep/internal/run/evaluate"
+	"colep/internal/run/folder"
 	"colep/internal/run/method"
-	"colep/internal/run/runfolder"
+	"colep/internal/run/needs"
 )
 
 // Diagnose measures a calibrated run, on up to so many threads.
 func Diagnose(outcome *evaluate.Outcome, threads int) (*results.Diagnostics, error) {
-	r := &run{Outcome: outcome, threads: max(1, threads), classes: outcome.Layout.Heads.Classes, width: outcome.Layout.Heads.Leaves}
+	r := &run{Outcome: outcome, threads: max(1, threads), classes: outcome.Run.Heads.Classes, width: outcome.Run.Heads.Leaves}
 	r.heldOut = slices.Sorted(slices.Values(slices.Concat(outcome.Split.Calibration, outcome.Split.Test)))
 	found := &results.Diagnostics{
-		Setting: setting(outcome.Layout), Images: len(r.heldOut),
+		Setting: setting(outcome.Run), Images: len(r.heldOut),
 		Models: r.accuracies(), Attacks: r.attackedAccuracies(), Notes: []string{},
 	}
-	knowledge := outcome.Layout.Knowledge
+	knowledge := outcome.Run.Knowledge
 	if len(knowledge.Circuits) == 0 {
 		found.Notes = append(found.Notes, "the experiment has no knowledge")
 		return found, nil
@@ -32,9 +33,9 @@ func Diagnose(outcome *evaluate.Outcome, threads int) (*results.Diagnostics, err
 	found.Rules = checkRules(knowledge, r.clean(r.Observed[0].Smoothed))
 
 	// Rules that only joint reasoning can take are no fault of the run.
-	mixture, err := r.Layout.Circuit(method.Mixture)
+	mixture, err := r.Run.Circuit(method.Mixture)
 	if err == nil {
-		_, err = r.Layout.Intervals(method.Mixture, r.colep().Bounds)
+		_, err = r.Run.Intervals(method.Mixture, r.colep().Bounds)
 	}
 	if err != nil {
 		found.Notes = append(found.Notes, "these rules are too entangled for the mixture, which Theorems 4 and 5 and Figure 5 are about")
@@ -59,28 +60,28 @@ type images struct {
 	labels []int
 }
 
-// clean picks the calibration and test images from values of the clean series.
+// clean picks the calibration and test images from values of the clean image set.
 func (r *run) clean(values []float64) images {
 	var picked images
-	width := len(values) / len(r.Layout.Images.Labels)
+	width := len(values) / len(r.Run.Images.Labels)
 	for _, index := range r.heldOut {
-		picked.rows, picked.labels = append(picked.rows, values[index*width:][:width]), append(picked.labels, r.Layout.Images.Labels[index])
+		picked.rows, picked.labels = append(picked.rows, values[index*width:][:width]), append(picked.labels, r.Run.Images.Labels[index])
 	}
 	return picked
 }
 
-// attacked labels the values of an attack's series, which has only test images.
-func (r *run) attacked(series *runfolder.Series, values []float64) images {
-	picked := images{rows: slices.Collect(slices.Chunk(values, len(values)/len(series.Images)))}
-	for _, index := range series.Images {
-		picked.labels = append(picked.labels, r.Layout.Images.Labels[index])
+// attacked labels the values of an attack's image set, which has only test images.
+func (r *run) attacked(set *needs.ImageSet, values []float64) images {
+	picked := images{rows: slices.Collect(slices.Chunk(values, len(values)/len(set.Images)))}
+	for _, index := range set.Images {
+		picked.labels = append(picked.labels, r.Run.Images.Labels[index])
 	}
 	return picked
 }
 
 // colep is the run's method of that name or else, unnamed, what it stands for.
 func (r *run) colep() method.Method {
-	for _, m := range r.Layout.Methods {
+	for _, m := range r.Run.Methods {
 		if m.Name == "colep" && m.Reasoning == method.Mixture && m.Certificate == method.Leaves && m.Calibration != method.Paper {
 			return m
 		}
@@ -111,14 +112,14 @@ func (r *run) inParts(reason func([]float64) ([]float64, error), leaves []float6
 	})
 }
 
-func setting(layout *runfolder.Layout) results.Setting {
-	exp := layout.Experiment
-	short := func(values ...any) string { return runfolder.Digest(values...)[:8] }
-	leaves := layout.Depends(runfolder.Spec{Kind: runfolder.LeafIntervals})
-	scores := layout.Depends(runfolder.Spec{Kind: runfolder.ScoreMoments, Score: runfolder.Score{Reasoning: method.Mixture}})
+func setting(run *needs.Run) results.Setting {
+	exp := run.Experiment
+	short := func(values ...any) string { return folder.Digest(values...)[:8] }
+	leaves := run.Depends(needs.Statistic{Kind: needs.LeafIntervals})
+	scores := run.Depends(needs.Statistic{Kind: needs.ScoreMoments, Score: needs.Score{Reasoning: method.Mixture}})
 	return results.Setting{
-		DataFormat: layout.Images.Entry.Format, Attack: describeAttack(exp.Attack), ClassAlpha: exp.Conformal.ClassAlpha,
-		Data: short(layout.Images.SHA256), Models: short(leaves), Knowledge: short(scores["knowledge"]),
+		DataFormat: run.Images.Entry.Format, Attack: describeAttack(exp.Attack), ClassAlpha: exp.Conformal.ClassAlpha,
+		Data: short(run.Images.SHA256), Models: short(leaves), Knowledge: short(scores["knowledge"]),
 		Other: short(exp.Split.Tuning, exp.Split.Shuffle, fmt.Sprint(exp.Conformal.ClassAlpha), exp.Conformal.RAPS),
 	}
 }

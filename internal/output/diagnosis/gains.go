@@ -26,7 +26,7 @@ type variant struct {
 // addGains measures the worst-case coverage with no circuit, with each alone
 // and with all. The last is read from colep's rows, if the run has them.
 func (r *run) addGains(found *results.Diagnostics) error {
-	exp, alone, m := r.Layout.Experiment, r.Layout.Knowledge.Circuits, r.colep()
+	exp, alone, m := r.Run.Experiment, r.Run.Knowledge.Circuits, r.colep()
 	calibrating := slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.Calibrations...))))
 	hasRows, rules := m.Name != "", 0
 	for _, c := range alone {
@@ -44,15 +44,15 @@ func (r *run) addGains(found *results.Diagnostics) error {
 		choices = append(choices, []circuit.Circuit{c})
 	}
 	if !hasRows {
-		choices = append(choices, r.Layout.Knowledge.Circuits)
+		choices = append(choices, r.Run.Knowledge.Circuits)
 	}
 	variants, err := r.compile(choices, circuit.Bounding(m.Bounds))
 	if err != nil {
 		return err
 	}
 
-	for i, radius := range r.Layout.Radii() {
-		if err := r.score(variants, calibrating, radius/r.Layout.Sigma(r.colep()), i == 0); err != nil {
+	for i, radius := range r.Run.Radii() {
+		if err := r.score(variants, calibrating, radius/r.Run.Sigma(r.colep()), i == 0); err != nil {
 			return err
 		}
 		for _, alpha := range exp.Conformal.Alpha {
@@ -79,9 +79,9 @@ func (r *run) addGains(found *results.Diagnostics) error {
 
 // compile makes a mixture of each choice of circuits.
 func (r *run) compile(choices [][]circuit.Circuit, bounding circuit.Bounding) ([]variant, error) {
-	variants, images := make([]variant, len(choices)), len(r.Layout.Images.Labels)
+	variants, images := make([]variant, len(choices)), len(r.Run.Images.Labels)
 	for i, circuits := range choices {
-		knowledge, reasoning, bounds := r.Layout.Knowledge, circuit.Mixture, bounding
+		knowledge, reasoning, bounds := r.Run.Knowledge, circuit.Mixture, bounding
 		if knowledge.Circuits = circuits; circuits == nil {
 			reasoning, bounds = circuit.None, circuit.Exact
 		}
@@ -112,7 +112,7 @@ func (r *run) score(variants []variant, indices []int, rho float64, alsoSmoothed
 		}
 		keepTrueLabels := func(into, scores []float64) {
 			for i, index := range indices[from:to] {
-				into[index] = scores[i*r.classes+r.Layout.Images.Labels[index]]
+				into[index] = scores[i*r.classes+r.Run.Images.Labels[index]]
 			}
 		}
 		for _, v := range variants {

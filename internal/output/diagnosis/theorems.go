@@ -29,7 +29,7 @@ func (r *run) theorems(mixture *circuit.Reasoner) ([]results.Theorems, error) {
 	calibrationImages := len(r.Split.Calibration)
 
 	var all []results.Theorems
-	for _, radius := range r.Layout.Radii() {
+	for _, radius := range r.Run.Radii() {
 		observed := r.attackOnKnowledge(radius)
 		if observed == nil {
 			continue
@@ -38,7 +38,7 @@ func (r *run) theorems(mixture *circuit.Reasoner) ([]results.Theorems, error) {
 		if err != nil {
 			return nil, err
 		}
-		attacked := effects(r.attacked(observed.Series, observed.Smoothed), r.attacked(observed.Series, after))
+		attacked := effects(r.attacked(observed.ImageSet, observed.Smoothed), r.attacked(observed.ImageSet, after))
 		found := evaluateTheorems(shares, benign, attacked, calibrationImages, len(observed.Images))
 		found.Radius = &radius
 		all = append(all, found)
@@ -54,7 +54,7 @@ func (r *run) theorems(mixture *circuit.Reasoner) ([]results.Theorems, error) {
 func (r *run) attackOnKnowledge(radius float64) *evaluate.Observed {
 	var found *evaluate.Observed
 	for _, observed := range r.Observed[1:] {
-		if observed.Series == r.Layout.AttackedSeries(r.colep(), radius) {
+		if observed.ImageSet == r.Run.AttackedImages(r.colep(), radius) {
 			return observed
 		}
 		if aim := observed.Attack; aim.Radius == radius && aim.Objective.Noisy() && aim.Objective.Reasoning != string(circuit.None) {

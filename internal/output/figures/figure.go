@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"gonum.org/v1/gonum/stat"
+	"colep/internal/run/method"
 
-	"colep/internal/output/results"
+	"gonum.org/v1/gonum/stat"
 )
 
 // figure is a list of numbers. A table sets them out by series, then group and
@@ -38,8 +38,8 @@ type place struct {
 	alpha     float64
 	group     string
 	series    string
-	guarantee results.Guarantee // blank for published values, and for what is not a method's sets
-	published string            // the attack that a published value was measured under
+	guarantee method.Guarantee // blank for published values, and for what is not a method's sets
+	published string           // the attack that a published value was measured under
 }
 
 // entry is one number, with its value at each seed.
@@ -113,7 +113,7 @@ func (e *entry) label() string {
 		return e.series + " (published, AutoAttack)"
 	case e.published != "":
 		return e.series + " (published)"
-	case e.guarantee == results.None:
+	case e.guarantee == method.NoGuarantee:
 		return e.series + " (no guarantee)"
 	case e.guarantee != "":
 		return fmt.Sprintf("%s (%s)", e.series, e.guarantee)

@@ -139,7 +139,7 @@ func figure2(f *figure, p *panel) {
 	rows := p.rows()
 	alpha := results.MainAlpha(rows)
 	score := func(row results.Row) [5]string {
-		if row.Certificate != method.Leaves {
+		if method.Certificates[row.Certificate].Reads != method.LeafMeans {
 			row.Certificate = ""
 		}
 		return definition(row)

@@ -42,7 +42,7 @@ type page struct {
 	Verdict    verdict
 	Settings   []setting
 	ByClass    []setting
-	Guarantees []results.Guarantee
+	Guarantees []method.Guarantee
 	Samples    []Sample
 	// HasOrdinary is whether any row has the figures of Theorem 3.
 	HasOrdinary bool
@@ -67,7 +67,7 @@ func newPage(found *results.Results, samples []Sample) page {
 	}
 	p.ByClass = slices.DeleteFunc(slices.Clone(p.Settings), func(s setting) bool { return s.Alpha != p.Alpha })
 	p.Settings = slices.Concat(p.ByClass, slices.DeleteFunc(p.Settings, func(s setting) bool { return s.Alpha == p.Alpha }))
-	for _, guarantee := range []results.Guarantee{results.Certified, results.Asymptotic, results.CleanOnly, results.None} {
+	for _, guarantee := range []method.Guarantee{method.Certified, method.Asymptotic, method.CleanOnly, method.NoGuarantee} {
 		if slices.ContainsFunc(p.Rows, func(row results.Row) bool { return row.Guarantee == guarantee }) {
 			p.Guarantees = append(p.Guarantees, guarantee)
 		}

@@ -12,22 +12,23 @@ import (
 	"testing"
 
 	"colep/internal/output/results"
-	"colep/internal/run/runfolder"
+	"colep/internal/run/folder"
+	"colep/internal/run/method"
 )
 
 func newResults(text string) *results.Results {
 	row := results.Row{
-		Alpha: 0.1, Radius: 0.25, Input: results.Clean, Guarantee: results.Certified, Calibration: "marginal",
+		Alpha: 0.1, Radius: 0.25, Input: results.Clean, Guarantee: method.Certified, Calibration: "marginal",
 		Coverage: 0.95, CoverageLow: 0.93, CoverageHigh: 0.97, CalibrationImages: 1000, TestImages: 1000,
 		Classes: []results.ClassFigures{{Images: 1000, Coverage: new(0.95), SetSize: new(1.5)}, {}, {}},
 	}
 	plain, reasoned, paper := row, row, row
 	plain.Method, plain.Reasoning, plain.SetSize = "bincp", "none", 2
 	reasoned.Method, reasoned.Reasoning, reasoned.SetSize, reasoned.Warnings = text, "joint", 1.5, []string{text}
-	paper.Method, paper.Guarantee, paper.Calibration, paper.SetSize, paper.WorstCaseCoverage = "colep-paper", results.None, "paper", 1, new(0.88)
+	paper.Method, paper.Guarantee, paper.Calibration, paper.SetSize, paper.WorstCaseCoverage = "colep-paper", method.NoGuarantee, "paper", 1, new(0.88)
 	return &results.Results{
 		Results: []results.Row{plain, reasoned, paper},
-		Skipped: []results.Skipped{{Method: text, Reason: text}},
+		Skipped: []method.Skipped{{Method: text, Reason: text}},
 		Run:     results.Run{Name: text, Classes: []string{text, "b", "c"}, Repeats: 1, Gamma: 0.05},
 		Diagnostics: &results.Diagnostics{
 			Models:   []results.Accuracy{{Model: text, Smoothed: new(0.875)}},
@@ -63,7 +64,7 @@ func TestPageSaysWhatHolds(t *testing.T) {
 	rest := html.UnescapeString(page)
 	for _, want := range []string{
 		"90% coverage is certified", "1.50 at radius 0.25 (colep-joint)", "(bincp) needs 2.00", "contradicts 1 of 4 rules",
-		results.None.Meaning(), "0.930–0.970", "no guarantee", "0.880\u00a0†", "GTSRB's are 30 frames", "87.5%",
+		method.NoGuarantee.Meaning(), "0.930–0.970", "no guarantee", "0.880\u00a0†", "GTSRB's are 30 frames", "87.5%",
 		"Theorem 4 says nothing here: the figure is not above 0. Its formula gives −3.000.",
 	} {
 		var found bool
@@ -126,7 +127,7 @@ func TestLongSetsKeepTheTrueLabel(t *testing.T) {
 
 func TestPicture(t *testing.T) {
 	for channels, want := range map[int]color.RGBA{1: {51, 51, 51, 255}, 3: {153, 204, 255, 255}} {
-		url := picture(&runfolder.Statistic{Shape: []int{1, 1, 2, channels}, Values: []float32{0, 0.2, 0.4, 0.6, 0.8, 1}})
+		url := picture(&folder.Statistic{Shape: []int{1, 1, 2, channels}, Values: []float32{0, 0.2, 0.4, 0.6, 0.8, 1}})
 		data, _ := base64.StdEncoding.DecodeString(strings.TrimPrefix(string(url), "data:image/png;base64,"))
 		decoded, err := png.Decode(bytes.NewReader(data))
 		if err != nil {

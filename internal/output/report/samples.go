@@ -12,7 +12,8 @@ import (
 
 	"colep/internal/output/results"
 	"colep/internal/run/evaluate"
-	"colep/internal/run/runfolder"
+	"colep/internal/run/folder"
+	"colep/internal/run/method"
 )
 
 const (
@@ -31,7 +32,7 @@ type Sample struct {
 // SampleSet is the start of a set. The true label comes first if it is covered.
 type SampleSet struct {
 	Method              string
-	Guarantee           results.Guarantee
+	Guarantee           method.Guarantee
 	Covered, Everything bool
 	Labels              []string
 	More                int
@@ -44,8 +45,8 @@ func Samples(outcome *evaluate.Outcome) []Sample {
 		_, tested := slices.BinarySearch(outcome.Split.Test, index)
 		return !tested
 	})
-	images, classes := &outcome.Layout.Images, outcome.Results.Run.Classes
-	alpha, radius := results.MainAlpha(outcome.Results.Results), slices.Max(outcome.Layout.Radii())
+	images, classes := &outcome.Run.Images, outcome.Results.Run.Classes
+	alpha, radius := results.MainAlpha(outcome.Results.Results), slices.Max(outcome.Run.Radii())
 	samples, sampleOf := make([]Sample, min(mostSamples, len(candidates))), map[int]*Sample{}
 	for i := range samples {
 		index := candidates[i*len(candidates)/len(samples)]
@@ -78,7 +79,7 @@ func sampleSet(row results.Row, set []int, label int, classes []string) SampleSe
 }
 
 // picture is a preview as a data URL.
-func picture(preview *runfolder.Statistic) template.URL {
+func picture(preview *folder.Statistic) template.URL {
 	height, width, channels := preview.Shape[1], preview.Shape[2], preview.Shape[3]
 	canvas := image.NewRGBA(image.Rect(0, 0, width, height))
 	for i := range height * width {

@@ -41,7 +41,7 @@ func judge(settings []setting, all *results.Results) verdict {
 	_, certified := smallestCertified(all.Results, func(results.Row) bool { return true })
 	ownAlphas := len(all.Diagnostics.Setting.ClassAlpha) > 0
 	short := slices.IndexFunc(all.Results, func(row results.Row) bool {
-		return row.Guarantee == results.Certified && row.FallsShort() && (!ownAlphas || row.Calibration == method.Marginal)
+		return row.Guarantee == method.Certified && row.FallsShort() && (!ownAlphas || row.Calibration == method.Marginal)
 	})
 	switch {
 	case !certified:
@@ -76,7 +76,7 @@ func (v *verdict) extend(format string, args ...any) {
 
 func smallestCertified(rows []results.Row, eligible func(results.Row) bool) (best results.Row, found bool) {
 	for _, row := range rows {
-		if row.Guarantee == results.Certified && eligible(row) && (!found || row.SetSize < best.SetSize) {
+		if row.Guarantee == method.Certified && eligible(row) && (!found || row.SetSize < best.SetSize) {
 			best, found = row, true
 		}
 	}
@@ -99,7 +99,7 @@ func (v *verdict) describeAttack(s setting) {
 	var lowest *results.Row
 	var broken []string
 	for _, row := range s.Rows {
-		if row.Guarantee == results.Certified && (lowest == nil || row.Coverage < lowest.Coverage) {
+		if row.Guarantee == method.Certified && (lowest == nil || row.Coverage < lowest.Coverage) {
 			lowest = &row
 		}
 		if row.FallsShort() {

@@ -7,31 +7,12 @@ import (
 	"fmt"
 	"math"
 	"os"
+
+	"colep/internal/run/method"
 )
 
 // Format is the version of results.json that this program writes.
 const Format = 1
-
-// Guarantee says on which inputs a method covers with probability 1 − α.
-type Guarantee string
-
-// The guarantees, from the strongest.
-const (
-	Certified  Guarantee = "certified"
-	Asymptotic Guarantee = "asymptotic"
-	CleanOnly  Guarantee = "clean-only"
-	None       Guarantee = "none"
-)
-
-// Meaning explains the guarantee in a line.
-func (g Guarantee) Meaning() string {
-	return map[Guarantee]string{
-		Certified:  "covers 1 − α under every attack within the radius",
-		Asymptotic: "covers 1 − α under attack only in the limit of infinitely many draws",
-		CleanOnly:  "covers 1 − α on clean inputs; an attack can break it",
-		None:       "NO guarantee: the paper's calibration can cover less than 1 − α even on clean inputs",
-	}[g]
-}
 
 // The inputs that a row can be measured on.
 const (
@@ -41,10 +22,10 @@ const (
 
 // Results are the figures of one run.
 type Results struct {
-	Format  int       `json:"format"`
-	Results []Row     `json:"results"`
-	Skipped []Skipped `json:"skipped"`
-	Run     Run       `json:"run"`
+	Format  int              `json:"format"`
+	Results []Row            `json:"results"`
+	Skipped []method.Skipped `json:"skipped"`
+	Run     Run              `json:"run"`
 
 	Diagnostics *Diagnostics `json:"diagnostics"`
 }
@@ -64,24 +45,18 @@ type Run struct {
 	Engine  string   `json:"engine"`
 }
 
-// Skipped is a default method that the experiment cannot support.
-type Skipped struct {
-	Method string `json:"method"`
-	Reason string `json:"reason"`
-}
-
 // Row is one method at one α and radius on one kind of input, averaged over
 // the repeated splits. A figure that does not apply is nil.
 type Row struct {
-	Method            string    `json:"method"`
-	Alpha             float64   `json:"alpha"`
-	Radius            float64   `json:"radius"`
-	Input             string    `json:"input"`
-	Guarantee         Guarantee `json:"guarantee"`
-	Coverage          float64   `json:"coverage"`
-	SetSize           float64   `json:"set_size"`
-	WorstCaseCoverage *float64  `json:"worst_case_coverage"`
-	CertifiedCoverage *float64  `json:"certified_coverage"`
+	Method            string           `json:"method"`
+	Alpha             float64          `json:"alpha"`
+	Radius            float64          `json:"radius"`
+	Input             string           `json:"input"`
+	Guarantee         method.Guarantee `json:"guarantee"`
+	Coverage          float64          `json:"coverage"`
+	SetSize           float64          `json:"set_size"`
+	WorstCaseCoverage *float64         `json:"worst_case_coverage"`
+	CertifiedCoverage *float64         `json:"certified_coverage"`
 
 	// The standard deviations are over the splits. The interval is the 95%
 	// Clopper–Pearson one for as many test images as a split has.

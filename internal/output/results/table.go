@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
+
+	"colep/internal/run/method"
 )
 
 // WriteTable writes the rows for a terminal, and says what each guarantees.
@@ -20,7 +22,7 @@ func (r *Results) WriteTable(w io.Writer) error {
 			row.Guarantee, row.Coverage, row.SetSize, rounded(row.WorstCaseCoverage), rounded(row.CertifiedCoverage))
 	}
 	fmt.Fprintln(table)
-	for _, guarantee := range []Guarantee{Certified, Asymptotic, CleanOnly, None} {
+	for _, guarantee := range []method.Guarantee{method.Certified, method.Asymptotic, method.CleanOnly, method.NoGuarantee} {
 		if slices.ContainsFunc(r.Results, func(row Row) bool { return row.Guarantee == guarantee }) {
 			fmt.Fprintf(table, "%s:\t%s\n", guarantee, guarantee.Meaning())
 		}

@@ -4,61 +4,15 @@ import (
 	"colep/internal/run/method"
 )
 
-// Smoothing is how an objective treats noise.
-type Smoothing string
-
-// The kinds of smoothing.
-const (
-	Noiseless Smoothing = "noiseless" // the score of the image itself
-	PerDraw   Smoothing = "draws"     // the mean of the noisy copies' scores
-	OfLeaves  Smoothing = "leaves"    // the circuit at the leaves' means
-)
-
-// Objective is the quantity that an attack lowers: the true label's
-// probability after reasoning or, for the paper's objective, the likelihood of
-// the true class and its concepts. It never reads a threshold.
-type Objective struct {
-	Reasoning string
-	Smoothing Smoothing
-	Paper     bool
-}
-
-// For is the objective that suits a method. The kind is "score" or "paper".
-func For(m method.Method, kind string) Objective {
-	objective := Objective{Reasoning: m.Reasoning, Smoothing: PerDraw, Paper: kind == "paper"}
-	switch {
-	case m.Noiseless():
-		objective.Smoothing = Noiseless
-	case m.Certificate == method.Leaves && m.Reasoning != method.None && !objective.Paper:
-		objective.Smoothing = OfLeaves
-	}
-	if objective.Paper && m.Reasoning == method.Joint {
-		// The paper's objective reads the concepts but no circuit.
-		objective.Reasoning = method.Mixture
-	}
-	return objective
-}
-
-// Noisy reports whether gradients are averaged over noisy copies.
-func (o Objective) Noisy() bool { return o.Smoothing != Noiseless }
-
-func (o Objective) String() string {
-	name := o.Reasoning + "-" + string(o.Smoothing)
-	if o.Paper {
-		return "paper-" + name
-	}
-	return name
-}
-
 // slopes is the derivative of the objective by [image][draw][leaf] leaves, up
 // to a positive factor per image.
-func (a *Attacker) slopes(objective Objective, leaves []float64, labels []int) ([]float64, error) {
+func (a *Attacker) slopes(objective method.Objective, leaves []float64, labels []int) ([]float64, error) {
 	width := a.ensemble.Heads.Leaves
 	draws := len(leaves) / width / len(labels)
 	if objective.Paper {
 		return a.likelihoodSlopes(objective, leaves, labels), nil
 	}
-	if objective.Smoothing != OfLeaves {
+	if objective.Smoothing != method.OfLeaves {
 		return a.scoreSlopes(objective, leaves, labels)
 	}
 	means := make([]float64, len(labels)*width)
@@ -80,7 +34,7 @@ func (a *Attacker) slopes(objective Objective, leaves []float64, labels []int) (
 	return slopes, nil
 }
 
-func (a *Attacker) scoreSlopes(objective Objective, leaves []float64, labels []int) ([]float64, error) {
+func (a *Attacker) scoreSlopes(objective method.Objective, leaves []float64, labels []int) ([]float64, error) {
 	reasoner, err := a.circuits.Circuit(objective.Reasoning)
 	if err != nil {
 		return nil, err
@@ -95,7 +49,7 @@ func (a *Attacker) scoreSlopes(objective Objective, leaves []float64, labels []i
 
 // likelihoodSlopes differentiates minus the cross-entropy of the class and
 // minus the binary cross-entropy of every concept that some class implies.
-func (a *Attacker) likelihoodSlopes(objective Objective, leaves []float64, labels []int) []float64 {
+func (a *Attacker) likelihoodSlopes(objective method.Objective, leaves []float64, labels []int) []float64 {
 	const floor = 1e-300
 	width := a.ensemble.Heads.Leaves
 	rows := len(leaves) / width

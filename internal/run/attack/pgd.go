@@ -22,7 +22,7 @@ const batchValues = 1 << 23
 
 // Settings describe one attack.
 type Settings struct {
-	Objective    Objective
+	Objective    method.Objective
 	Radius       float64
 	Steps, Draws int
 	Noise        device.Noise // must not be the noise that the result is judged with
@@ -106,7 +106,7 @@ func (a *Attacker) Step(s Settings, step int, originals []device.Image, labels [
 
 // Gradients is the objective's derivative by each image's pixels, up to a
 // positive factor per image.
-func (a *Attacker) Gradients(objective Objective, noise device.Noise, draws device.Draws, images []device.Image, labels []int) ([]float64, error) {
+func (a *Attacker) Gradients(objective method.Objective, noise device.Noise, draws device.Draws, images []device.Image, labels []int) ([]float64, error) {
 	noisy, err := a.device.Noisy(noise, images, draws)
 	if err != nil {
 		return nil, err
@@ -157,7 +157,7 @@ func (a *Attacker) Gradients(objective Objective, noise device.Noise, draws devi
 }
 
 // eachModel visits the models that the objective reads.
-func (a *Attacker) eachModel(objective Objective, visit func(model, column, width int) error) error {
+func (a *Attacker) eachModel(objective method.Objective, visit func(model, column, width int) error) error {
 	classModels := a.ensemble.Heads.Source()[:a.ensemble.Heads.Classes]
 	column := 0
 	for i, model := range a.ensemble.Models {

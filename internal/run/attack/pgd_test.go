@@ -35,7 +35,7 @@ func TestGradientsMatchFiniteDifferences(t *testing.T) {
 	noise, draws := device.Noise{Seed: 1, Sigma: 0.1}, device.Draws{From: 2, To: 5}
 	noisy := must(dev.Noisy(noise, images, draws))
 
-	value := func(objective Objective, pixel int, step float64) (total float64) {
+	value := func(objective method.Objective, pixel int, step float64) (total float64) {
 		reasoner, means := must(circuits.Circuit(objective.Reasoning)), make([]float64, 5)
 		for noisyCopy := range slices.Chunk(noisy, size) {
 			input := make([]float64, size)
@@ -59,13 +59,16 @@ func TestGradientsMatchFiniteDifferences(t *testing.T) {
 				total += must(reasoner.Marginals(leaves))[label]
 			}
 		}
-		if objective.Smoothing == OfLeaves {
+		if objective.Smoothing == method.OfLeaves {
 			return must(reasoner.Marginals(means))[label]
 		}
 		return total
 	}
-	for _, objective := range []Objective{
-		{method.None, PerDraw, false}, {method.Joint, PerDraw, false}, {method.Mixture, OfLeaves, false}, {method.Mixture, PerDraw, true},
+	for _, objective := range []method.Objective{
+		{Reasoning: method.None, Smoothing: method.PerDraw},
+		{Reasoning: method.Joint, Smoothing: method.PerDraw},
+		{Reasoning: method.Mixture, Smoothing: method.OfLeaves},
+		{Reasoning: method.Mixture, Smoothing: method.PerDraw, Paper: true},
 	} {
 		got, want := must(attacker.Gradients(objective, noise, draws, images, []int{label})), make([]float64, size)
 		for pixel := range want {

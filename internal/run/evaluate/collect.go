@@ -5,8 +5,10 @@ import (
 	"slices"
 	"sync"
 
+	"colep/internal/run/folder"
 	"colep/internal/run/method"
-	"colep/internal/run/runfolder"
+	"colep/internal/run/needs"
+	"colep/internal/run/split"
 	"colep/smoothing"
 )
 
@@ -16,33 +18,33 @@ const cohenFailure = 0.001
 // Collector keeps the few numbers per image that calibration needs, so that
 // blocks can be read once, in any order, and dropped.
 type Collector struct {
-	Layout *runfolder.Layout
-	// Observed has an entry for each of the layout's series.
+	Run *needs.Run
+	// Observed has an entry for each of the run's image set.
 	Observed []*Observed
 	// Previews holds the small picture of an image, for some image indices.
-	Previews map[int]*runfolder.Statistic
+	Previews map[int]*folder.Statistic
 
 	mutex  sync.Mutex
 	tracks []*track
 	radii  []certifiedRadius
 }
 
-// Observed are the leaves of a series' images, as [position in the series][leaf].
+// Observed are the leaves of an image set's images, as [position in the image set][leaf].
 // Smoothed is nil for an attack without noise. Noiseless has no meaning for the
 // leaves of a recorded model.
 type Observed struct {
-	*runfolder.Series
+	*needs.ImageSet
 	Noiseless, Smoothed []float64
 }
 
 // track is one method at one radius. Its values are all indexed by image, or by
-// position in the attacked series; only a split ever selects among them.
+// position in the attacked image set; only a split ever selects among them.
 type track struct {
-	*Scorer
-	cleanValues
+	scorer       *Scorer
+	clean        cleanValues
 	test         []float64
 	sameTestAs   *track // set if the test values do not depend on the radius
-	attack       *runfolder.Series
+	attack       *needs.ImageSet
 	attackedTest []float64
 }
 
@@ -52,20 +54,20 @@ type certifiedRadius struct {
 }
 
 // NewCollector prepares for the blocks of a run.
-func NewCollector(layout *runfolder.Layout) (*Collector, error) {
-	c := &Collector{Layout: layout, Previews: map[int]*runfolder.Statistic{}, radii: make([]certifiedRadius, len(layout.Images.Labels))}
-	for _, series := range layout.Series {
-		c.Observed = append(c.Observed, &Observed{Series: series})
+func NewCollector(run *needs.Run) (*Collector, error) {
+	c := &Collector{Run: run, Previews: map[int]*folder.Statistic{}, radii: make([]certifiedRadius, len(run.Images.Labels))}
+	for _, set := range run.ImageSets {
+		c.Observed = append(c.Observed, &Observed{ImageSet: set})
 	}
 	firstOf := map[string]*track{}
-	for _, radius := range layout.Radii() {
-		for _, m := range layout.Methods {
-			scorer, err := NewScorer(layout, m, radius)
+	for _, radius := range run.Radii() {
+		for _, m := range run.Methods {
+			scorer, err := NewScorer(run, m, radius)
 			if err != nil {
 				return nil, err
 			}
-			t := &track{Scorer: scorer, sameTestAs: firstOf[m.Name], attack: layout.AttackedSeries(m, radius)}
-			if t.sameTestAs == nil && m.Certificate != method.BinCP {
+			t := &track{scorer: scorer, sameTestAs: firstOf[m.Name], attack: run.AttackedImages(m, radius)}
+			if t.sameTestAs == nil && !m.ScoresEveryDraw() {
 				firstOf[m.Name] = t
 			}
 			c.tracks = append(c.tracks, t)
@@ -75,82 +77,82 @@ func NewCollector(layout *runfolder.Layout) (*Collector, error) {
 }
 
 // Add takes in a finished block. It is safe for concurrent use.
-func (c *Collector) Add(place runfolder.Place, block *runfolder.Block) error {
+func (c *Collector) Add(at needs.Block, block *folder.Block) error {
 	batch := Batch{Block: block}
-	for _, index := range place.Series.BlockImages(place.Block) {
-		batch.Uniforms = append(batch.Uniforms, runfolder.Uniform(c.Layout.Experiment.Seed, index))
-		batch.Labels = append(batch.Labels, c.Layout.Images.Labels[index])
+	for _, index := range at.Set.BlockImages(at.Index) {
+		batch.Uniforms = append(batch.Uniforms, split.Uniform(c.Run.Experiment.Seed, index))
+		batch.Labels = append(batch.Labels, c.Run.Images.Labels[index])
 	}
 	for _, t := range c.tracks {
-		if err := c.score(t, place, batch); err != nil {
-			return fmt.Errorf("%s on block %d of the %s images: %w", t.Name, place.Block, place.Series.Name, err)
+		if err := c.score(t, at, batch); err != nil {
+			return fmt.Errorf("%s on block %d of the %s images: %w", t.scorer.Name, at.Index, at.Set.Name, err)
 		}
 	}
-	observed := c.Observed[slices.Index(c.Layout.Series, place.Series)]
-	c.store(&observed.Noiseless, place, c.Layout.Heads.Forward(block.Statistics[runfolder.NoiselessName].Values))
-	if place.Series.Attack == nil || place.Series.Attack.Objective.Noisy() {
-		c.store(&observed.Smoothed, place, block.Statistics[runfolder.LeavesName].Means())
+	observed := c.Observed[slices.Index(c.Run.ImageSets, at.Set)]
+	c.store(&observed.Noiseless, at, c.Run.Heads.Forward(block.Statistics[needs.NoiselessName].Values))
+	if at.Set.Attack == nil || at.Set.Attack.Objective.Noisy() {
+		c.store(&observed.Smoothed, at, block.Statistics[needs.LeavesName].Means())
 	}
-	if place.Series.Attack == nil {
-		c.addRadii(place, block)
-		c.addPreview(place, block)
+	if at.Set.Attack == nil {
+		c.addRadii(at, block)
+		c.addPreview(at, block)
 	}
 	return nil
 }
 
-func (c *Collector) score(t *track, place runfolder.Place, batch Batch) error {
-	if place.Series == t.attack {
-		values, err := t.Test(batch)
-		c.store(&t.attackedTest, place, values)
+func (c *Collector) score(t *track, at needs.Block, batch Batch) error {
+	if at.Set == t.attack {
+		values, err := t.scorer.Test(batch)
+		c.store(&t.attackedTest, at, values)
 		return err
 	}
-	if place.Series.Attack != nil {
+	if at.Set.Attack != nil {
 		return nil
 	}
 	if t.sameTestAs == nil {
-		values, err := t.Test(batch)
+		values, err := t.scorer.Test(batch)
 		if err != nil {
 			return err
 		}
-		c.store(&t.test, place, values)
+		c.store(&t.test, at, values)
 	}
-	values, err := t.clean(batch)
-	c.store(&t.calibration, place, values.calibration)
-	c.store(&t.smoothed, place, values.smoothed)
-	c.store(&t.shifted, place, values.shifted)
-	c.store(&t.attacked, place, values.attacked)
+	values, err := t.scorer.clean(batch)
+	c.store(&t.clean.calibration, at, values.calibration)
+	c.store(&t.clean.smoothed, at, values.smoothed)
+	c.store(&t.clean.shifted, at, values.shifted)
+	c.store(&t.clean.attacked, at, values.attacked)
 	return err
 }
 
-// store copies a block's values to their place among those of its series.
-func (c *Collector) store(all *[]float64, place runfolder.Place, values []float64) {
+// store copies a block's values to their place among those of its image set.
+func (c *Collector) store(all *[]float64, at needs.Block, values []float64) {
 	if len(values) == 0 {
 		return
 	}
-	width := len(values) / len(place.Series.BlockImages(place.Block))
+	width := len(values) / len(at.Set.BlockImages(at.Index))
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	if *all == nil {
-		*all = make([]float64, len(place.Series.Images)*width)
+		*all = make([]float64, len(at.Set.Images)*width)
 	}
-	copy((*all)[place.Block*runfolder.BlockSize*width:], values)
+	copy((*all)[at.Index*folder.BlockSize*width:], values)
 }
 
-func (c *Collector) addPreview(place runfolder.Place, block *runfolder.Block) {
+func (c *Collector) addPreview(at needs.Block, block *folder.Block) {
 	const mostPreviews = 64
-	if place.Block%(1+place.Series.Blocks()/mostPreviews) == 0 {
+	if at.Index%(1+at.Set.Blocks()/mostPreviews) == 0 {
 		c.mutex.Lock()
 		defer c.mutex.Unlock()
-		c.Previews[place.Series.BlockImages(place.Block)[0]] = block.Statistics[runfolder.PreviewName]
+		c.Previews[at.Set.BlockImages(at.Index)[0]] = block.Statistics[needs.PreviewName]
 	}
 }
 
 // addRadii is Cohen's procedure: the first draws choose the class, and only
 // the later ones are counted for it.
-func (c *Collector) addRadii(place runfolder.Place, block *runfolder.Block) {
-	all, selection := block.Statistics[runfolder.VotesName], block.Statistics[runfolder.SelectionName]
-	classes, images := c.Layout.Heads.Classes, place.Series.BlockImages(place.Block)
-	sigma := c.Layout.Sigma(method.Method{Reasoning: method.None})
+func (c *Collector) addRadii(at needs.Block, block *folder.Block) {
+	all, selection := block.Statistics[needs.VotesName], block.Statistics[needs.SelectionName]
+	classes, images := c.Run.Heads.Classes, at.Set.BlockImages(at.Index)
+	sigma := c.Run.Sigma(method.Method{Reasoning: method.None, Certificate: method.Smoothed})
 	for i, index := range images {
 		first := selection.Sums[i*classes:][:classes]
 		class := slices.Index(first, slices.Max(first))
@@ -169,7 +171,7 @@ type inputs struct {
 	values  [][]float64
 }
 
-func (t *track) inputs(split runfolder.Split, attacked bool) inputs {
+func (t *track) inputs(split split.Parts, attacked bool) inputs {
 	var in inputs
 	if !attacked {
 		values := t.test
@@ -177,13 +179,13 @@ func (t *track) inputs(split runfolder.Split, attacked bool) inputs {
 			values = t.sameTestAs.test
 		}
 		for _, index := range split.Test {
-			in.indices, in.values = append(in.indices, index), append(in.values, values[index*t.classes:][:t.classes])
+			in.indices, in.values = append(in.indices, index), append(in.values, values[index*t.scorer.classes:][:t.scorer.classes])
 		}
 		return in
 	}
 	for position, index := range t.attack.Images {
 		if _, tested := slices.BinarySearch(split.Test, index); tested {
-			in.indices, in.values = append(in.indices, index), append(in.values, t.attackedTest[position*t.classes:][:t.classes])
+			in.indices, in.values = append(in.indices, index), append(in.values, t.attackedTest[position*t.scorer.classes:][:t.scorer.classes])
 		}
 	}
 	return in

@@ -13,8 +13,8 @@ import (
 
 	"colep/conformal"
 	"colep/internal/output/results"
+	"colep/internal/run/folder"
 	"colep/internal/run/method"
-	"colep/internal/run/runfolder"
 )
 
 // Sets yields each test image's index and label set in the first split, for
@@ -22,7 +22,7 @@ import (
 func (o *Outcome) Sets(row int) iter.Seq2[int, []int] {
 	tally := o.tallies[row]
 	return func(yield func(int, []int) bool) {
-		in := tally.inputs(o.Split, tally.underAttack)
+		in := tally.track.inputs(o.Split, tally.underAttack)
 		for i, index := range in.indices {
 			if !yield(index, conformal.Set(in.values[i], tally.first)) {
 				return
@@ -33,7 +33,7 @@ func (o *Outcome) Sets(row int) iter.Seq2[int, []int] {
 
 // WriteSets writes sets.csv.
 func (o *Outcome) WriteSets(w io.Writer) error {
-	classes, images := o.Layout.Experiment.Classes, &o.Layout.Images
+	classes, images := o.Run.Experiment.Classes, &o.Run.Images
 	out := csv.NewWriter(w)
 	_ = out.Write([]string{"method", "alpha", "radius", "input", "guarantee", "index", "image", "label", "covered", "size", "set"})
 	for i, row := range o.Results.Results {
@@ -61,7 +61,7 @@ func (o *Outcome) WriteRadii(w io.Writer) error {
 	out := bufio.NewWriter(w)
 	fmt.Fprintln(out, "idx\tlabel\tpredict\tradius\tcorrect\ttime")
 	for _, index := range slices.Sorted(slices.Values(slices.Concat(o.Split.Calibration, o.Split.Test))) {
-		found, label, correct := o.radii[index], o.Layout.Images.Labels[index], 0
+		found, label, correct := o.radii[index], o.Run.Images.Labels[index], 0
 		if found.prediction == label {
 			correct = 1
 		}
@@ -75,7 +75,7 @@ func (o *Outcome) WriteRadii(w io.Writer) error {
 // Calibration is calibration.json: all that predicting needs besides the models.
 type Calibration struct {
 	// The manifest is that of the calibration, without its lists of images.
-	runfolder.Manifest
+	folder.Manifest
 	// ModelPaths lead from the run folder to the models, so that both can move.
 	ModelPaths []string     `json:"model_paths"`
 	Thresholds []Thresholds `json:"thresholds"`
@@ -83,10 +83,10 @@ type Calibration struct {
 
 // Thresholds are one method's, from the first split.
 type Thresholds struct {
-	Method    method.Method     `json:"method"`
-	Alpha     float64           `json:"alpha"`
-	Radius    float64           `json:"radius"`
-	Guarantee results.Guarantee `json:"guarantee"`
+	Method    method.Method    `json:"method"`
+	Alpha     float64          `json:"alpha"`
+	Radius    float64          `json:"radius"`
+	Guarantee method.Guarantee `json:"guarantee"`
 	// Classes has each class's threshold. Null keeps the class always.
 	Classes []*float64 `json:"classes"`
 }
@@ -104,14 +104,14 @@ func (t Thresholds) Values() []float64 {
 
 // Calibration lists the thresholds. The caller adds the model paths.
 func (o *Outcome) Calibration() *Calibration {
-	calibration := &Calibration{Manifest: *o.Layout.Manifest}
+	calibration := &Calibration{Manifest: *o.Run.Manifest}
 	images := calibration.Images
-	calibration.Images = runfolder.Images{Height: images.Height, Width: images.Width, Channels: images.Channels, Entry: images.Entry, SHA256: images.SHA256}
+	calibration.Images = folder.Images{Height: images.Height, Width: images.Width, Channels: images.Channels, Entry: images.Entry, SHA256: images.SHA256}
 	for _, tally := range o.tallies {
 		if tally.underAttack {
 			continue
 		}
-		thresholds := Thresholds{Method: tally.Method, Alpha: tally.alpha, Radius: tally.Radius, Guarantee: tally.Guarantee()}
+		thresholds := Thresholds{Method: tally.track.scorer.Method, Alpha: tally.alpha, Radius: tally.track.scorer.Radius, Guarantee: tally.track.scorer.Guarantee()}
 		for _, value := range tally.first {
 			if thresholds.Classes = append(thresholds.Classes, nil); !math.IsInf(value, -1) {
 				thresholds.Classes[len(thresholds.Classes)-1] = &value

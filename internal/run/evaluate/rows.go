@@ -10,26 +10,33 @@ import (
 
 	"colep/conformal"
 	"colep/internal/output/results"
+	"colep/internal/run/folder"
 	"colep/internal/run/method"
-	"colep/internal/run/runfolder"
+	"colep/internal/run/needs"
+	"colep/internal/run/split"
 	"colep/smoothing"
 )
 
 // Outcome is a calibrated run.
 type Outcome struct {
-	*Collector
-	Results *results.Results
+	Run *needs.Run
+	// Observed has an entry for each of the run's image sets.
+	Observed []*Observed
+	// Previews holds the small picture of an image, for some image indices.
+	Previews map[int]*folder.Statistic
+	Results  *results.Results
 	// Split is the first split, to which Thresholds and Sets belong.
-	Split runfolder.Split
+	Split split.Parts
 	// Calibrations are every split's calibration images.
 	Calibrations [][]int
 
+	radii   []certifiedRadius
 	tallies []*tally // one per row
 }
 
 // tally accumulates one row over the splits.
 type tally struct {
-	*track
+	track       *track
 	alpha       float64
 	underAttack bool
 
@@ -41,13 +48,13 @@ type tally struct {
 
 // Finish calibrates and tests every method on every split, once all blocks are in.
 func (c *Collector) Finish() (*Outcome, error) {
-	exp := c.Layout.Experiment
-	outcome := &Outcome{Collector: c, Split: c.Layout.Split(0), Results: &results.Results{
-		Format: results.Format, Skipped: c.Layout.Skipped,
+	exp := c.Run.Experiment
+	outcome := &Outcome{Run: c.Run, Observed: c.Observed, Previews: c.Previews, radii: c.radii, Split: c.Run.Split(0), Results: &results.Results{
+		Format: results.Format, Skipped: c.Run.Skipped,
 		Run: results.Run{
-			Name: exp.Name, Classes: exp.Classes, Images: len(c.Layout.Images.Labels), Subset: c.subset(), Repeats: exp.Split.Repeats,
+			Name: exp.Name, Classes: exp.Classes, Images: len(c.Run.Images.Labels), Subset: c.subset(), Repeats: exp.Split.Repeats,
 			Sigma: exp.Smoothing.Sigma, Draws: exp.Smoothing.Draws, Eta: exp.Conformal.Eta, Gamma: exp.Conformal.Gamma,
-			Seed: exp.Seed, Engine: c.Layout.Engine.String(),
+			Seed: exp.Seed, Engine: c.Run.Engine.String(),
 		},
 	}}
 	for _, alpha := range exp.Conformal.Alpha {
@@ -59,11 +66,11 @@ func (c *Collector) Finish() (*Outcome, error) {
 		}
 	}
 	for repeat := range exp.Split.Repeats {
-		split := c.Layout.Split(repeat)
+		split := c.Run.Split(repeat)
 		outcome.Calibrations = append(outcome.Calibrations, split.Calibration)
 		for _, tally := range outcome.tallies {
 			if err := tally.add(split); err != nil {
-				return nil, fmt.Errorf("%s: %w", tally.Name, err)
+				return nil, fmt.Errorf("%s: %w", tally.track.scorer.Name, err)
 			}
 		}
 	}
@@ -74,7 +81,7 @@ func (c *Collector) Finish() (*Outcome, error) {
 }
 
 func (c *Collector) subset() string {
-	data := c.Layout.Experiment.Data
+	data := c.Run.Experiment.Data
 	var parts []string
 	if data.List != "" {
 		parts = append(parts, "the images named in a list")
@@ -91,16 +98,16 @@ func (c *Collector) subset() string {
 func newTally(t *track, alpha float64, underAttack bool) *tally {
 	return &tally{
 		track: t, alpha: alpha, underAttack: underAttack,
-		classImages: make([]int, t.classes), classCovered: make([]int, t.classes), classLabels: make([]int, t.classes),
+		classImages: make([]int, t.scorer.classes), classCovered: make([]int, t.scorer.classes), classLabels: make([]int, t.scorer.classes),
 	}
 }
 
-func (t *tally) add(split runfolder.Split) error {
-	thresholds, err := t.thresholds(t.calibration, split.Calibration, t.alpha, t.Level)
+func (t *tally) add(split split.Parts) error {
+	thresholds, err := t.track.thresholds(t.track.clean.calibration, split.Calibration, t.alpha, t.track.scorer.Level)
 	if err != nil {
 		return err
 	}
-	in := t.inputs(split, t.underAttack)
+	in := t.track.inputs(split, t.underAttack)
 	if t.first == nil {
 		t.first, t.testImages = thresholds, len(in.indices)
 	}
@@ -109,7 +116,7 @@ func (t *tally) add(split runfolder.Split) error {
 	}
 	covered, sizes := 0, make([]float64, len(in.indices))
 	for i, index := range in.indices {
-		set, label := conformal.Set(in.values[i], thresholds), t.layout.Images.Labels[index]
+		set, label := conformal.Set(in.values[i], thresholds), t.track.scorer.run.Images.Labels[index]
 		sizes[i] = float64(len(set))
 		t.classImages[label]++
 		t.classLabels[label] += len(set)
@@ -124,7 +131,7 @@ func (t *tally) add(split runfolder.Split) error {
 	if t.underAttack {
 		return nil
 	}
-	worstCase, certified, err := t.theorem3(split, t.alpha)
+	worstCase, certified, err := t.track.theorem3(split, t.alpha)
 	t.worstCases, t.certificates = append(t.worstCases, worstCase), append(t.certificates, certified)
 	return err
 }
@@ -136,14 +143,15 @@ func (t *tally) input() string {
 	return results.Clean
 }
 
-func (t *tally) row(split runfolder.Split) results.Row {
+func (t *tally) row(split split.Parts) results.Row {
+	s := t.track.scorer
 	row := results.Row{
-		Method: t.Name, Alpha: t.alpha, Radius: t.Radius, Input: t.input(), Guarantee: t.Guarantee(),
+		Method: s.Name, Alpha: t.alpha, Radius: s.Radius, Input: t.input(), Guarantee: s.Guarantee(),
 		Coverage: stat.Mean(t.coverages, nil), SetSize: stat.Mean(t.sizes, nil), SetSizeSE: stat.Mean(t.sizeErrors, nil),
 		CoverageSD: figure(stat.StdDev(t.coverages, nil)), SetSizeSD: figure(stat.StdDev(t.sizes, nil)),
 		WorstCaseCoverage: figure(stat.Mean(t.worstCases, nil)), CertifiedCoverage: figure(stat.Mean(t.certificates, nil)),
 		CalibrationImages: len(split.Calibration), TestImages: t.testImages,
-		Reasoning: t.Reasoning, Certificate: t.Certificate, Calibration: t.Calibration, Score: t.Score, Bounds: t.Bounds,
+		Reasoning: s.Reasoning, Certificate: s.Certificate, Calibration: s.Calibration, Score: s.Score, Bounds: s.Bounds,
 	}
 	total := 0
 	for class, images := range t.classImages {
@@ -153,8 +161,8 @@ func (t *tally) row(split runfolder.Split) results.Row {
 			Coverage: figure(float64(t.classCovered[class]) / float64(images)),
 			SetSize:  figure(float64(t.classLabels[class]) / float64(images)),
 		})
-		if t.Calibration != method.Marginal {
-			row.Classes[class].Alpha = new(t.classAlpha(class, t.alpha))
+		if s.Calibration != method.Marginal {
+			row.Classes[class].Alpha = new(s.classAlpha(class, t.alpha))
 		}
 	}
 	const tail = 0.025

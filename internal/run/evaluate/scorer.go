@@ -11,14 +11,15 @@ import (
 	"colep/circuit"
 	"colep/conformal"
 	"colep/internal/device"
+	"colep/internal/run/folder"
 	"colep/internal/run/method"
-	"colep/internal/run/runfolder"
+	"colep/internal/run/needs"
 	"colep/smoothing"
 )
 
 // Batch is a finished block, with what its images' scores depend on besides.
 type Batch struct {
-	*runfolder.Block
+	*folder.Block
 	Uniforms []float32
 	Labels   []int // not read by Test
 }
@@ -28,55 +29,45 @@ type Scorer struct {
 	method.Method
 	Radius float64
 
-	layout      *runfolder.Layout
+	run         *needs.Run
 	classes     int
 	rho         float64
 	reasoner    *circuit.Reasoner
 	bounder     *circuit.Bounder // for the certificates that bound leaves
 	leaves      conformal.Leaves
-	certificate conformal.Certificate // for all but leaves
+	certificate conformal.Certificate
 }
 
-// NewScorer prepares a method of the layout.
-func NewScorer(layout *runfolder.Layout, m method.Method, radius float64) (*Scorer, error) {
-	exp := layout.Experiment
-	s := &Scorer{Method: m, Radius: radius, layout: layout, classes: len(exp.Classes), rho: radius / layout.Sigma(m)}
-	s.certificate = certificate(m.Certificate, s.rho, exp.Conformal.Eta, exp.Smoothing.Draws)
+// NewScorer prepares a method of the run.
+func NewScorer(run *needs.Run, m method.Method, radius float64) (*Scorer, error) {
+	exp := run.Experiment
+	s := &Scorer{Method: m, Radius: radius, run: run, classes: len(exp.Classes), rho: radius / run.Sigma(m)}
 	var err error
-	if s.reasoner, err = layout.Circuit(m.Reasoning); err == nil && m.BoundsLeaves() {
-		s.bounder, err = layout.Intervals(m.Reasoning, m.Bounds)
+	if s.reasoner, err = run.Circuit(m.Reasoning); err != nil {
+		return nil, err
+	}
+	if m.BoundsLeaves() {
+		if s.bounder, err = run.Intervals(m.Reasoning, m.Bounds); err != nil {
+			return nil, err
+		}
 		s.leaves = conformal.Leaves{Rho: s.rho, Eta: exp.Conformal.Eta, Classes: s.classes, Circuit: s.bounder}
 	}
-	return s, err
+	s.certificate = s.certificateFor(exp.Smoothing.Draws)
+	return s, nil
 }
 
-func certificate(name string, rho, eta float64, draws int) conformal.Certificate {
-	switch name {
-	case method.None, method.Crown:
-		return conformal.Plain{}
-	case method.Smoothed:
-		return conformal.RSCP{}
-	case method.RSCP:
-		return conformal.RSCP{Rho: rho}
-	case method.RSCPPlus:
-		return conformal.RSCPPlus{Rho: rho}
-	case method.CAS:
-		return conformal.CAS{Rho: rho, Eta: eta}
-	case method.BinCP:
-		return conformal.NewBinCP(rho, eta, draws, draws)
-	case method.RCP1:
-		return conformal.RCP1{Rho: rho}
+func (s *Scorer) certificateFor(draws int) conformal.Certificate {
+	settings := method.Settings{Rho: s.rho, Eta: s.run.Experiment.Conformal.Eta, Draws: draws}
+	if s.bounder != nil {
+		settings.Ends = s.bounder.Ends(0)
 	}
-	return nil
+	return s.New(settings)
 }
 
 // Level is the level of the method's threshold.
 func (s *Scorer) Level(alpha float64) conformal.Level {
-	switch {
-	case s.Calibration == method.Paper:
+	if s.Calibration == method.Paper {
 		return conformal.Level{Alpha: alpha}
-	case s.Certificate == method.Leaves:
-		return s.leaves.Level(alpha)
 	}
 	return s.certificate.Level(alpha)
 }
@@ -89,9 +80,9 @@ func (s *Scorer) Test(batch Batch) (values []float64, err error) {
 		for i, p := range values {
 			values[i] = conformal.YesNo(p, float64(batch.Uniforms[i/s.classes]))
 		}
-	case s.Certificate == method.Leaves:
+	case s.Reads() == method.LeafMeans:
 		values, err = s.leaves.Test(s.statistic(batch).Moments(), len(batch.Uniforms))
-	case s.Certificate == method.Crown:
+	case s.Reads() == method.LeafBounds:
 		_, values, err = s.bounder.Bounds(s.statistic(batch).Ends())
 	default:
 		var evidence []conformal.Evidence
@@ -117,7 +108,7 @@ func (s *Scorer) Point(batch Batch) ([]float64, error) {
 	}
 	var aps conformal.APS
 	if s.Score == method.RAPS {
-		aps = conformal.APS(s.layout.Experiment.Conformal.RAPS)
+		aps = conformal.APS(s.run.Experiment.Conformal.RAPS)
 	}
 	for i, u := range batch.Uniforms {
 		row := scores[i*s.classes:][:s.classes]
@@ -129,24 +120,24 @@ func (s *Scorer) Point(batch Batch) ([]float64, error) {
 // LeafValues are the [image][leaf] probabilities that the method starts from:
 // their means, where it reads many draws.
 func (s *Scorer) LeafValues(batch Batch) []float64 {
-	switch s.Certificate {
-	case method.None:
-		return s.layout.Heads.Forward(s.statistic(batch).Values)
-	case method.RCP1:
-		return s.layout.Heads.Forward(s.statistic(batch).DrawLogits(device.Draws{To: 1}))
-	case method.Crown:
+	switch s.Reads() {
+	case method.NoiselessPass:
+		return s.run.Heads.Forward(s.statistic(batch).Values)
+	case method.FirstDraw:
+		return s.run.Heads.Forward(s.statistic(batch).DrawLogits(device.Draws{To: 1}))
+	case method.LeafBounds:
 		lower, _ := s.statistic(batch).Ends()
 		return lower
 	}
-	return batch.Statistics[runfolder.LeavesName].Means()
+	return batch.Statistics[needs.LeavesName].Means()
 }
 
-func (s *Scorer) statistic(batch Batch) *runfolder.Statistic {
-	return batch.Statistics[s.layout.TestSpec(s.Method).Name]
+func (s *Scorer) statistic(batch Batch) *folder.Statistic {
+	return batch.Statistics[s.run.TestStatistic(s.Method).Name]
 }
 
 func (s *Scorer) evidence(batch Batch) ([]conformal.Evidence, error) {
-	evidence := make([]conformal.Evidence, len(batch.Uniforms)*s.classes)
+	evidence := slices.Repeat([]conformal.Evidence{conformal.NoEvidence()}, len(batch.Uniforms)*s.classes)
 	if !s.ScoresEveryDraw() {
 		scores, err := s.Point(batch)
 		for i, score := range scores {
@@ -175,10 +166,10 @@ func (s *Scorer) clean(batch Batch) (cleanValues, error) {
 	switch {
 	case s.Calibration == method.Paper:
 		return s.cleanByPaper(batch)
-	case s.Certificate == method.Leaves:
+	case s.Reads() == method.LeafMeans:
 		return s.cleanByLeaves(batch)
-	case s.Certificate == method.Crown:
-		lower, _, err := s.bounder.Bounds(batch.Statistics[runfolder.IntervalsName(s.Radius)].Ends())
+	case s.Reads() == method.LeafBounds:
+		lower, _, err := s.bounder.Bounds(batch.Statistics[needs.IntervalsName(s.Radius)].Ends())
 		return cleanValues{calibration: ofTrueLabels(lower, batch.Labels)}, err
 	}
 	var values cleanValues
@@ -188,7 +179,7 @@ func (s *Scorer) clean(batch Batch) (cleanValues, error) {
 		if s.ScoresEveryDraw() {
 			values.smoothed = append(values.smoothed, e.Moments.Mean())
 			values.shifted = append(values.shifted, smoothing.Shift(e.Moments.Mean(), -s.rho))
-			values.attacked = append(values.attacked, conformal.AttackedScore(e.Moments, s.rho, s.layout.Experiment.Conformal.Eta))
+			values.attacked = append(values.attacked, conformal.AttackedScore(e.Moments, s.rho, s.run.Experiment.Conformal.Eta))
 		}
 	}
 	return values, err
@@ -221,11 +212,11 @@ func (s *Scorer) cleanByPaper(batch Batch) (cleanValues, error) {
 		}
 		return values
 	}
-	if s.Certificate == method.None {
+	if s.Noiseless() {
 		return cleanValues{calibration: rightAnswers(point, point)}, nil
 	}
 	var lower, upper []float64
-	if s.Certificate == method.Leaves {
+	if s.Reads() == method.LeafMeans {
 		lower, upper, err = s.leaves.Shifted(s.statistic(batch).Moments())
 	} else {
 		for _, p := range point {

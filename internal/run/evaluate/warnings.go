@@ -10,37 +10,38 @@ import (
 	"colep/internal/device"
 	"colep/internal/output/results"
 	"colep/internal/run/method"
-	"colep/internal/run/runfolder"
+	"colep/internal/run/split"
 	"colep/smoothing"
 )
 
-func (t *tally) warnings(row results.Row, split runfolder.Split) []string {
+func (t *tally) warnings(row results.Row, split split.Parts) []string {
+	s := t.track.scorer
 	warnings := []string{}
 	warn := func(format string, args ...any) { warnings = append(warnings, fmt.Sprintf(format, args...)) }
-	if t.Calibration == method.Paper {
+	if s.Calibration == method.Paper {
 		warn("the paper's calibration carries no guarantee")
 		if row.Coverage < 1-t.alpha-0.0005 { // lower as printed
-			warn("at radius %g it covered %.3f of the %s images, below the nominal %g", t.Radius, row.Coverage, row.Input, 1-t.alpha)
+			warn("at radius %g it covered %.3f of the %s images, below the nominal %g", s.Radius, row.Coverage, row.Input, 1-t.alpha)
 		}
 	}
-	if row.Guarantee == results.Certified && row.FallsShort() && t.OwnAlphas(t.alpha) == "" {
-		warn("coverage at radius %g is well below %g; are the calibration and test images exchangeable?", t.Radius, 1-t.alpha)
+	if row.Guarantee == method.Certified && row.FallsShort() && s.OwnAlphas(t.alpha) == "" {
+		warn("coverage at radius %g is well below %g; are the calibration and test images exchangeable?", s.Radius, 1-t.alpha)
 	}
-	if note := t.OwnAlphas(t.alpha); note != "" {
+	if note := s.OwnAlphas(t.alpha); note != "" {
 		warn("%s", note)
 	}
-	if t.layout.TrustsRecordings(t.Method) && row.Guarantee != results.CleanOnly {
-		warn("the guarantee trusts that the recordings used σ = %g, new noise for each image and draw, and the same noisy copies as each other", t.layout.Experiment.Smoothing.Sigma)
+	if s.run.TrustsRecordings(s.Method) && row.Guarantee != method.CleanOnly {
+		warn("the guarantee trusts that the recordings used σ = %g, new noise for each image and draw, and the same noisy copies as each other", s.run.Experiment.Smoothing.Sigma)
 	}
-	if sources := t.layout.NoiseSources(t.Method); sources > 1 {
+	if sources := s.run.NoiseSources(s.Method); sources > 1 {
 		warn("its models saw %d different noisy copies on each draw, so it pays for √%d times the radius, which the leaves certificate need not", sources, sources)
 	}
 	class := slices.Index(t.first, math.Inf(-1))
 	switch {
 	case class >= 0:
 		warn("%s", t.tooFewImages(class, split))
-	case row.SetSize == float64(t.classes) && t.classes > 1 && !t.underAttack:
-		warn("at radius %g every set holds all labels: %s", t.Radius, t.tooFewDraws(split))
+	case row.SetSize == float64(s.classes) && s.classes > 1 && !t.underAttack:
+		warn("at radius %g every set holds all labels: %s", s.Radius, t.tooFewDraws(split))
 	}
 	return warnings
 }
@@ -49,7 +50,7 @@ func (t *tally) warnings(row results.Row, split runfolder.Split) []string {
 // user's wish. It is blank if none is.
 func (s *Scorer) OwnAlphas(alpha float64) string {
 	var laxer []string
-	for class, name := range s.layout.Experiment.Classes {
+	for class, name := range s.run.Experiment.Classes {
 		if own := s.classAlpha(class, alpha); own > alpha {
 			laxer = append(laxer, fmt.Sprintf("%g for %s", own, name))
 		}
@@ -60,46 +61,39 @@ func (s *Scorer) OwnAlphas(alpha float64) string {
 	return fmt.Sprintf("α is not %g for every class: class_alpha makes it %s", alpha, strings.Join(laxer, ", "))
 }
 
-func (t *tally) tooFewImages(class int, split runfolder.Split) string {
-	alpha := t.classAlpha(class, t.alpha)
-	needed := t.Level(alpha).ImagesNeeded()
+func (t *tally) tooFewImages(class int, split split.Parts) string {
+	s := t.track.scorer
+	alpha := s.classAlpha(class, t.alpha)
+	needed := s.Level(alpha).ImagesNeeded()
 	if math.IsInf(needed, 1) {
-		return fmt.Sprintf("every set holds all labels: α = %g leaves nothing after the %g spent on sampling error", alpha, t.Level(alpha).Spent)
+		return fmt.Sprintf("every set holds all labels: α = %g leaves nothing after the %g spent on sampling error", alpha, s.Level(alpha).Spent)
 	}
 	where := ""
-	if t.Certificate == method.RCP1 {
-		where = fmt.Sprintf(" at radius %g", t.Radius)
+	if s.Reads() == method.FirstDraw {
+		where = fmt.Sprintf(" at radius %g", s.Radius)
 	}
-	if t.Calibration == method.PerClass {
-		return fmt.Sprintf("%q is in every set: α = %g%s needs %.0f calibration images of each class", t.layout.Experiment.Classes[class], alpha, where, needed)
+	if s.Calibration == method.PerClass {
+		return fmt.Sprintf("%q is in every set: α = %g%s needs %.0f calibration images of each class", s.run.Experiment.Classes[class], alpha, where, needed)
 	}
 	return fmt.Sprintf("every set holds all labels: α = %g%s needs %.0f calibration images, and there are %d", alpha, where, needed, len(split.Calibration))
 }
 
 // tooFewDraws estimates at how many draws a label that never scores would fall
 // below a threshold set by the run's own low smoothed scores.
-func (t *tally) tooFewDraws(split runfolder.Split) string {
+func (t *tally) tooFewDraws(split split.Parts) string {
+	s := t.track.scorer
 	const otherwise = "the radius is too large for these models"
-	if t.smoothed == nil || t.Guarantee() != results.Certified {
+	if t.track.clean.smoothed == nil || s.Guarantee() != method.Certified {
 		return otherwise
 	}
-	thresholds, err := t.thresholds(t.smoothed, split.Calibration, t.alpha, t.Level)
+	thresholds, err := t.track.thresholds(t.track.clean.smoothed, split.Calibration, t.alpha, s.Level)
 	if err != nil {
 		return otherwise
 	}
-	exp := t.layout.Experiment
+	exp := s.run.Experiment
 	for draws := 2 * exp.Smoothing.Draws; draws <= device.MaxDraws; draws *= 2 {
 		low, never := steady(slices.Min(thresholds), draws), steady(0, draws)
-		var threshold, value float64
-		if t.Certificate == method.Leaves {
-			failure := exp.Conformal.Eta / float64(2*max(1, t.bounder.Ends(0)))
-			threshold = smoothing.Shift(smoothing.MeanLower(low.Moments.Mean(), draws, failure), -t.rho)
-			value = smoothing.MeanUpper(0, draws, failure)
-		} else {
-			c := certificate(t.Certificate, t.rho, exp.Conformal.Eta, draws)
-			threshold, value = c.Calibrate(low), c.Test(never)
-		}
-		if value < threshold {
+		if c := s.certificateFor(draws); c.Test(never) < c.Calibrate(low) {
 			return fmt.Sprintf("%d draws are too few; at least about %d are needed", exp.Smoothing.Draws, draws)
 		}
 	}

@@ -3,10 +3,13 @@
 package method
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
-	"colep/internal/output/results"
+	"colep/conformal"
 )
 
 // Method is one way from statistics to label sets.
@@ -26,18 +29,6 @@ const None = "none"
 const (
 	Mixture = "mixture"
 	Joint   = "joint"
-)
-
-// Certificates.
-const (
-	Smoothed = "smoothed"
-	RSCP     = "rscp"
-	RSCPPlus = "rscp+"
-	Leaves   = "leaves"
-	CAS      = "cas"
-	BinCP    = "bincp"
-	RCP1     = "rcp1"
-	Crown    = "crown-ibp"
 )
 
 // Calibrations.
@@ -60,28 +51,51 @@ const (
 	Theorem1 = "theorem1"
 )
 
-// Guarantee is what the method promises.
-func (m Method) Guarantee() results.Guarantee {
-	switch {
-	case m.Calibration == Paper:
-		return results.None
-	case m.Certificate == None || m.Certificate == Smoothed:
-		return results.CleanOnly
-	case m.Certificate == RSCP:
-		return results.Asymptotic
+// certificate is the method's row of the table. Check has seen that it has one.
+func (m Method) certificate() Certificate {
+	certificate, known := Certificates[m.Certificate]
+	if !known {
+		panic(fmt.Sprintf("unchecked certificate %q", m.Certificate))
 	}
-	return results.Certified
+	return certificate
 }
 
+// Guarantee is what the method promises.
+func (m Method) Guarantee() Guarantee {
+	if m.Calibration == Paper {
+		return NoGuarantee
+	}
+	return m.certificate().Guarantee
+}
+
+// Reads is what the method needs to know of each image.
+func (m Method) Reads() Reading { return m.certificate().Reads }
+
+// New builds the method's certificate.
+func (m Method) New(settings Settings) conformal.Certificate { return m.certificate().New(settings) }
+
 // Noiseless reports whether the method tests the image itself, not noisy copies.
-func (m Method) Noiseless() bool { return m.Certificate == None || m.Certificate == Crown }
+func (m Method) Noiseless() bool { return m.Reads() == NoiselessPass || m.Reads() == LeafBounds }
 
 // BoundsLeaves reports whether the method runs its circuit on intervals.
-func (m Method) BoundsLeaves() bool { return m.Certificate == Leaves || m.Certificate == Crown }
+func (m Method) BoundsLeaves() bool { return m.Reads() == LeafMeans || m.Reads() == LeafBounds }
 
 // ScoresEveryDraw reports whether a device must compute the method's score.
-func (m Method) ScoresEveryDraw() bool {
-	return !m.Noiseless() && m.Certificate != Leaves && m.Certificate != RCP1
+func (m Method) ScoresEveryDraw() bool { return m.Reads() == EveryDraw }
+
+// Check refuses a setting that is unknown, and a combination that has no meaning.
+func (m Method) Check() error {
+	err := cmp.Or(
+		OneOf("reasoning", m.Reasoning, None, Mixture, Joint),
+		OneOf("certificate", m.Certificate, slices.Sorted(maps.Keys(Certificates))...),
+		OneOf("calibration", m.Calibration, Marginal, PerClass, Paper),
+		OneOf("score", m.Score, LAC, APS, RAPS),
+		OneOf("bounds", m.Bounds, Exact, Theorem1),
+	)
+	if err != nil {
+		return err
+	}
+	return m.validate()
 }
 
 // validate gives the reason why a combination has no meaning, if it has none.
@@ -93,16 +107,10 @@ func (m Method) validate() error {
 		return fmt.Errorf("the certificate %s runs no circuit on intervals, so bounds: theorem1 would do nothing", m.Certificate)
 	case m.Bounds == Theorem1 && m.Reasoning != Mixture:
 		return errors.New("bounds: theorem1 is proved only for reasoning: mixture")
+	case m.Calibration == Paper && !m.certificate().TakesRawMeans:
+		return fmt.Errorf("calibration: paper would void the guarantee that %s pays for; it goes with none, smoothed, rscp or leaves", m.Certificate)
+	case m.Calibration == Paper && m.Score != LAC:
+		return errors.New("calibration: paper has a score of its own, built on the probability; leave score at lac")
 	}
-	if m.Calibration != Paper {
-		return nil
-	}
-	switch m.Certificate {
-	case None, Smoothed, RSCP, Leaves:
-		if m.Score != LAC {
-			return errors.New("calibration: paper has a score of its own, built on the probability; leave score at lac")
-		}
-		return nil
-	}
-	return fmt.Errorf("calibration: paper would void the guarantee that %s pays for; it goes with none, smoothed, rscp or leaves", m.Certificate)
+	return nil
 }

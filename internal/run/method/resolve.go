@@ -9,32 +9,23 @@ import (
 	"strings"
 
 	"colep/internal/input/experiment"
-	"colep/internal/output/results"
 )
-
-var named = map[string]Method{
-	"cp":          {Certificate: None},
-	"smoothed-cp": {Certificate: Smoothed},
-	"rscp":        {Certificate: RSCP},
-	"rscp+":       {Certificate: RSCPPlus},
-	"cas":         {Certificate: CAS},
-	"bincp":       {Certificate: BinCP},
-	"rcp1":        {Certificate: RCP1},
-	"colep":       {Reasoning: Mixture, Certificate: Leaves},
-	"colep-paper": {Reasoning: Mixture, Certificate: Leaves, Calibration: Paper, Bounds: Theorem1},
-	"colep-joint": {Reasoning: Joint, Certificate: BinCP},
-	"colep-crown": {Reasoning: Mixture, Certificate: Crown},
-}
 
 // Names lists the methods that have a name.
 func Names() []string { return slices.Sorted(maps.Keys(named)) }
 
 var defaults = []experiment.Method{{Name: "colep-joint"}, {Name: "colep"}, {Name: "bincp"}, {Name: "rscp+"}, {Name: "cp"}}
 
+// Skipped is a default method that the experiment cannot support.
+type Skipped struct {
+	Method string `json:"method"`
+	Reason string `json:"reason"`
+}
+
 // Set is an experiment's methods, with the circuits that they reason by.
 type Set struct {
 	Methods []Method
-	Skipped []results.Skipped
+	Skipped []Skipped
 	*Circuits
 }
 
@@ -42,7 +33,7 @@ type Set struct {
 // experiment cannot support is an error if it was asked for, and is skipped if
 // it is only a default.
 func Resolve(exp *experiment.Experiment) (*Set, error) {
-	set := &Set{Skipped: []results.Skipped{}, Circuits: NewCircuits(exp)}
+	set := &Set{Skipped: []Skipped{}, Circuits: NewCircuits(exp)}
 	wanted := exp.Conformal.Methods
 	if len(wanted) == 0 {
 		wanted = defaults
@@ -54,7 +45,7 @@ func Resolve(exp *experiment.Experiment) (*Set, error) {
 		}
 		switch {
 		case err != nil && len(exp.Conformal.Methods) == 0:
-			set.Skipped = append(set.Skipped, results.Skipped{Method: m.Name, Reason: err.Error()})
+			set.Skipped = append(set.Skipped, Skipped{Method: m.Name, Reason: err.Error()})
 		case err != nil:
 			return nil, given.At.Errorf("method %q: %w", m.Name, err)
 		case slices.ContainsFunc(set.Methods, func(other Method) bool { return other.Name == m.Name }):
@@ -90,14 +81,7 @@ func complete(given experiment.Method) (Method, error) {
 			experiment.Suggest(given.Name, names), strings.Join(names, ", "))
 	}
 	m.Name = cmp.Or(m.Name, strings.Join([]string{m.Reasoning, m.Certificate, m.Calibration, m.Score}, "/"))
-	return m, cmp.Or(
-		OneOf("reasoning", m.Reasoning, None, Mixture, Joint),
-		OneOf("certificate", m.Certificate, None, Smoothed, RSCP, RSCPPlus, Leaves, CAS, BinCP, RCP1, Crown),
-		OneOf("calibration", m.Calibration, Marginal, PerClass, Paper),
-		OneOf("score", m.Score, LAC, APS, RAPS),
-		OneOf("bounds", m.Bounds, Exact, Theorem1),
-		m.validate(),
-	)
+	return m, m.Check()
 }
 
 // OneOf checks that a setting has one of the allowed values.
@@ -111,7 +95,7 @@ func OneOf(key, value string, allowed ...string) error {
 func (s *Set) supports(exp *experiment.Experiment, m Method) error {
 	if m.Noiseless() {
 		for _, model := range exp.Models {
-			if model.Recorded != "" && (m.Reasoning != None || m.Certificate == Crown || outputsClass(exp, model)) {
+			if model.Recorded != "" && (m.Reasoning != None || m.Reads() == LeafBounds || outputsClass(exp, model)) {
 				return errors.New("it runs the networks without noise, which recorded outputs cannot give")
 			}
 		}

@@ -1,4 +1,4 @@
-package runfolder
+package folder
 
 import (
 	"colep/internal/device"

@@ -1,6 +1,4 @@
-// Package tuning runs package tune on an experiment's tuning split, and writes
-// the experiment back with the fitted settings.
-package tuning
+package tune
 
 import (
 	"context"
@@ -20,10 +18,10 @@ import (
 	"colep/internal/input/dataset"
 	"colep/internal/input/experiment"
 	"colep/internal/progress"
+	"colep/internal/run/folder"
 	"colep/internal/run/method"
-	"colep/internal/run/runfolder"
-	"colep/internal/run/workload"
-	"colep/internal/tune"
+	"colep/internal/run/needs"
+	"colep/internal/run/worker"
 )
 
 // maxLogits bounds the tuning images' logits, which are held in memory.
@@ -48,47 +46,47 @@ func Tune(ctx context.Context, exp *experiment.Experiment, options Options, w io
 	if len(exp.Members) > 0 {
 		logrus.Warn("the sweep is left out: choose one of its settings with --set")
 	}
-	work, err := workload.Open(exp, options.Choice)
+	work, err := worker.Open(exp, options.Choice)
 	if err != nil {
 		return err
 	}
 	defer work.Close()
-	layout, err := work.Layout(ctx)
+	run, err := work.Needs(ctx)
 	if err != nil {
 		return err
 	}
-	m, err := choose(layout, options.Method)
+	m, err := choose(run, options.Method)
 	if err != nil {
 		return err
 	}
 	radius := options.Radius
 	if radius == 0 {
-		radius = slices.Max(layout.Radii())
+		radius = slices.Max(run.Radii())
 	}
-	images := layout.Split(0).Tuning
-	problem := tune.Problem{
-		Labels: work.Labels(images), Draws: min(options.Draws, exp.Smoothing.Draws), Heads: layout.Heads.List,
-		Knowledge: layout.Knowledge, TieWeights: options.TieWeights, Steps: options.Steps, Seed: exp.Seed,
-		Method: tune.Method{
+	images := run.Split(0).Tuning
+	problem := Problem{
+		Labels: work.Labels(images), Draws: min(options.Draws, exp.Smoothing.Draws), Heads: run.Heads.List,
+		Knowledge: run.Knowledge, TieWeights: options.TieWeights, Steps: options.Steps, Seed: exp.Seed,
+		Method: Method{
 			Reasoning: circuit.Reasoning(m.Reasoning), Certificate: m.Certificate, Bounds: circuit.Bounding(m.Bounds),
-			Alpha: exp.Conformal.Alpha[0], Eta: exp.Conformal.Eta, Rho: radius / layout.Sigma(m), Draws: exp.Smoothing.Draws,
+			Alpha: exp.Conformal.Alpha[0], Eta: exp.Conformal.Eta, Rho: radius / run.Sigma(m), Draws: exp.Smoothing.Draws,
 		},
 	}
-	noise := layout.Noise(layout.Series[0])
+	noise := run.Noise(run.ImageSets[0])
 	if m.Noiseless() {
 		noise, problem.Draws = device.Noise{}, 1
 	}
-	if problem.Logits, err = sample(ctx, work, images, noise, problem.Draws); err != nil {
+	if problem.Logits, err = sampleLogits(ctx, work, images, noise, problem.Draws); err != nil {
 		return err
 	}
 	meter := progress.Start("tuning", "steps", int64(options.Steps))
 	problem.Progress = func(int, int) { meter.Add(1) }
-	result, err := tune.Fit(ctx, problem)
+	result, err := Fit(ctx, problem)
 	if meter.Stop(); err != nil {
 		return err
 	}
 
-	tuned, err := withSettings(exp, result, layout, images)
+	tuned, err := withSettings(exp, result, run, images)
 	if err != nil {
 		return err
 	}
@@ -101,12 +99,12 @@ func Tune(ctx context.Context, exp *experiment.Experiment, options Options, w io
 	return writeYAML(w, tuned, summary+"\nOnly the test images of a run can show the real gain. Keep tuned_on with these settings.")
 }
 
-func choose(layout *runfolder.Layout, name string) (method.Method, error) {
-	at := layout.Experiment.At("conformal.methods")
+func choose(run *needs.Run, name string) (method.Method, error) {
+	at := run.Experiment.At("conformal.methods")
 	tunable := func(m method.Method) bool {
-		return m.Calibration == method.Marginal && m.Score == method.LAC && m.Certificate != method.Crown
+		return m.Calibration == method.Marginal && m.Score == method.LAC && m.Reads() != method.LeafBounds
 	}
-	methods := slices.DeleteFunc(slices.Clone(layout.Methods), func(m method.Method) bool {
+	methods := slices.DeleteFunc(slices.Clone(run.Methods), func(m method.Method) bool {
 		return !tunable(m) || name != "" && !strings.EqualFold(m.Name, name)
 	})
 	if len(methods) == 0 {
@@ -116,9 +114,9 @@ func choose(layout *runfolder.Layout, name string) (method.Method, error) {
 	return slices.MaxFunc(methods, func(a, b method.Method) int { return preference[a.Reasoning] - preference[b.Reasoning] }), nil
 }
 
-func sample(ctx context.Context, work *workload.Workload, indices []int, noise device.Noise, draws int) ([]float32, error) {
+func sampleLogits(ctx context.Context, work *worker.Inputs, indices []int, noise device.Noise, draws int) ([]float32, error) {
 	if most := maxLogits / len(indices) / work.Models.Heads.Columns; draws > most {
-		return nil, badinput.Position{File: "--draws"}.Errorf("at most %d draws of these %d images fit in memory", most, len(indices))
+		return nil, badinput.Errorf("at most %d draws of these %d images fit in memory", most, len(indices))
 	}
 	sampler, err := work.Sampler()
 	if err != nil {
@@ -128,7 +126,7 @@ func sample(ctx context.Context, work *workload.Workload, indices []int, noise d
 	meter := progress.Start("sampling", "draws", int64(len(indices)*draws))
 	defer meter.Stop()
 	var all []float32
-	for part := range slices.Chunk(indices, runfolder.BlockSize) {
+	for part := range slices.Chunk(indices, folder.BlockSize) {
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
@@ -146,7 +144,7 @@ func sample(ctx context.Context, work *workload.Workload, indices []int, noise d
 	return all, nil
 }
 
-func withSettings(exp *experiment.Experiment, result *tune.Result, layout *runfolder.Layout, images []int) (*experiment.Experiment, error) {
+func withSettings(exp *experiment.Experiment, result *Result, run *needs.Run, images []int) (*experiment.Experiment, error) {
 	tuned, err := exp.With(nil)
 	if err != nil {
 		return nil, err
@@ -156,7 +154,7 @@ func withSettings(exp *experiment.Experiment, result *tune.Result, layout *runfo
 		return nil, err
 	}
 	for _, index := range images {
-		fingerprints = append(fingerprints, layout.Images.Fingerprints[index])
+		fingerprints = append(fingerprints, run.Images.Fingerprints[index])
 	}
 	slices.Sort(fingerprints)
 	tuned.TunedOn = dataset.EncodeFingerprints(slices.Compact(fingerprints))

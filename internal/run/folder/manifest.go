@@ -1,6 +1,6 @@
-// Package runfolder is the format of a run folder: the manifest, the blocks of
-// statistics, what each statistic depends on, and how far a run has come.
-package runfolder
+// Package folder is how a run is stored: its manifest, and its blocks of
+// statistics. Package needs says which statistics those must be.
+package folder
 
 import (
 	"encoding/json"
@@ -15,7 +15,7 @@ import (
 	"colep/internal/device"
 	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
-	"colep/internal/network/plan"
+	"colep/internal/input/extent"
 	"colep/internal/network/readout"
 )
 
@@ -55,7 +55,7 @@ type Images struct {
 }
 
 // Shape is that of every image.
-func (i *Images) Shape() plan.Shape { return plan.Shape{H: i.Height, W: i.Width, C: i.Channels} }
+func (i *Images) Shape() extent.Shape { return extent.Shape{H: i.Height, W: i.Width, C: i.Channels} }
 
 // ReadManifest reads the manifest of the run in dir.
 func ReadManifest(dir string) (*Manifest, error) {
@@ -68,11 +68,16 @@ func ReadManifest(dir string) (*Manifest, error) {
 		return nil, err
 	}
 	images := &manifest.Images
-	if manifest.Experiment == nil || len(manifest.Models) != len(manifest.Experiment.Models) ||
-		len(images.Names) != len(images.Labels) || images.SHA256 != images.Digest() {
+	if !manifest.Whole() || len(images.Names) != len(images.Labels) || images.SHA256 != images.Digest() {
 		return nil, fmt.Errorf("%s is damaged; delete it and sample the experiment again, which keeps the statistics", filepath.Join(dir, ManifestFile))
 	}
 	return &manifest, nil
+}
+
+// Whole reports whether the manifest has the parts that every release wrote.
+func (m *Manifest) Whole() bool {
+	exp := m.Experiment
+	return exp != nil && len(m.Models) == len(exp.Models) && min(len(exp.Classes), len(exp.Conformal.Alpha), exp.Split.Repeats, exp.Smoothing.Draws) > 0
 }
 
 // Digest is the value of SHA256.
@@ -96,7 +101,7 @@ func (m *Manifest) With(overrides []string) (*Manifest, error) {
 		return nil, err
 	}
 	if !reflect.DeepEqual(sources(exp), sources(m.Experiment)) {
-		return nil, badinput.Position{File: "--set"}.Errorf("other data, model files, precision or kernels need new samples: pass this setting to colep run")
+		return nil, badinput.Position{File: "Options.Set"}.Errorf("other data, model files, precision or kernels need new samples: pass this setting to colep run")
 	}
 	changed := *m
 	changed.Experiment = exp

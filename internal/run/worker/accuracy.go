@@ -1,4 +1,4 @@
-package workload
+package worker
 
 import (
 	"math"
@@ -9,8 +9,8 @@ import (
 
 	"colep/internal/device"
 	"colep/internal/network/readout"
-	"colep/internal/run/runfolder"
-	"colep/internal/run/sampling"
+	"colep/internal/run/folder"
+	"colep/internal/run/needs"
 )
 
 // Accuracy is how often a model is right on a few images. NaN marks a figure
@@ -23,19 +23,19 @@ type Accuracy struct {
 
 // Accuracies runs the models on up to count images, spread over the data, once
 // without noise and once with. It warns if the classes are no better than chance.
-func (w *Workload) Accuracies(worker *sampling.Worker, layout *runfolder.Layout, count int) ([]Accuracy, error) {
+func (w *Inputs) Accuracies(worker *Worker, run *needs.Run, count int) ([]Accuracy, error) {
 	indices := make([]int, min(count, w.Len()))
 	for i := range indices {
 		indices[i] = i * w.Len() / len(indices)
 	}
 	heads, exp := w.Models.Heads, w.Experiment
 	var leaves [2][]float64
-	for part := range slices.Chunk(indices, runfolder.BlockSize) {
+	for part := range slices.Chunk(indices, folder.BlockSize) {
 		images, err := w.Read(part)
 		if err != nil {
 			return nil, err
 		}
-		for i, noise := range []device.Noise{{}, layout.Noise(layout.Series[0])} {
+		for i, noise := range []device.Noise{{}, run.Noise(run.ImageSets[0])} {
 			logits, err := worker.Logits(noise, images, device.Draws{To: 1})
 			if err != nil {
 				return nil, err
@@ -44,7 +44,7 @@ func (w *Workload) Accuracies(worker *sampling.Worker, layout *runfolder.Layout,
 		}
 	}
 
-	labels, source, concepts := w.Labels(indices), heads.Source(), layout.ConceptsOfClasses()
+	labels, source, concepts := w.Labels(indices), heads.Source(), run.ConceptsOfClasses()
 	measure := func(model int, name string, classes bool, right func(leaves []float64, label int) float64) Accuracy {
 		var shares [2]float64
 		for i := range shares {

@@ -1,6 +1,4 @@
-// Package workload opens what an experiment names, its images, models and
-// devices, and checks them against each other.
-package workload
+package worker
 
 import (
 	"context"
@@ -16,12 +14,15 @@ import (
 	"colep/internal/input/experiment"
 	"colep/internal/network/ensemble"
 	"colep/internal/progress"
+	"colep/internal/run/folder"
 	"colep/internal/run/method"
-	"colep/internal/run/runfolder"
+	"colep/internal/run/needs"
+	"colep/internal/run/split"
 )
 
-// Workload is an experiment that is ready to run.
-type Workload struct {
+// Inputs are the images, models and devices that an experiment names, opened and
+// checked against each other.
+type Inputs struct {
 	Experiment *experiment.Experiment
 	Models     *ensemble.Ensemble
 	Devices    hardware.Devices
@@ -29,12 +30,12 @@ type Workload struct {
 
 	engine       device.Engine
 	sets         []*dataset.Set // data, then a calibration entry of its own
-	fingerprints []uint64       // once Layout has read the images
+	fingerprints []uint64       // once Needs has read the images
 }
 
 // Open opens the images, the models and the chosen devices.
-func Open(exp *experiment.Experiment, choice hardware.Choice) (*Workload, error) {
-	w := &Workload{Experiment: exp, Threads: choice.CPUThreads()}
+func Open(exp *experiment.Experiment, choice hardware.Choice) (*Inputs, error) {
+	w := &Inputs{Experiment: exp, Threads: choice.CPUThreads()}
 	if err := w.open(choice); err != nil {
 		w.Close()
 		return nil, err
@@ -42,18 +43,18 @@ func Open(exp *experiment.Experiment, choice hardware.Choice) (*Workload, error)
 	return w, nil
 }
 
-// LayOut lays out a run for an engine that this machine need not have. It reads
+// Describe says what a run needs, for an engine that this machine need not have. It reads
 // the images and the models, and runs no network.
-func LayOut(ctx context.Context, exp *experiment.Experiment, engine device.Engine, threads int) (*runfolder.Layout, error) {
-	w := &Workload{Experiment: exp, Threads: threads, engine: engine}
+func Describe(ctx context.Context, exp *experiment.Experiment, engine device.Engine, threads int) (*needs.Run, error) {
+	w := &Inputs{Experiment: exp, Threads: threads, engine: engine}
 	defer w.Close()
 	if err := w.openInputs(); err != nil {
 		return nil, err
 	}
-	return w.Layout(ctx)
+	return w.Needs(ctx)
 }
 
-func (w *Workload) open(choice hardware.Choice) error {
+func (w *Inputs) open(choice hardware.Choice) error {
 	err := w.openInputs()
 	if err != nil {
 		return err
@@ -68,7 +69,7 @@ func (w *Workload) open(choice hardware.Choice) error {
 	return nil
 }
 
-func (w *Workload) openInputs() error {
+func (w *Inputs) openInputs() error {
 	exp := w.Experiment
 	if err := exp.Require(experiment.NeedData, experiment.NeedModels); err != nil {
 		return err
@@ -94,7 +95,7 @@ func (w *Workload) openInputs() error {
 }
 
 // Close releases all that Open opened.
-func (w *Workload) Close() {
+func (w *Inputs) Close() {
 	w.Devices.Close()
 	if w.Models != nil {
 		w.Models.Close()
@@ -105,7 +106,7 @@ func (w *Workload) Close() {
 }
 
 // Len is the number of images.
-func (w *Workload) Len() int {
+func (w *Inputs) Len() int {
 	count := 0
 	for _, set := range w.sets {
 		count += set.Len()
@@ -113,7 +114,7 @@ func (w *Workload) Len() int {
 	return count
 }
 
-func (w *Workload) locate(index int) (*dataset.Set, int) {
+func (w *Inputs) locate(index int) (*dataset.Set, int) {
 	if first := w.sets[0]; index >= first.Len() {
 		return w.sets[1], index - first.Len()
 	}
@@ -121,7 +122,7 @@ func (w *Workload) locate(index int) (*dataset.Set, int) {
 }
 
 // Labels are the classes of some images.
-func (w *Workload) Labels(indices []int) []int {
+func (w *Inputs) Labels(indices []int) []int {
 	labels := make([]int, len(indices))
 	for i, index := range indices {
 		set, at := w.locate(index)
@@ -131,7 +132,7 @@ func (w *Workload) Labels(indices []int) []int {
 }
 
 // Read decodes some images, in parallel.
-func (w *Workload) Read(indices []int) ([]device.Image, error) {
+func (w *Inputs) Read(indices []int) ([]device.Image, error) {
 	images := make([]device.Image, len(indices))
 	var group errgroup.Group
 	group.SetLimit(w.Threads)
@@ -145,7 +146,7 @@ func (w *Workload) Read(indices []int) ([]device.Image, error) {
 			if w.fingerprints != nil && dataset.Fingerprint(pixels) != w.fingerprints[index] {
 				return fmt.Errorf("image %d (%s) changed on disk during the run", index, set.Name(at))
 			}
-			images[i] = device.Image{Index: uint32(index), Pixels: pixels, Uniform: runfolder.Uniform(w.Experiment.Seed, index)}
+			images[i] = device.Image{Index: uint32(index), Pixels: pixels, Uniform: split.Uniform(w.Experiment.Seed, index)}
 			return nil
 		})
 	}
@@ -153,7 +154,7 @@ func (w *Workload) Read(indices []int) ([]device.Image, error) {
 }
 
 // Indices lists all the images.
-func (w *Workload) Indices() []int {
+func (w *Inputs) Indices() []int {
 	indices := make([]int, w.Len())
 	for i := range indices {
 		indices[i] = i
@@ -161,9 +162,9 @@ func (w *Workload) Indices() []int {
 	return indices
 }
 
-// Layout reads every image once, to identify it, and refuses an experiment that
+// Needs reads every image once, to identify it, and refuses an experiment that
 // could not end in a valid certificate.
-func (w *Workload) Layout(ctx context.Context) (*runfolder.Layout, error) {
+func (w *Inputs) Needs(ctx context.Context) (*needs.Run, error) {
 	exp, shape := w.Experiment, w.Models.Image
 	if err := exp.Require(experiment.NeedSplit, experiment.NeedSmoothing); err != nil {
 		return nil, err
@@ -171,23 +172,23 @@ func (w *Workload) Layout(ctx context.Context) (*runfolder.Layout, error) {
 	if err := w.checkRunners(); err != nil {
 		return nil, err
 	}
-	images := runfolder.Images{
+	images := folder.Images{
 		Height: shape.H, Width: shape.W, Channels: shape.C, Entry: w.sets[0].Entry(),
 		OwnCalibration: w.Len() - w.sets[0].Len(), Labels: w.Labels(w.Indices()),
 	}
 	if err := w.identify(ctx, &images); err != nil {
 		return nil, err
 	}
-	manifest := &runfolder.Manifest{
-		Format: runfolder.Format, Experiment: exp, Engine: w.engine, Models: w.Models.Records(), Images: images,
+	manifest := &folder.Manifest{
+		Format: folder.Format, Experiment: exp, Engine: w.engine, Models: w.Models.Records(), Images: images,
 	}
-	if err := manifest.CheckSplit(); err != nil {
+	if err := split.Check(manifest); err != nil {
 		return nil, err
 	}
-	return runfolder.NewLayout(manifest)
+	return needs.New(manifest)
 }
 
-func (w *Workload) checkRunners() error {
+func (w *Inputs) checkRunners() error {
 	exp := w.Experiment
 	methods, err := method.Resolve(exp)
 	if err != nil {
@@ -198,7 +199,7 @@ func (w *Workload) checkRunners() error {
 			return err
 		}
 	}
-	if slices.ContainsFunc(methods.Methods, func(m method.Method) bool { return m.Certificate == method.Crown }) {
+	if slices.ContainsFunc(methods.Methods, func(m method.Method) bool { return m.Reads() == method.LeafBounds }) {
 		if err := w.Models.RequireNative(method.Crown); err != nil {
 			return err
 		}
@@ -206,7 +207,7 @@ func (w *Workload) checkRunners() error {
 	return w.Models.CheckRecordings(w.Len(), exp.Smoothing.Draws)
 }
 
-func (w *Workload) identify(ctx context.Context, images *runfolder.Images) error {
+func (w *Inputs) identify(ctx context.Context, images *folder.Images) error {
 	trainedOn := map[uint64]bool{}
 	for _, model := range w.Models.Models {
 		for _, fingerprint := range model.TrainedOn {
@@ -215,7 +216,7 @@ func (w *Workload) identify(ctx context.Context, images *runfolder.Images) error
 	}
 	meter := progress.Start("reading", "images", int64(w.Len()))
 	defer meter.Stop()
-	for indices := range slices.Chunk(w.Indices(), runfolder.BlockSize) {
+	for indices := range slices.Chunk(w.Indices(), folder.BlockSize) {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}

@@ -1,4 +1,5 @@
-package runfolder
+// Package split divides a run's images into those that tune, calibrate and test.
+package split
 
 import (
 	"cmp"
@@ -8,14 +9,15 @@ import (
 	"slices"
 
 	"colep/internal/input/dataset"
+	"colep/internal/run/folder"
 )
 
-// Split divides the image indices. Each part is in increasing order.
-type Split struct{ Tuning, Calibration, Test []int }
+// Parts divide the image indices. Each part is in increasing order.
+type Parts struct{ Tuning, Calibration, Test []int }
 
-// Split returns the given repeat's split. The tuning images depend on neither
+// Of returns the given repeat's split. The tuning images depend on neither
 // the repeat nor the seed, so settings tuned once serve a whole sweep.
-func (m *Manifest) Split(repeat int) Split {
+func Of(m *folder.Manifest, repeat int) Parts {
 	settings := m.Experiment.Split
 	all := make([]int, len(m.Images.Labels))
 	for i := range all {
@@ -30,7 +32,7 @@ func (m *Manifest) Split(repeat int) Split {
 		pool = pool[len(taken):]
 		return slices.Sorted(slices.Values(taken))
 	}
-	split := Split{Tuning: take(settings.Tuning, 0, "tuning"), Calibration: own}
+	split := Parts{Tuning: take(settings.Tuning, 0, "tuning"), Calibration: own}
 	if len(own) == 0 {
 		split.Calibration = take(settings.Calibration.Count, m.Experiment.Seed, fmt.Sprint("split ", repeat))
 	}
@@ -38,15 +40,15 @@ func (m *Manifest) Split(repeat int) Split {
 	return split
 }
 
-// CheckSplit refuses a split without test images, and one that would calibrate
+// Check refuses a split without test images, and one that would calibrate
 // or test on an image that anything was fitted on.
-func (m *Manifest) CheckSplit() error {
-	exp, split := m.Experiment, m.Split(0)
+func Check(m *folder.Manifest) error {
+	exp, split := m.Experiment, Of(m, 0)
 	if len(split.Test) == 0 {
 		return exp.At("split").Errorf("%d tuning and %d calibration images leave none of the %d images to test on",
 			exp.Split.Tuning, max(exp.Split.Calibration.Count, m.Images.OwnCalibration), len(m.Images.Labels))
 	}
-	if shared := m.sharedImages(split); m.Images.OwnCalibration > 0 && 10*shared > min(len(split.Calibration), len(split.Test)) {
+	if shared := sharedImages(m, split); m.Images.OwnCalibration > 0 && 10*shared > min(len(split.Calibration), len(split.Test)) {
 		return exp.At("split.calibration").Errorf("%d calibration images are also test images, which would flatter every figure", shared)
 	}
 	tunedOn, err := dataset.DecodeFingerprints(exp.TunedOn)
@@ -65,18 +67,18 @@ func (m *Manifest) CheckSplit() error {
 	}
 	if len(trained) > 0 {
 		return exp.At("data").Errorf("a model was trained on %d of the calibration and test images, such as %s, which would void the guarantee; use held-out images",
-			len(trained), m.describe(trained[0]))
+			len(trained), describe(m, trained[0]))
 	}
 	if len(tuned) > 0 {
 		return exp.At("tuned_on").Errorf("the settings were tuned on %d of the calibration and test images, such as %s, which would void the guarantee; keep data and split.tuning as they were for colep tune",
-			len(tuned), m.describe(tuned[0]))
+			len(tuned), describe(m, tuned[0]))
 	}
 	return nil
 }
 
 // sharedImages counts the calibration images that have a copy among the test
 // images. Real data sets have a few.
-func (m *Manifest) sharedImages(split Split) int {
+func sharedImages(m *folder.Manifest, split Parts) int {
 	tested, shared := map[uint64]bool{}, 0
 	for _, index := range split.Test {
 		tested[m.Images.Fingerprints[index]] = true
@@ -89,8 +91,15 @@ func (m *Manifest) sharedImages(split Split) int {
 	return shared
 }
 
-func (m *Manifest) describe(index int) string {
+func describe(m *folder.Manifest, index int) string {
 	return fmt.Sprintf("image %d (%s)", index, m.Images.Names[index])
+}
+
+// Attacked is a random subset of the first split's test images. A limit of 0 takes all.
+func Attacked(m *folder.Manifest, limit int) []int {
+	images := Of(m, 0).Test
+	shuffle(images, m.Experiment.Seed, "attack")
+	return images[:min(len(images), cmp.Or(limit, len(images)))]
 }
 
 // Uniform is an image's u for the randomised scores.

@@ -1,4 +1,4 @@
-package runfolder
+package folder
 
 import (
 	"errors"
@@ -32,9 +32,9 @@ func CheckKind(dir string, members []experiment.Member) error {
 	return nil
 }
 
-// Claim is CheckKind, and also records a sweep's members, so that one that never
+// RecordSweep is CheckKind, and also records a sweep's members, so that one that never
 // started is missed.
-func Claim(dir string, members []experiment.Member) error {
+func RecordSweep(dir string, members []experiment.Member) error {
 	if err := CheckKind(dir, members); err != nil || len(members) == 0 {
 		return err
 	}

@@ -1,4 +1,4 @@
-package runfolder
+package needs
 
 import (
 	"crypto/sha256"
@@ -11,17 +11,18 @@ import (
 	"colep/internal/device"
 	"colep/internal/input/npz"
 	"colep/internal/network/readout"
+	"colep/internal/run/folder"
 )
 
 // ExportDraws joins the kept draws of a finished run into draws/model-I.npy,
 // one file per network, in the form that a model entry's `recorded` reads.
-func (l *Layout) ExportDraws(dir string) error {
-	draws := min(l.Experiment.Smoothing.KeepDraws, l.Experiment.Smoothing.Draws)
+func (r *Run) ExportDraws(dir string) error {
+	draws := min(r.Experiment.Smoothing.KeepDraws, r.Experiment.Smoothing.Draws)
 	if draws == 0 {
 		return nil
 	}
-	clean, column := l.Series[0], 0
-	for i, model := range l.Models {
+	clean, column := r.ImageSets[0], 0
+	for i, model := range r.Models {
 		if model.Runner == readout.Recorded {
 			column += model.Width()
 			continue
@@ -33,12 +34,12 @@ func (l *Layout) ExportDraws(dir string) error {
 				return err
 			}
 			for index := range clean.Blocks() {
-				finding, block, err := Find(dir, Place{Series: clean, Block: index}, ReadBlock)
-				if err != nil || !finding.Finished() {
-					return fmt.Errorf("%s changed while it was being read", finding.Path)
+				status, block, err := ReadStatus(dir, Block{Set: clean, Index: index}, folder.ReadBlock)
+				if err != nil || !status.Finished() {
+					return fmt.Errorf("%s changed while it was being read", status.Path)
 				}
 				var own []float32
-				for row := range slices.Chunk(block.Statistics[DrawsName].DrawLogits(device.Draws{To: draws}), l.Heads.Columns) {
+				for row := range slices.Chunk(block.Statistics[DrawsName].DrawLogits(device.Draws{To: draws}), r.Heads.Columns) {
 					own = append(own, row[column:][:model.Width()]...)
 				}
 				if err := npz.WriteValues(w, own); err != nil {
@@ -50,7 +51,7 @@ func (l *Layout) ExportDraws(dir string) error {
 		if err != nil {
 			return err
 		}
-		origin := readout.Origin{SHA256: fmt.Sprintf("%x", hash.Sum(nil)), Images: l.Images.SHA256, Sigma: l.Experiment.Smoothing.Sigma, Seed: l.Experiment.Seed}
+		origin := readout.Origin{SHA256: fmt.Sprintf("%x", hash.Sum(nil)), Images: r.Images.SHA256, Sigma: r.Experiment.Smoothing.Sigma, Seed: r.Experiment.Seed}
 		if err := atomicfile.WriteJSON(readout.OriginPath(path), origin); err != nil {
 			return err
 		}

@@ -1,4 +1,4 @@
-package workload
+package worker
 
 import (
 	"fmt"
@@ -9,13 +9,12 @@ import (
 	"colep/internal/device"
 	"colep/internal/device/hardware"
 	"colep/internal/device/selftest"
-	"colep/internal/run/runfolder"
-	"colep/internal/run/sampling"
+	"colep/internal/run/needs"
 )
 
 // Worker loads the run's models on a device, which must pass its self-test.
-func (w *Workload) Worker(dev device.Device, layout *runfolder.Layout) (*sampling.Worker, error) {
-	worker, err := sampling.NewWorker(dev, layout, w.Models, layout.Scores(), w.Threads)
+func (w *Inputs) Worker(dev device.Device, run *needs.Run) (*Worker, error) {
+	worker, err := New(dev, run, w.Models, run.Scores(), w.Threads)
 	if err != nil {
 		return nil, err
 	}
@@ -27,7 +26,7 @@ func (w *Workload) Worker(dev device.Device, layout *runfolder.Layout) (*samplin
 }
 
 // Sampler loads the models, without scores, on the first device.
-func (w *Workload) Sampler() (device.Sampler, error) {
+func (w *Inputs) Sampler() (device.Sampler, error) {
 	job := w.Models.Job(nil)
 	if err := w.selfTest(w.Devices[0], job); err != nil {
 		return nil, err
@@ -35,7 +34,7 @@ func (w *Workload) Sampler() (device.Sampler, error) {
 	return w.Models.Sampler(w.Devices[0], job)
 }
 
-func (w *Workload) selfTest(dev device.Device, job *device.Job) error {
+func (w *Inputs) selfTest(dev device.Device, job *device.Job) error {
 	images, err := w.Read([]int{0, w.Len() - 1})
 	if err != nil {
 		return err

@@ -1,11 +1,12 @@
-package sampling
+package worker
 
 import (
 	"slices"
 	"time"
 
 	"colep/internal/device"
-	"colep/internal/run/runfolder"
+	"colep/internal/run/folder"
+	"colep/internal/run/needs"
 )
 
 // stepTime is about how long one step keeps a device busy: long enough to hide
@@ -14,26 +15,26 @@ const stepTime = time.Second
 
 // draw advances the statistics that have come least far. It stops where another
 // statistic joins or ends, so each draw is run once and counted once.
-func (w *Worker) draw(task Task, pending []runfolder.Spec) (int, error) {
+func (w *Worker) draw(task Task, pending []needs.Statistic) (int, error) {
 	draws := device.Draws{From: device.MaxDraws}
-	for _, spec := range pending {
-		draws.From = min(draws.From, task.done(spec.Name))
+	for _, needed := range pending {
+		draws.From = min(draws.From, task.done(needed.Name))
 	}
 	draws.To = draws.From + w.stride
 	kept := 0
 	// Only what the task needs has been checked for staleness.
-	if slices.ContainsFunc(task.Specs, func(spec runfolder.Spec) bool { return spec.Kind == runfolder.DrawLogits }) {
-		kept = task.done(runfolder.DrawsName)
+	if slices.ContainsFunc(task.Statistics, func(needed needs.Statistic) bool { return needed.Kind == needs.DrawLogits }) {
+		kept = task.done(needs.DrawsName)
 	}
 	if draws.From < kept {
 		draws.To = min(kept, draws.From+max(1, 1<<22/len(task.Images)/w.Job.Width()))
 	}
-	var active []runfolder.Spec
-	for _, spec := range pending {
-		if done := task.done(spec.Name); done > draws.From {
+	var active []needs.Statistic
+	for _, needed := range pending {
+		if done := task.done(needed.Name); done > draws.From {
 			draws.To = min(draws.To, done)
 		} else {
-			draws.To, active = min(draws.To, spec.Target), append(active, spec)
+			draws.To, active = min(draws.To, needed.Target), append(active, needed)
 		}
 	}
 
@@ -44,8 +45,8 @@ func (w *Worker) draw(task Task, pending []runfolder.Spec) (int, error) {
 	switch {
 	case draws.From < kept:
 		passes = 0
-		err = w.sampler.Reduce(task.Block.Statistics[runfolder.DrawsName].DrawLogits(draws), task.Images, draws, fresh)
-	case slices.ContainsFunc(active, func(spec runfolder.Spec) bool { return spec.Kind == runfolder.DrawLogits }):
+		err = w.sampler.Reduce(task.Block.Statistics[needs.DrawsName].DrawLogits(draws), task.Images, draws, fresh)
+	case slices.ContainsFunc(active, func(needed needs.Statistic) bool { return needed.Kind == needs.DrawLogits }):
 		if logits, err = w.sampler.Logits(task.Noise, task.Images, draws); err == nil {
 			err = w.sampler.Reduce(logits, task.Images, draws, fresh)
 		}
@@ -56,11 +57,11 @@ func (w *Worker) draw(task Task, pending []runfolder.Spec) (int, error) {
 		return 0, err
 	}
 	w.adapt(passes, time.Since(started))
-	for _, spec := range active {
-		if spec.Kind == runfolder.DrawLogits {
-			w.keep(task, spec, logits, draws)
+	for _, needed := range active {
+		if needed.Kind == needs.DrawLogits {
+			w.keep(task, needed, logits, draws)
 		} else {
-			w.merge(task, spec, fresh).Done = draws.To
+			w.merge(task, needed, fresh).Done = draws.To
 		}
 	}
 	return passes, nil
@@ -75,8 +76,8 @@ func (w *Worker) adapt(draws int, took time.Duration) {
 }
 
 // keep appends each image's new logits to those it has.
-func (w *Worker) keep(task Task, spec runfolder.Spec, logits []float32, draws device.Draws) {
-	statistic, width := task.statistic(spec), w.Job.Width()
+func (w *Worker) keep(task Task, needed needs.Statistic, logits []float32, draws device.Draws) {
+	statistic, width := task.statistic(needed), w.Job.Width()
 	values := make([]float32, 0, len(statistic.Values)+len(logits))
 	for i := range task.Images {
 		values = append(values, statistic.Values[i*draws.From*width:][:draws.From*width]...)
@@ -86,16 +87,16 @@ func (w *Worker) keep(task Task, spec runfolder.Spec, logits []float32, draws de
 }
 
 // merge adds one statistic's columns of the device's output to the block.
-func (w *Worker) merge(task Task, spec runfolder.Spec, fresh []device.Statistics) *runfolder.Statistic {
+func (w *Worker) merge(task Task, needed needs.Statistic, fresh []device.Statistics) *folder.Statistic {
 	first, width, histogram := 0, w.Job.Leaves, -1
-	if spec.Kind == runfolder.ScoreMoments {
-		index := slices.Index(w.scores, spec.Score)
+	if needed.Kind == needs.ScoreMoments {
+		index := slices.Index(w.scores, needed.Score)
 		first, width = w.Job.Leaves+index*w.Job.Classes, w.Job.Classes
 		if w.Job.Scores[index].Histogram {
 			histogram = (&device.Job{Scores: w.Job.Scores[:index]}).Histograms()
 		}
 	}
-	statistic := task.statistic(spec, len(fresh), width)
+	statistic := task.statistic(needed, len(fresh), width)
 	for i, image := range fresh {
 		accumulate(&statistic.Sums, i, len(fresh), image.Sums[first:][:width])
 		accumulate(&statistic.Squares, i, len(fresh), image.Squares[first:][:width])

@@ -1,38 +1,37 @@
-package runfolder
+package needs
 
 import (
 	"fmt"
-	"math"
 
 	"colep/internal/device"
 	"colep/internal/network/readout"
+	"colep/internal/run/folder"
 	"colep/internal/run/method"
+	"colep/smoothing"
 )
 
-// Noise is the noise that a series' statistics are drawn with.
-func (l *Layout) Noise(series *Series) device.Noise {
-	return device.Noise{Seed: l.Experiment.Seed, Purpose: series.Purpose, Sigma: float32(l.Experiment.Smoothing.Sigma)}
+// Noise is the noise that an image set's statistics are drawn with.
+func (r *Run) Noise(set *ImageSet) device.Noise {
+	return device.Noise{Seed: r.Experiment.Seed, Purpose: set.Purpose, Sigma: float32(r.Experiment.Smoothing.Sigma)}
 }
 
-// Sigma is the noise that a method's bounds may count on. Devices round σ to
-// float32. And a score that reads r separately drawn copies of an image sees an
-// attack r times, which moves it √r times as far.
-func (l *Layout) Sigma(m method.Method) float64 {
-	sigma := l.Experiment.Smoothing.Sigma
-	return min(sigma, float64(float32(sigma))) / math.Sqrt(float64(l.NoiseSources(m)))
+// Sigma is the noise that a method's bounds may count on. Devices round σ to float32.
+func (r *Run) Sigma(m method.Method) float64 {
+	sigma := r.Experiment.Smoothing.Sigma
+	return smoothing.JointSigma(min(sigma, float64(float32(sigma))), r.NoiseSources(m))
 }
 
 // NoiseSources counts the separately drawn copies behind one draw of a method's
 // score. Recordings from elsewhere are taken to share theirs, as the format asks.
-func (l *Layout) NoiseSources(m method.Method) int {
+func (r *Run) NoiseSources(m method.Method) int {
 	if m.BoundsLeaves() {
 		return 1 // each leaf is smoothed by itself
 	}
 	sources := map[string]bool{}
-	for _, model := range l.modelsRead(m) {
+	for _, model := range r.modelsRead(m) {
 		switch {
 		case model.Runner != readout.Recorded:
-			sources[fmt.Sprint(l.Experiment.Seed)] = true
+			sources[fmt.Sprint(r.Experiment.Seed)] = true
 		case model.Origin != nil:
 			sources[fmt.Sprint(model.Origin.Seed)] = true
 		default:
@@ -43,8 +42,8 @@ func (l *Layout) NoiseSources(m method.Method) int {
 }
 
 // TrustsRecordings reports whether a method reads a recording that colep did not make.
-func (l *Layout) TrustsRecordings(m method.Method) bool {
-	for _, model := range l.modelsRead(m) {
+func (r *Run) TrustsRecordings(m method.Method) bool {
+	for _, model := range r.modelsRead(m) {
 		if model.Runner == readout.Recorded && model.Origin == nil {
 			return true
 		}
@@ -52,19 +51,19 @@ func (l *Layout) TrustsRecordings(m method.Method) bool {
 	return false
 }
 
-func (l *Layout) modelsRead(m method.Method) []readout.Record {
+func (r *Run) modelsRead(m method.Method) []readout.Record {
 	if m.Reasoning != method.None {
-		return l.Models
+		return r.Models
 	}
 	var models []readout.Record
-	for _, model := range l.Heads.Source()[:l.Heads.Classes] {
-		models = append(models, l.Models[model])
+	for _, model := range r.Heads.Source()[:r.Heads.Classes] {
+		models = append(models, r.Models[model])
 	}
 	return models
 }
 
 // checkOrigins refuses a recording that colep made of other images or noise.
-func (m *Manifest) checkOrigins() error {
+func checkOrigins(m *folder.Manifest) error {
 	for i, model := range m.Models {
 		entry := m.Experiment.Models[i]
 		switch origin := model.Origin; {

@@ -1,22 +1,21 @@
-package sampling
+package worker
 
 import (
 	"golang.org/x/sync/errgroup"
 
 	"colep/internal/device"
 	"colep/internal/network/crown"
-	"colep/internal/run/attack"
-	"colep/internal/run/runfolder"
+	"colep/internal/run/needs"
 )
 
 // This file makes the statistics that are no sums over draws.
 
 const previewSide = 64
 
-func (w *Worker) preview(task Task, spec runfolder.Spec) {
+func (w *Worker) preview(task Task, needed needs.Statistic) {
 	shape := w.models.Image
 	step := (max(shape.H, shape.W) + previewSide - 1) / previewSide
-	statistic := task.statistic(spec, 1, (shape.H+step-1)/step, (shape.W+step-1)/step, shape.C)
+	statistic := task.statistic(needed, 1, (shape.H+step-1)/step, (shape.W+step-1)/step, shape.C)
 	var pixels []float32
 	for y := 0; y < shape.H; y += step {
 		for x := 0; x < shape.W; x += step {
@@ -26,18 +25,18 @@ func (w *Worker) preview(task Task, spec runfolder.Spec) {
 	statistic.Values, statistic.Done = pixels, 1
 }
 
-func (w *Worker) noiseless(task Task, spec runfolder.Spec) error {
+func (w *Worker) noiseless(task Task, needed needs.Statistic) error {
 	logits, err := w.Logits(device.Noise{}, task.Images, device.Draws{To: 1})
 	if err != nil {
 		return err
 	}
-	statistic := task.statistic(spec, len(task.Images), w.Job.Width())
+	statistic := task.statistic(needed, len(task.Images), w.Job.Width())
 	statistic.Values, statistic.Done = logits, 1
 	return nil
 }
 
 // propagate bounds every leaf over the ball around each image, in float64.
-func (w *Worker) propagate(task Task, spec runfolder.Spec) error {
+func (w *Worker) propagate(task Task, needed needs.Statistic) error {
 	if err := w.models.RequireNative("crown-ibp"); err != nil {
 		return err
 	}
@@ -60,11 +59,11 @@ func (w *Worker) propagate(task Task, spec runfolder.Spec) error {
 		for j, image := range task.Images {
 			ends := intervals[j*2*heads.Leaves:][:2*heads.Leaves]
 			group.Go(func() error {
-				if spec.Radius == 0 {
+				if needed.Radius == 0 {
 					return propagator.Bounds(image.Pixels, 0, ends[:heads.Leaves], ends[heads.Leaves:])
 				}
 				// Only calibration reads these, and only for the true label.
-				return propagator.BoundsFor(task.Labels[j], image.Pixels, spec.Radius, ends[:heads.Leaves], ends[heads.Leaves:])
+				return propagator.BoundsFor(task.Labels[j], image.Pixels, needed.Radius, ends[:heads.Leaves], ends[heads.Leaves:])
 			})
 		}
 		if err := group.Wait(); err != nil {
@@ -72,38 +71,7 @@ func (w *Worker) propagate(task Task, spec runfolder.Spec) error {
 		}
 		column += model.Width()
 	}
-	statistic := task.statistic(spec, len(task.Images), 2, heads.Leaves)
+	statistic := task.statistic(needed, len(task.Images), 2, heads.Leaves)
 	statistic.Intervals, statistic.Done = intervals, 1
 	return nil
-}
-
-// attack takes one step. The pixels are its whole state, so it resumes exactly.
-func (w *Worker) attack(task Task, spec runfolder.Spec) (int, error) {
-	var err error
-	if w.attacker == nil {
-		if w.attacker, err = attack.New(w.device, w.models, w.layout.Circuits); err != nil {
-			return 0, err
-		}
-	}
-	settings := attack.Settings{
-		Objective: task.Attack.Objective, Radius: task.Attack.Radius,
-		Steps: spec.Target, Draws: w.layout.Experiment.Attack.Draws, Noise: task.Noise,
-	}
-	settings.Noise.Purpose = runfolder.AttackerNoise
-	var pixels []float32
-	if task.done(spec.Name) > 0 {
-		pixels = task.Block.Statistics[spec.Name].Values
-	} else {
-		for _, image := range task.Images {
-			pixels = append(pixels, image.Pixels...)
-		}
-	}
-	if pixels, err = w.attacker.Step(settings, task.done(spec.Name), task.Images, task.Labels, pixels); err != nil {
-		return 0, err
-	}
-	shape := w.models.Image
-	statistic := task.statistic(spec, len(task.Images), shape.H, shape.W, shape.C)
-	statistic.Values = pixels
-	statistic.Done++
-	return int(spec.Passes), nil
 }

@@ -1,4 +1,4 @@
-package runfolder
+package folder
 
 import (
 	"encoding/json"
@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"maps"
+	"path/filepath"
 	"slices"
 
 	"colep/internal/atomicfile"
@@ -14,7 +15,7 @@ import (
 	"colep/internal/input/npz"
 )
 
-// BlockSize is the number of images in every block of a series but its last.
+// BlockSize is the number of images in every block of an image set but its last.
 const BlockSize = 32
 
 // Block holds the statistics of up to BlockSize images. On disk it is one .npz
@@ -43,6 +44,11 @@ type Statistic struct {
 	Histograms    []uint32  `json:"-"`
 	Values        []float32 `json:"-"`
 	Intervals     []float64 `json:"-"`
+}
+
+// BlockPath is the file of one block of the named images, in the run in dir.
+func BlockPath(dir, images string, block int) string {
+	return filepath.Join(dir, "statistics", images, fmt.Sprintf("block-%06d.npz", block))
 }
 
 // NewBlock returns a block without statistics.

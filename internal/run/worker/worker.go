@@ -1,28 +1,30 @@
-// Package sampling fills one block of statistics on one device, in steps short
-// enough that the work can be saved or stopped between them.
-package sampling
+// Package worker opens an experiment's images, models and devices, and fills
+// blocks of statistics in steps short enough to save or stop between them.
+package worker
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
 	"colep/internal/device"
 	"colep/internal/network/ensemble"
 	"colep/internal/run/attack"
+	"colep/internal/run/folder"
 	"colep/internal/run/method"
-	"colep/internal/run/runfolder"
+	"colep/internal/run/needs"
 )
 
 // Task is a block to fill.
 type Task struct {
-	Specs   []runfolder.Spec
-	Depends func(runfolder.Spec) map[string]string
-	Block   *runfolder.Block // none of the statistics in Specs is stale
-	Images  []device.Image
-	Noise   device.Noise
+	Statistics []needs.Statistic
+	Depends    func(needs.Statistic) map[string]string
+	Block      *folder.Block // none of the statistics in Statistics is stale
+	Images     []device.Image
+	Noise      device.Noise
 
-	Attack *runfolder.Attack // if set, Images are attacked first
+	Attack *needs.Attack // if set, Images are attacked first
 	Labels []int
 
 	// Stepped is called after each step, when Block is consistent, with the
@@ -35,26 +37,26 @@ type Worker struct {
 	Job *device.Job
 
 	device   device.Device
-	layout   *runfolder.Layout
+	run      *needs.Run
 	models   *ensemble.Ensemble
-	scores   []runfolder.Score
+	scores   []needs.Score
 	sampler  device.Sampler
 	attacker *attack.Attacker
 	threads  int
 	stride   int // draws per step
 }
 
-// NewWorker loads the models and the given scores on a device.
-func NewWorker(dev device.Device, layout *runfolder.Layout, models *ensemble.Ensemble, scores []runfolder.Score, threads int) (*Worker, error) {
+// New loads the models and the given scores on a device.
+func New(dev device.Device, run *needs.Run, models *ensemble.Ensemble, scores []needs.Score, threads int) (*Worker, error) {
 	var deviceScores []device.Score
 	for _, score := range scores {
-		deviceScore, err := describe(score, layout)
+		deviceScore, err := describe(score, run)
 		if err != nil {
 			return nil, err
 		}
 		deviceScores = append(deviceScores, deviceScore)
 	}
-	w := &Worker{Job: models.Job(deviceScores), device: dev, layout: layout, models: models, scores: scores, threads: threads, stride: 1}
+	w := &Worker{Job: models.Job(deviceScores), device: dev, run: run, models: models, scores: scores, threads: threads, stride: 1}
 	var err error
 	if w.sampler, err = models.Sampler(dev, w.Job); err != nil {
 		return nil, err
@@ -62,19 +64,19 @@ func NewWorker(dev device.Device, layout *runfolder.Layout, models *ensemble.Ens
 	return w, nil
 }
 
-func describe(score runfolder.Score, layout *runfolder.Layout) (device.Score, error) {
-	described := device.Score{Kind: device.APS, Histogram: score.Kind != runfolder.Vote}
+func describe(score needs.Score, run *needs.Run) (device.Score, error) {
+	described := device.Score{Kind: device.APS, Histogram: score.Kind != needs.Vote}
 	switch score.Kind {
 	case method.LAC:
 		described.Kind = device.LAC
-	case runfolder.Vote:
+	case needs.Vote:
 		described.Kind = device.Vote
 	case method.RAPS:
-		raps := layout.Experiment.Conformal.RAPS
+		raps := run.Experiment.Conformal.RAPS
 		described.Penalty, described.FreeRanks = float32(raps.Penalty), raps.FreeRanks
 	}
 	if score.Reasoning != method.None {
-		reasoner, err := layout.Circuit(score.Reasoning)
+		reasoner, err := run.Circuit(score.Reasoning)
 		if err != nil {
 			return described, err
 		}
@@ -100,7 +102,7 @@ func (w *Worker) Close() error {
 // also with an error, the block holds only whole steps and may be saved.
 func (w *Worker) Fill(ctx context.Context, task Task) error {
 	for ctx.Err() == nil {
-		pending := slices.DeleteFunc(slices.Clone(task.Specs), func(spec runfolder.Spec) bool { return task.done(spec.Name) >= spec.Target })
+		pending := slices.DeleteFunc(slices.Clone(task.Statistics), func(needed needs.Statistic) bool { return task.done(needed.Name) >= needed.Target })
 		if len(pending) == 0 {
 			return nil
 		}
@@ -115,25 +117,29 @@ func (w *Worker) Fill(ctx context.Context, task Task) error {
 	return context.Cause(ctx)
 }
 
-// step does a little of the earliest pending kind, and returns the passes per image.
-func (w *Worker) step(task Task, pending []runfolder.Spec) (int, error) {
-	spec := slices.MinFunc(pending, func(a, b runfolder.Spec) int { return int(a.Kind - b.Kind) })
-	if spec.Kind == runfolder.AttackedPixels {
-		return w.attack(task, spec)
+// step does a little of what is pending, and returns the passes per image. The
+// attack comes first, since all else reads its images, and the long work last.
+func (w *Worker) step(task Task, pending []needs.Statistic) (int, error) {
+	if i := slices.IndexFunc(pending, func(s needs.Statistic) bool { return s.Kind == needs.AttackedPixels }); i >= 0 {
+		return w.attack(task, pending[i])
 	}
 	if task.Attack != nil {
-		task.Images = withPixels(task.Images, task.Block.Statistics[runfolder.PixelsName].Values)
+		task.Images = withPixels(task.Images, task.Block.Statistics[needs.PixelsName].Values)
 	}
-	switch spec.Kind {
-	case runfolder.Preview:
-		w.preview(task, spec)
+	i := slices.IndexFunc(pending, func(s needs.Statistic) bool { return !s.Kind.Noisy() })
+	if i < 0 {
+		return w.draw(task, pending)
+	}
+	switch needed := pending[i]; needed.Kind {
+	case needs.Preview:
+		w.preview(task, needed)
 		return 0, nil
-	case runfolder.NoiselessLogits:
-		return 1, w.noiseless(task, spec)
-	case runfolder.LeafIntervals:
-		return 1, w.propagate(task, spec)
+	case needs.NoiselessLogits:
+		return 1, w.noiseless(task, needed)
+	case needs.LeafIntervals:
+		return 1, w.propagate(task, needed)
 	}
-	return w.draw(task, pending)
+	return 0, fmt.Errorf("no step makes %s", pending[i].Kind)
 }
 
 func (t Task) done(name string) int {
@@ -144,11 +150,11 @@ func (t Task) done(name string) int {
 }
 
 // statistic returns the block's statistic, adding an empty one of that shape if need be.
-func (t Task) statistic(spec runfolder.Spec, shape ...int) *runfolder.Statistic {
-	if t.Block.Statistics[spec.Name] == nil {
-		t.Block.Statistics[spec.Name] = &runfolder.Statistic{Depends: t.Depends(spec), Shape: shape}
+func (t Task) statistic(needed needs.Statistic, shape ...int) *folder.Statistic {
+	if t.Block.Statistics[needed.Name] == nil {
+		t.Block.Statistics[needed.Name] = &folder.Statistic{Depends: t.Depends(needed), Shape: shape}
 	}
-	return t.Block.Statistics[spec.Name]
+	return t.Block.Statistics[needed.Name]
 }
 
 func withPixels(images []device.Image, pixels []float32) []device.Image {

@@ -1,0 +1,28 @@
+package method
+
+import (
+	"math"
+	"testing"
+
+	"colep/conformal"
+)
+
+func TestMissingEvidenceGivesNaN(t *testing.T) {
+	for name, entry := range Certificates {
+		for _, draws := range []int{1, 100} {
+			c := entry.New(Settings{Rho: 0.5, Eta: 0.01, Draws: draws})
+			if calibration, test := c.Calibrate(conformal.NoEvidence()), c.Test(conformal.NoEvidence()); !math.IsNaN(calibration) || !math.IsNaN(test) {
+				t.Errorf("%s gave %g and %g", name, calibration, test)
+			}
+		}
+	}
+}
+
+func TestAnUnknownCertificateGuaranteesNothing(t *testing.T) {
+	m := Method{Reasoning: None, Certificate: "later", Calibration: Marginal, Score: LAC, Bounds: Exact}
+	if m.Check() == nil {
+		t.Error("it passed the check")
+	}
+	defer func() { _ = recover() }()
+	t.Errorf("it is called %s", m.Guarantee())
+}

@@ -1,0 +1,101 @@
+package needs
+
+import (
+	"fmt"
+	"maps"
+
+	"colep/internal/device"
+	"colep/internal/run/folder"
+	"colep/internal/run/method"
+)
+
+// The keys and hashes of this file are stored, and so are part of the format.
+
+// Depends is everything that shapes one statistic of one block.
+func (s *ImageSet) Depends(needed Statistic, block int) map[string]string {
+	indices := s.BlockImages(block)
+	images := &s.manifest.Images
+	identity := []any{images.Height, images.Width, images.Channels}
+	for _, index := range indices {
+		identity = append(identity, index, images.Fingerprints[index])
+		if s.Attack != nil || needed.Kind == LeafIntervals {
+			identity = append(identity, images.Labels[index])
+		}
+	}
+	depends := maps.Clone(needed.depends)
+	depends["images"] = folder.Digest(identity...)
+	return depends
+}
+
+// Depends is everything but the images that shapes a statistic of clean images.
+func (r *Run) Depends(needed Statistic) map[string]string {
+	exp := r.Experiment
+	depends := map[string]string{}
+	if needed.Kind == Preview {
+		return depends
+	}
+	var models, normalisation []any
+	for i, record := range r.Models {
+		models = append(models, record.SHA256, record.Runner)
+		normalisation = append(normalisation, exp.Models[i].Normalize)
+	}
+	depends["models"], depends["normalize"] = folder.Digest(models...), folder.Digest(normalisation...)
+	if needed.Kind != LeafIntervals {
+		depends["engine"] = r.Engine.String()
+	}
+	if needed.Kind.Noisy() {
+		depends["sigma"], depends["seed"] = fmt.Sprint(exp.Smoothing.Sigma), fmt.Sprint(exp.Seed)
+	}
+	if needed.Kind == LeafIntervals || needed.Kind.Summed() {
+		r.addHeads(depends)
+	}
+	if needed.Kind == ScoreMoments {
+		depends["grid"] = folder.Digest(device.Edges())
+		r.addKnowledge(depends, needed.Score.Reasoning)
+		if needed.Score.Kind == method.RAPS {
+			depends["raps"] = fmt.Sprint(exp.Conformal.RAPS.Penalty, " ", exp.Conformal.RAPS.FreeRanks)
+		}
+	}
+	return depends
+}
+
+func (r *Run) attackDepends(a Attack) map[string]string {
+	exp := r.Experiment
+	depends := map[string]string{"engine": r.Engine.String(), "attack.steps": fmt.Sprint(exp.Attack.Steps)}
+	if a.Objective.Noisy() {
+		depends["attack.draws"] = fmt.Sprint(exp.Attack.Draws)
+		depends["sigma"], depends["seed"] = fmt.Sprint(exp.Smoothing.Sigma), fmt.Sprint(exp.Seed)
+	}
+	r.addHeads(depends)
+	r.addKnowledge(depends, a.Objective.Reasoning)
+	return depends
+}
+
+var activationCodes = map[device.HeadActivation]int{device.Softmax: 0, device.Sigmoid: 1, device.Probability: 2}
+
+// addHeads hashes plain lists, so that a field added to device.Head leaves old
+// run folders valid.
+func (r *Run) addHeads(depends map[string]string) {
+	var columns, activations, temperatures []any
+	for _, head := range r.Heads.List {
+		columns = append(columns, head.Columns, head.Leaves)
+		activations, temperatures = append(activations, activationCodes[head.Activation]), append(temperatures, head.Temperature)
+	}
+	depends["outputs"] = folder.Digest(r.Heads.Classes, columns)
+	depends["activation"], depends["temperature"] = folder.Digest(activations...), folder.Digest(temperatures...)
+}
+
+func (r *Run) addKnowledge(depends map[string]string, reasoning string) {
+	if reasoning == method.None {
+		return
+	}
+	knowledge := r.Knowledge
+	parts := []any{knowledge.Classes, knowledge.Concepts, knowledge.ClosedWorld}
+	for _, c := range knowledge.Circuits {
+		parts = append(parts, c.Weight, c.Share, len(c.Rules))
+		for _, rule := range c.Rules {
+			parts = append(parts, rule.String(), rule.Weight)
+		}
+	}
+	depends["knowledge"] = folder.Digest(parts...)
+}

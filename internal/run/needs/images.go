@@ -1,0 +1,37 @@
+package needs
+
+import "colep/internal/run/folder"
+
+// Noise purposes keep the noise of different stages independent. Stored
+// draws depend on the numbers.
+const (
+	CleanNoise      uint32 = 0
+	AttackerNoise   uint32 = 1
+	AttackedNoise   uint32 = 2
+	PredictionNoise uint32 = 3
+)
+
+// ImageSet is a list of images, cut into blocks, and what each block must hold.
+// A run has one for the clean images and one for each attack.
+type ImageSet struct {
+	Name       string
+	Images     []int
+	Purpose    uint32
+	Statistics []Statistic
+	Attack     *Attack // nil for clean images
+
+	manifest *folder.Manifest
+}
+
+// Blocks is the number of blocks.
+func (s *ImageSet) Blocks() int { return (len(s.Images) + folder.BlockSize - 1) / folder.BlockSize }
+
+// BlockImages are the image indices of a block.
+func (s *ImageSet) BlockImages(block int) []int {
+	return s.Images[block*folder.BlockSize : min(len(s.Images), (block+1)*folder.BlockSize)]
+}
+
+// Path is the file of a block of the run in dir.
+func (s *ImageSet) Path(dir string, block int) string {
+	return folder.BlockPath(dir, s.Name, block)
+}

@@ -1,0 +1,187 @@
+// Package needs says what a run must store for its methods, what each statistic
+// depends on, and how far a folder has come. It runs no network.
+package needs
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"colep/internal/network/readout"
+	"colep/internal/run/folder"
+	"colep/internal/run/method"
+	"colep/internal/run/split"
+)
+
+// maxKeptValues bounds a block's kept logits, which are held in memory.
+const maxKeptValues = 1 << 27
+
+// passesPerGradient is the rough cost of a forward and a backward pass.
+const passesPerGradient = 3
+
+// Attack says how an image set's images are attacked.
+type Attack struct {
+	Objective method.Objective
+	Radius    float64
+}
+
+// Run is what a run's folder must hold for the experiment's methods.
+type Run struct {
+	*folder.Manifest
+	*method.Set
+	Heads     readout.Heads
+	ImageSets []*ImageSet // the clean one, then the attacks
+}
+
+// New resolves the manifest's methods and lists the statistics they read.
+func New(manifest *folder.Manifest) (*Run, error) {
+	exp := manifest.Experiment
+	if err := checkOrigins(manifest); err != nil {
+		return nil, err
+	}
+	methods, err := method.Resolve(exp)
+	if err != nil {
+		return nil, err
+	}
+	heads, err := readout.Resolve(exp, manifest.Models)
+	if err != nil {
+		return nil, err
+	}
+	if most := maxKeptValues / folder.BlockSize / heads.Columns; min(exp.Smoothing.KeepDraws, exp.Smoothing.Draws) > most {
+		return nil, exp.At("smoothing.keep_draws").Errorf("at most %d draws of these models' %d outputs can be kept", most, heads.Columns)
+	}
+	run := &Run{Manifest: manifest, Set: methods, Heads: heads}
+	run.ImageSets = append([]*ImageSet{run.cleanImages()}, run.attackedImageSets()...)
+	return run, nil
+}
+
+// Split is the given repeat's division of the images.
+func (r *Run) Split(repeat int) split.Parts { return split.Of(r.Manifest, repeat) }
+
+// Radii are the radii that results are given for.
+func (r *Run) Radii() []float64 {
+	radii := slices.Clone(r.Experiment.Conformal.Radii)
+	if r.Experiment.Attack != nil {
+		radii = append(radii, r.Experiment.Attack.Radii...)
+	}
+	slices.Sort(radii)
+	return slices.Compact(radii)
+}
+
+// Scores are the distinct scores that any image set needs.
+func (r *Run) Scores() []Score {
+	var scores []Score
+	for _, needed := range r.ImageSets[0].Statistics {
+		if needed.Kind == ScoreMoments && !slices.Contains(scores, needed.Score) {
+			scores = append(scores, needed.Score)
+		}
+	}
+	return scores
+}
+
+// AttackedImages is the image set of the images attacked for a method, or nil.
+func (r *Run) AttackedImages(m method.Method, radius float64) *ImageSet {
+	for _, set := range r.ImageSets[1:] {
+		if *set.Attack == (Attack{m.Objective(r.Experiment.Attack.Objective), radius}) {
+			return set
+		}
+	}
+	return nil
+}
+
+// cleanImages also stores the plain score and the leaves whatever the methods,
+// so that most other methods can be tried without new samples.
+func (r *Run) cleanImages() *ImageSet {
+	set := &ImageSet{Name: "clean", Purpose: CleanNoise, manifest: r.Manifest}
+	for index := range r.Images.Labels {
+		set.Images = append(set.Images, index)
+	}
+	draws := r.Experiment.Smoothing.Draws
+	votes := Score{method.None, Vote}
+	r.add(set, Statistic{Name: PreviewName, Kind: Preview, Target: 1})
+	r.add(set, Statistic{Name: NoiselessName, Kind: NoiselessLogits, Target: 1, Passes: 1})
+	r.add(set, Statistic{Name: DrawsName, Kind: DrawLogits, Target: min(draws, max(1, r.Experiment.Smoothing.KeepDraws))})
+	r.add(set, Statistic{Name: LeavesName, Kind: LeafMoments, Target: draws})
+	r.add(set, Statistic{Name: VotesName, Kind: ScoreMoments, Target: draws, Score: votes})
+	r.add(set, Statistic{Name: SelectionName, Kind: ScoreMoments, Target: min(draws, SelectionDraws), Score: votes})
+	r.add(set, r.scoreStatistic(Score{method.None, method.LAC}))
+	for _, m := range r.Methods {
+		r.add(set, r.TestStatistic(m))
+		if m.Reads() == method.LeafBounds {
+			for _, radius := range r.Radii() {
+				r.add(set, Statistic{Name: IntervalsName(radius), Kind: LeafIntervals, Target: 1, Passes: 1, Radius: radius})
+			}
+		}
+	}
+	return set
+}
+
+// TestStatistic is the statistic from which a method builds an image's set.
+func (r *Run) TestStatistic(m method.Method) Statistic {
+	draws := r.Experiment.Smoothing.Draws
+	switch m.Reads() {
+	case method.NoiselessPass:
+		return Statistic{Name: NoiselessName, Kind: NoiselessLogits, Target: 1, Passes: 1}
+	case method.LeafBounds:
+		return Statistic{Name: IntervalsName(0), Kind: LeafIntervals, Target: 1, Passes: 1}
+	case method.FirstDraw:
+		return Statistic{Name: DrawsName, Kind: DrawLogits, Target: 1}
+	case method.LeafMeans:
+		return Statistic{Name: LeavesName, Kind: LeafMoments, Target: draws}
+	case method.EveryDraw:
+		return r.scoreStatistic(ScoreOf(m))
+	}
+	panic(fmt.Sprint("no statistic holds ", m.Reads()))
+}
+
+func (r *Run) scoreStatistic(score Score) Statistic {
+	return Statistic{Name: score.Name(), Kind: ScoreMoments, Target: r.Experiment.Smoothing.Draws, Score: score}
+}
+
+// attackedImageSets attacks a random subset of the first split's test images, once
+// per radius and distinct objective.
+func (r *Run) attackedImageSets() []*ImageSet {
+	settings := r.Experiment.Attack
+	if settings == nil {
+		return nil
+	}
+	images := split.Attacked(r.Manifest, settings.Limit)
+	var all []*ImageSet
+	for _, radius := range slices.Compact(slices.Sorted(slices.Values(settings.Radii))) {
+		byObjective := map[method.Objective]*ImageSet{}
+		for _, m := range r.Methods {
+			objective := m.Objective(settings.Objective)
+			set := byObjective[objective]
+			if set == nil {
+				set = &ImageSet{
+					Name: fmt.Sprintf("attack-%s-%g", objective, radius), Images: images, Purpose: AttackedNoise,
+					Attack: &Attack{objective, radius}, manifest: r.Manifest,
+				}
+				passes := int64(passesPerGradient)
+				if objective.Noisy() {
+					passes *= int64(settings.Draws)
+				}
+				r.add(set, Statistic{Name: PixelsName, Kind: AttackedPixels, Target: settings.Steps, Passes: passes})
+				r.add(set, Statistic{Name: NoiselessName, Kind: NoiselessLogits, Target: 1, Passes: 1})
+				if objective.Noisy() {
+					r.add(set, Statistic{Name: LeavesName, Kind: LeafMoments, Target: r.Experiment.Smoothing.Draws})
+				}
+				byObjective[objective] = set
+				all = append(all, set)
+			}
+			r.add(set, r.TestStatistic(m))
+		}
+	}
+	return all
+}
+
+func (r *Run) add(set *ImageSet, needed Statistic) {
+	if slices.ContainsFunc(set.Statistics, func(other Statistic) bool { return other.Name == needed.Name }) {
+		return
+	}
+	needed.depends = r.Depends(needed)
+	if set.Attack != nil {
+		maps.Copy(needed.depends, r.attackDepends(*set.Attack))
+	}
+	set.Statistics = append(set.Statistics, needed)
+}
