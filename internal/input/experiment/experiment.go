@@ -65,6 +65,8 @@ type Split struct {
 	Tuning      int         `json:"tuning" range:"[0,16777216]"`
 	Repeats     int         `json:"repeats" range:"[1,10000]"`
 	Shuffle     bool        `json:"shuffle"`
+	// Groups says where to find each image's group, such as the object that it is a frame of.
+	Groups string `json:"groups,omitempty"`
 }
 
 // Calibration is a count of the experiment's images, or images of its own.
@@ -134,6 +136,7 @@ type Conformal struct {
 	Radii      []float64          `json:"radii,omitempty" range:"[0,1000]"`
 	Methods    []Method           `json:"methods,omitempty"`
 	RAPS       RAPS               `json:"raps"`
+	Poisoned   int                `json:"poisoned,omitempty" range:"[0,16777216]"` // calibration images
 }
 
 // Method is as the file gives it, with blanks for what it leaves out. A bare
@@ -145,6 +148,7 @@ type Method struct {
 	Calibration string `json:"calibration,omitempty" oneof:""`
 	Score       string `json:"score,omitempty" oneof:""`
 	Bounds      string `json:"bounds,omitempty" oneof:""`
+	QueryDraws  int    `json:"query_draws,omitempty" range:"[1,256]"`
 
 	At badinput.Position `json:"-"`
 }
@@ -162,6 +166,8 @@ type Attack struct {
 	Limit     int       `json:"limit,omitempty" range:"[0,16777216]"` // 0 attacks all
 	Radii     []float64 `json:"radii,omitempty" range:"(0,1000]"`
 	Objective string    `json:"objective" oneof:"score paper"`
+	// Images is an .npz file of attacked images made elsewhere, which stand in for PGD.
+	Images string `json:"images,omitempty" path:"true"`
 }
 
 // Slurm holds the settings of a submission.

@@ -52,6 +52,19 @@ type Images struct {
 	Names          []string        `json:"names"`
 	Fingerprints   []uint64        `json:"fingerprints"` // of the preprocessed pixels
 	TrainedOn      []int           `json:"trained_on"`   // indices that some model was trained on
+	// Groups numbers each image's group from 0, under split.groups.
+	Groups []int `json:"groups,omitempty"`
+	// Warnings are doubts about the data that the results must repeat.
+	Warnings []string `json:"warnings,omitempty"`
+	// Attacked describes the file of attack.images.
+	Attacked *AttackedImages `json:"attacked,omitempty"`
+}
+
+// AttackedImages were made by another tool.
+type AttackedImages struct {
+	Indices      []int     `json:"indices"` // of their originals
+	Fingerprints []uint64  `json:"fingerprints"`
+	Distances    []float64 `json:"distances"` // from their originals, in ℓ2
 }
 
 // Shape is that of every image.
@@ -109,7 +122,10 @@ func (m *Manifest) With(overrides []string) (*Manifest, error) {
 }
 
 func sources(exp *experiment.Experiment) []string {
-	files := []string{Digest(exp.Data, exp.Split.Calibration.Data), exp.Precision, exp.Kernels}
+	files := []string{Digest(exp.Data, exp.Split.Calibration.Data), exp.Split.Groups, exp.Precision, exp.Kernels}
+	if exp.Attack != nil && exp.Attack.Images != "" {
+		files = append(files, exp.Attack.Images)
+	}
 	for _, model := range exp.Models {
 		files = append(files, model.File, model.Recorded)
 	}
