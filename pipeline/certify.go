@@ -2,19 +2,12 @@ package pipeline
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io"
-	"maps"
 	"path/filepath"
-	"slices"
-	"strings"
 
 	"github.com/sirupsen/logrus"
-	"golang.org/x/sync/errgroup"
 
 	"colep/internal/atomicfile"
-	"colep/internal/input/badinput"
 	"colep/internal/output/diagnosis"
 	"colep/internal/output/figures"
 	"colep/internal/output/report"
@@ -39,11 +32,7 @@ func certify(ctx context.Context, dir string, options Options) error {
 	if err != nil {
 		return err
 	}
-	collector, err := collect(ctx, dir, run, options)
-	if err != nil {
-		return err
-	}
-	outcome, err := collector.Finish()
+	outcome, err := collect(ctx, dir, run, options)
 	if err != nil {
 		return err
 	}
@@ -55,79 +44,6 @@ func certify(ctx context.Context, dir string, options Options) error {
 		return nil
 	}
 	return outcome.Results.WriteTable(options.Table)
-}
-
-// collect streams every block into a collector, and fails if any is unfit.
-func collect(ctx context.Context, dir string, run *needs.Run, options Options) (*evaluate.Collector, error) {
-	collector, err := evaluate.NewCollector(run)
-	if err != nil {
-		return nil, err
-	}
-	places := run.Blocks()
-	statuses := make(needs.Statuses, len(places))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(options.choice().CPUThreads())
-	for i, at := range places {
-		group.Go(func() error {
-			if ctx.Err() != nil {
-				return context.Cause(ctx)
-			}
-			status, block, err := needs.ReadStatus(dir, at, folder.ReadBlock)
-			if statuses[i] = status; err != nil || !status.Finished() {
-				return err
-			}
-			return collector.Add(at, block)
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return nil, err
-	}
-	if unfit := statuses.Where(func(f needs.Status) bool { return !f.Finished() }); len(unfit) > 0 {
-		return nil, refusal(dir, statuses, unfit, options.Set)
-	}
-	return collector, nil
-}
-
-// refusal names the unfit blocks and their shards, and the command that mends them.
-func refusal(dir string, all, unfit needs.Statuses, overrides []string) error {
-	const mostNamed = 5
-	shards := max(1, slices.MaxFunc(all, func(a, b needs.Status) int { return a.Shards - b.Shards }).Shards)
-	command := []string{"colep", "sample", dir}
-	for _, override := range overrides {
-		command = append(command, "--set", override)
-	}
-	lines := []string{fmt.Sprintf("no results: %d of %d blocks cannot be used", len(unfit), len(all))}
-	unfitShards := map[int]bool{}
-	for i, status := range unfit {
-		unfitShards[status.Number%shards] = true
-		if i < mostNamed {
-			lines = append(lines, fmt.Sprintf("  %s (shard %d/%d) is %s", status.Path, status.Number%shards, shards, describeFault(status)))
-		}
-	}
-	if stale := unfit.Where(func(f needs.Status) bool { return len(f.Stale) > 0 }); len(stale) > 0 {
-		lines = append(lines, all.DescribeStale(), "  cost:    "+stale.DescribeCost())
-		if slices.ContainsFunc(stale, func(f needs.Status) bool { return f.Costly }) {
-			command = append(command, "--resample")
-		}
-	}
-	if len(unfitShards) == 1 && shards > 1 {
-		command = append(command, "--shard", fmt.Sprintf("%d/%d", unfit[0].Number%shards, shards))
-	} else if shards > 1 {
-		lines = append(lines, fmt.Sprintf("Shards %v of %d are affected.", slices.Sorted(maps.Keys(unfitShards)), shards))
-	}
-	return &badinput.Error{At: badinput.Position{File: dir}, Err: errors.New(strings.Join(lines, "\n")), Remedy: command}
-}
-
-func describeFault(status needs.Status) string {
-	switch {
-	case status.Damage != nil:
-		return status.Damage.Error()
-	case len(status.Stale) > 0:
-		return "from other settings"
-	case status.Shards == 0:
-		return "missing"
-	}
-	return "unfinished: it lacks " + strings.Join(status.Missing, ", ")
 }
 
 // writeOutcome writes results.json last, so that it marks a finished run.
