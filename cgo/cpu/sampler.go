@@ -5,7 +5,6 @@ import "C"
 
 import (
 	"fmt"
-	"slices"
 	"sync"
 
 	"colep/internal/device"
@@ -74,11 +73,8 @@ func (s *sampler) reduce(q *request, into []device.Statistics) error {
 	if q.draws.Len() > device.MaxDraws {
 		return fmt.Errorf("%d draws are more than the %d that the sums can hold", q.draws.Len(), device.MaxDraws)
 	}
-	columns, bins := s.job.Columns(), s.job.Histograms()*s.job.Classes*device.Bins
-	if len(into) != len(q.images) || slices.ContainsFunc(into, func(one device.Statistics) bool {
-		return len(one.Sums) != columns || len(one.Squares) != columns || len(one.Histograms) != bins
-	}) {
-		return fmt.Errorf("the statistics are not those of %d images of this job", len(q.images))
+	if err := s.job.CheckStatistics(into, len(q.images), q.draws); err != nil {
+		return err
 	}
 	q.reduction = s.reduction
 	q.finish = func(arena []float32, rows interval) error { return s.collect(q, arena, rows, into) }
@@ -98,7 +94,7 @@ func (s *sampler) collect(q *request, arena []float32, rows interval, into []dev
 		}
 		lock := &s.locks[image%len(s.locks)]
 		lock.Lock()
-		valid := accumulate(s.job, values, into[image])
+		valid := accumulate(s.job, values, q.draws.From+row%q.draws.Len(), into[image])
 		lock.Unlock()
 		if !valid {
 			return fmt.Errorf("a score of image %d is not a number", q.images[image].Index)

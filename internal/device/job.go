@@ -1,8 +1,6 @@
 package device
 
 import (
-	"math"
-
 	"colep/circuit"
 	"colep/internal/network/plan"
 )
@@ -69,37 +67,6 @@ type Score struct {
 	Histogram bool
 }
 
-// Statistics are sums over draws. They are integers, so that the order of the
-// additions does not matter.
-type Statistics struct {
-	// Sums and Squares have a column per leaf, then per score and class. A
-	// float32 value v adds v·Unit and v²·Unit, each exact in float64 and then
-	// rounded down.
-	Sums, Squares []uint64
-	// Histograms is [score with a histogram][class][Bins]. A value counts in
-	// the last bin whose edge is at most that value.
-	Histograms []uint32
-}
-
-const (
-	// Unit is the fixed-point form of 1.
-	Unit = 1 << 40
-	// MaxDraws is the most draws of one image that the sums can hold.
-	MaxDraws = 1 << 23
-	// Bins is the size of a histogram.
-	Bins = 256
-)
-
-// Edges are the lower ends of the bins: 0, then uniform in logit over
-// [−14, 14], which is as far as float32 keeps them apart near 1.
-func Edges() []float32 {
-	edges := make([]float32, Bins)
-	for bin := 1; bin < Bins; bin++ {
-		edges[bin] = float32(1 / (1 + math.Exp(-14*float64(bin-Bins/2)/(Bins/2-1))))
-	}
-	return edges
-}
-
 // Width is the number of columns of the logits.
 func (j *Job) Width() int {
 	width := 0
@@ -121,17 +88,4 @@ func (j *Job) Histograms() int {
 		}
 	}
 	return count
-}
-
-// NewStatistics returns empty statistics for so many images.
-func (j *Job) NewStatistics(images int) []Statistics {
-	all := make([]Statistics, images)
-	for i := range all {
-		all[i] = Statistics{
-			Sums:       make([]uint64, j.Columns()),
-			Squares:    make([]uint64, j.Columns()),
-			Histograms: make([]uint32, j.Histograms()*j.Classes*Bins),
-		}
-	}
-	return all
 }

@@ -1,0 +1,110 @@
+package device
+
+import (
+	"fmt"
+	"math"
+)
+
+// Statistics are sums over draws. They are integers, so that the order of the
+// additions does not matter.
+type Statistics struct {
+	// Sums and Squares have a column per leaf, then per score and class. A
+	// float32 value v adds v·Unit and v²·Unit, each exact in float64 and then
+	// rounded down.
+	Sums, Squares []uint64
+	// Histograms is [score with a histogram][class][Bins]. A value counts in
+	// the last bin whose edge is at most that value.
+	Histograms []uint32
+	// DrawBins takes the place of Histograms where Listed is not empty. It is the
+	// bin of each of those draws, as [score with a histogram][class][draw], and a
+	// call's draws must be among them.
+	DrawBins []uint8
+	Listed   Draws
+}
+
+const (
+	// Unit is the fixed-point form of 1.
+	Unit = 1 << 40
+	// MaxDraws is the most draws of one image that the sums can hold.
+	MaxDraws = 1 << 23
+	// Bins is the size of a histogram.
+	Bins = 256
+	// MaxListed is the most draws whose bins are listed rather than counted. Such
+	// a list has at most a quarter of the histogram's bytes.
+	MaxListed = 256
+)
+
+// Edges are the lower ends of the bins: 0, then uniform in logit over
+// [−14, 14], which is as far as float32 keeps them apart near 1.
+func Edges() []float32 {
+	edges := make([]float32, Bins)
+	for bin := 1; bin < Bins; bin++ {
+		edges[bin] = float32(1 / (1 + math.Exp(-14*float64(bin-Bins/2)/(Bins/2-1))))
+	}
+	return edges
+}
+
+// NewStatistics returns empty statistics for so many images, and any draws.
+func (j *Job) NewStatistics(images int) []Statistics { return j.NewStatisticsOf(images, Draws{}) }
+
+// NewStatisticsOf returns empty statistics for just these draws, whose bins are
+// listed if they are few.
+func (j *Job) NewStatisticsOf(images int, draws Draws) []Statistics {
+	if draws.Len() <= 0 || draws.Len() > MaxListed {
+		draws = Draws{}
+	}
+	counts, listed := j.binSizes(draws)
+	all := make([]Statistics, images)
+	for i := range all {
+		all[i] = Statistics{
+			Sums: make([]uint64, j.Columns()), Squares: make([]uint64, j.Columns()),
+			Histograms: make([]uint32, counts), DrawBins: make([]uint8, listed), Listed: draws,
+		}
+	}
+	return all
+}
+
+// binSizes are the lengths of Histograms and DrawBins.
+func (j *Job) binSizes(listed Draws) (counts, bins int) {
+	if listed.Len() > 0 {
+		return 0, j.Histograms() * j.Classes * listed.Len()
+	}
+	return j.Histograms() * j.Classes * Bins, 0
+}
+
+// CheckStatistics makes sure that a call can add these draws of so many images
+// to the statistics, which must all list the same draws or none.
+func (j *Job) CheckStatistics(into []Statistics, images int, draws Draws) error {
+	if len(into) != images {
+		return fmt.Errorf("there are %d images and statistics for %d", images, len(into))
+	}
+	for _, one := range into {
+		counts, bins := j.binSizes(into[0].Listed)
+		if len(one.Sums) != j.Columns() || len(one.Squares) != j.Columns() ||
+			len(one.Histograms) != counts || len(one.DrawBins) != bins || one.Listed != into[0].Listed {
+			return fmt.Errorf("the statistics are not those of %d images of this job", images)
+		}
+		if one.Listed.Len() > 0 && (draws.From < one.Listed.From || draws.To > one.Listed.To) {
+			return fmt.Errorf("the statistics list the draws %v, which do not include %v", one.Listed, draws)
+		}
+	}
+	return nil
+}
+
+// SetDrawBins fills in the bins of some of the listed draws, which are given as
+// [score with a histogram][class][draw].
+func (s Statistics) SetDrawBins(draws Draws, bins []uint8) {
+	for list := range len(bins) / draws.Len() {
+		copy(s.DrawBins[list*s.Listed.Len()+draws.From-s.Listed.From:], bins[list*draws.Len():][:draws.Len()])
+	}
+}
+
+// Tally adds lists of so many draws' bins to as many histograms.
+func Tally(histograms []uint32, bins []uint8, draws int) {
+	for list := range len(histograms) / Bins {
+		counts := (*[Bins]uint32)(histograms[list*Bins:])
+		for _, bin := range bins[list*draws:][:draws] {
+			counts[bin]++
+		}
+	}
+}
