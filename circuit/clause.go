@@ -87,36 +87,6 @@ func (k *Knowledge) shares() []float64 {
 	return shares
 }
 
-// closeWorld adds "class => not concept" wherever some other class implies the
-// concept and this one does not.
-func (m *model) closeWorld(k *Knowledge) error {
-	implied := make(map[[2]int]bool)
-	firstCircuit := make(map[int]int)
-	for _, s := range m.statements {
-		class, concept := m.numbers[s.If[0].Name], m.numbers[s.Then[0].Name]
-		if !s.plain() || class >= m.classes || concept < m.classes {
-			continue
-		}
-		implied[[2]int{class, concept}] = true
-		if _, seen := firstCircuit[concept]; !seen {
-			firstCircuit[concept] = s.circuit
-		}
-	}
-	if total := len(m.statements) + len(firstCircuit)*m.classes - len(implied); total > MaxRules {
-		return fmt.Errorf("the closed world brings the rules to %d, and the limit is %d", total, MaxRules)
-	}
-	for concept := m.classes; concept < len(m.names); concept++ {
-		circuit, ok := firstCircuit[concept]
-		for class := 0; ok && class < m.classes; class++ {
-			if !implied[[2]int{class, concept}] {
-				rule := Rule{[]Literal{{Name: m.names[class]}}, []Literal{{m.names[concept], true}}, k.Circuits[circuit].Weight}
-				m.statements = append(m.statements, statement{rule, circuit, closedWorld})
-			}
-		}
-	}
-	return nil
-}
-
 // clauses returns each circuit's clauses, less those that can change nothing.
 // parameters holds the input of each statement's weight; nil fixes them all.
 func (m *model) clauses(parameters []int) [][]clause {

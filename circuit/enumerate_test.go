@@ -62,12 +62,26 @@ func closedWorldRules(k Knowledge) (rules []Rule) {
 			}
 		}
 		for _, class := range k.Classes {
-			if k.ClosedWorld && implying != nil && !slices.Contains(implying, class) {
+			if k.ClosedWorld && implying != nil && !slices.Contains(implying, class) && !chainLeads(k, class, concept, len(k.Concepts)) {
 				rules = append(rules, Rule{[]Literal{{Name: class}}, []Literal{{concept, true}}, weights[0]})
 			}
 		}
 	}
 	return rules
+}
+
+// chainLeads tries every path of at most the given length.
+func chainLeads(k Knowledge, from, to string, length int) bool {
+	for _, c := range k.Circuits {
+		for _, rule := range c.Rules {
+			next := rule.Then[0].Name
+			link := rule.plain() && rule.Weight > 0 && rule.If[0].Name == from && slices.Contains(k.Concepts, next)
+			if link && length > 0 && (next == to || chainLeads(k, next, to, length-1)) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (e enumeration) circuit(c int, leaves []float64) []float64 {

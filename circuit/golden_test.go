@@ -32,7 +32,8 @@ type goldenCase struct {
 }
 
 func (g goldenCase) knowledge() Knowledge {
-	k := Knowledge{Classes: g.Classes, Concepts: g.Leaves[len(g.Classes):], ClosedWorld: true}
+	// That implementation follows no chains. Those are checked against enumeration.
+	k := Knowledge{Classes: g.Classes, Concepts: g.Leaves[len(g.Classes):], ClosedWorld: true, IgnoreChains: true}
 	for _, source := range g.Knowledge.Circuits {
 		c := Circuit{Name: source.Name, Weight: source.Weight}
 		for _, rule := range source.Rules {

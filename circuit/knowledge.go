@@ -48,6 +48,9 @@ type Knowledge struct {
 	// ClosedWorld makes Joint reasoning assume that a concept which some class
 	// implies is absent from the classes that do not imply it.
 	ClosedWorld bool
+	// IgnoreChains makes a class imply only the concepts that a rule of its own
+	// names. Results that were stored before chains were followed need it.
+	IgnoreChains bool
 }
 
 // String gives the literal as ParseRules reads it.

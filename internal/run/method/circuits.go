@@ -2,7 +2,9 @@ package method
 
 import (
 	"errors"
+	"maps"
 	"slices"
+	"strconv"
 	"sync"
 
 	"colep/circuit"
@@ -21,14 +23,32 @@ type Circuits struct {
 
 // NewCircuits compiles nothing yet.
 func NewCircuits(exp *experiment.Experiment) *Circuits {
+	knowledge := *exp.Rules()
+	knowledge.IgnoreChains = true // the statistics' hashes do not tell the two closed worlds apart
 	return &Circuits{
-		Knowledge: *exp.Rules(),
+		Knowledge: knowledge,
 		reasoners: map[string]*circuit.Reasoner{},
 		intervals: map[[2]string]*circuit.Bounder{},
 	}
 }
 
-// Circuit is the compiled knowledge.
+// JointOnly names joint reasoning as if the knowledge had only its circuit i,
+// counted from 0. The leaves stay the same.
+func JointOnly(i int) string { return Joint + "-only-" + strconv.Itoa(i) }
+
+// part is the knowledge that a reasoning reads, and how it is compiled.
+func (c *Circuits) part(reasoning string) (circuit.Knowledge, circuit.Reasoning) {
+	knowledge := c.Knowledge
+	for i := range knowledge.Circuits {
+		if reasoning == JointOnly(i) {
+			knowledge.Circuits = knowledge.Circuits[i : i+1]
+			return knowledge, circuit.Joint
+		}
+	}
+	return knowledge, circuit.Reasoning(reasoning)
+}
+
+// Circuit is the knowledge compiled for None, Mixture, Joint or a JointOnly.
 func (c *Circuits) Circuit(reasoning string) (*circuit.Reasoner, error) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
@@ -36,7 +56,7 @@ func (c *Circuits) Circuit(reasoning string) (*circuit.Reasoner, error) {
 		if reasoning != None && len(c.Knowledge.Circuits) == 0 {
 			return nil, errors.New("it reasons with rules, and the experiment has no knowledge")
 		}
-		reasoner, err := circuit.Compile(c.Knowledge, circuit.Reasoning(reasoning))
+		reasoner, err := circuit.Compile(c.part(reasoning))
 		if err != nil {
 			return nil, err
 		}
@@ -64,26 +84,43 @@ func (c *Circuits) Intervals(reasoning, bounds string) (*circuit.Bounder, error)
 	return c.intervals[key], nil
 }
 
-// ConceptsOfClasses maps the leaf of each concept that some class implies, by a
-// rule class => concept, to whether each class does.
-func (c *Circuits) ConceptsOfClasses() map[int][]bool {
-	classes := c.Knowledge.Classes
+// ConceptsOfClasses maps the leaf of each concept that some class implies to
+// whether each class does.
+func (c *Circuits) ConceptsOfClasses() map[int][]bool { return conceptsOfClasses(c.Knowledge) }
+
+func conceptsOfClasses(knowledge circuit.Knowledge) map[int][]bool {
 	implied := map[int][]bool{}
-	for _, group := range c.Knowledge.Circuits {
-		for _, rule := range group.Rules {
-			if len(rule.If) != 1 || len(rule.Then) != 1 || rule.If[0].Negated || rule.Then[0].Negated {
-				continue
-			}
-			class, concept := slices.Index(classes, rule.If[0].Name), slices.Index(c.Knowledge.Concepts, rule.Then[0].Name)
-			if class < 0 || concept < 0 {
-				continue
-			}
-			leaf := len(classes) + concept
+	for class, leaves := range knowledge.Implied() {
+		for _, leaf := range leaves {
 			if implied[leaf] == nil {
-				implied[leaf] = make([]bool, len(classes))
+				implied[leaf] = make([]bool, len(knowledge.Classes))
 			}
 			implied[leaf][class] = true
 		}
 	}
 	return implied
+}
+
+// ChainsChangeConcepts reports whether ConceptsOfClasses owes anything to a chain of rules.
+func (c *Circuits) ChainsChangeConcepts() bool {
+	direct := c.Knowledge
+	direct.IgnoreChains = true
+	return !maps.EqualFunc(conceptsOfClasses(direct), c.ConceptsOfClasses(), slices.Equal)
+}
+
+// ChainsChangeScores reports whether a chain of rules spares the reasoning some
+// closed-world rule. If not, it compiles as it would with chains ignored.
+func (c *Circuits) ChainsChangeScores(reasoning string) bool {
+	knowledge, kind := c.part(reasoning)
+	if kind != circuit.Joint || !knowledge.ClosedWorld {
+		return false
+	}
+	chained := conceptsOfClasses(knowledge)
+	knowledge.IgnoreChains = true
+	for leaf, direct := range conceptsOfClasses(knowledge) {
+		if !slices.Equal(direct, chained[leaf]) {
+			return true
+		}
+	}
+	return false
 }
