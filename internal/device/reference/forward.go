@@ -48,55 +48,11 @@ func Values(p *plan.Plan, inputs ...[]float64) [][]float64 {
 			if step.Residual != plan.None {
 				out[j] += values[step.Residual][j]
 			}
-			out[j] = Activate(step.Activation, out[j])
+			out[j] = step.Activation.At(out[j])
 		}
 		values[step.Out] = out
 	}
 	return values
-}
-
-// Activate applies an activation.
-func Activate(a plan.Activation, x float64) float64 {
-	switch a.Kind {
-	case plan.Identity:
-		return x
-	case plan.ReLU:
-		return max(x, 0)
-	case plan.LeakyReLU:
-		return max(x, float64(a.Slope)*x)
-	case plan.Clip:
-		return min(max(x, float64(a.Min)), float64(a.Max))
-	case plan.Sigmoid:
-		return 1 / (1 + math.Exp(-x))
-	case plan.Tanh:
-		return math.Tanh(x)
-	}
-	panic(fmt.Sprint("unknown activation ", a.Kind))
-}
-
-// slope is the derivative of an activation at the point where it gave y.
-func slope(a plan.Activation, y float64) float64 {
-	pick := func(flat bool, slope float64) float64 {
-		if flat {
-			return slope
-		}
-		return 1
-	}
-	switch a.Kind {
-	case plan.Identity:
-		return 1
-	case plan.ReLU:
-		return pick(y <= 0, 0)
-	case plan.LeakyReLU:
-		return pick(y <= 0, float64(a.Slope))
-	case plan.Clip:
-		return pick(y <= float64(a.Min) || y >= float64(a.Max), 0)
-	case plan.Sigmoid:
-		return y * (1 - y)
-	case plan.Tanh:
-		return 1 - y*y
-	}
-	panic(fmt.Sprint("unknown activation ", a.Kind))
 }
 
 // operate computes a step's Op, before its residual and activation.
@@ -105,7 +61,21 @@ func operate(p *plan.Plan, s *plan.Step, values [][]float64) []float64 {
 	out := make([]float64, outShape.Size())
 	switch s.Op {
 	case plan.Conv:
-		convolve(s, in, inShape, out, outShape)
+		convolve(s, 1, in, inShape, out, outShape)
+	case plan.GroupedConv:
+		convolve(s, s.Groups, in, inShape, out, outShape)
+	case plan.LayerNorm, plan.GroupNorm:
+		normalize(s, in, inShape, out)
+	case plan.LayerNormGradient, plan.GroupNormGradient:
+		normalizeGradient(s, in, values[s.In[1]], inShape, out)
+	case plan.Multiply:
+		multiply(in, values[s.In[1]], p.Shapes[s.In[1]], out, outShape)
+	case plan.MatMul:
+		matMul(s.Product, in, inShape, values[s.In[1]], p.Shapes[s.In[1]], out, outShape)
+	case plan.Softmax:
+		softmax(in, inShape, out)
+	case plan.Resample:
+		resample(s, in, inShape, out, outShape)
 	case plan.Dense:
 		for i := range out {
 			out[i] = float64(s.Bias[i]) + dot(s.Weights[i*len(in):], in)
@@ -140,8 +110,8 @@ func operate(p *plan.Plan, s *plan.Step, values [][]float64) []float64 {
 			}
 		}
 	case plan.ActivationGradient:
-		for i, y := range values[s.In[1]] {
-			out[i] = in[i] * slope(s.Of, y)
+		for i, at := range values[s.In[1]] {
+			out[i] = in[i] * slope(s.Of, at)
 		}
 	case plan.MaxPoolGradient:
 		eachPool(s.Window, outShape, inShape, func(i int, under []int) {
@@ -175,8 +145,8 @@ func pixel(w plan.Window, in, out plan.Shape, outPixel, ky, kx int) (int, bool) 
 	return (y*in.W + x) * in.C, y >= 0 && y < in.H && x >= 0 && x < in.W
 }
 
-func convolve(s *plan.Step, in []float64, inShape plan.Shape, out []float64, outShape plan.Shape) {
-	w := s.Window
+func convolve(s *plan.Step, groups int, in []float64, inShape plan.Shape, out []float64, outShape plan.Shape) {
+	w, depth := s.Window, inShape.C/groups
 	for i := range out {
 		out[i] = float64(s.Bias[i%outShape.C])
 	}
@@ -187,7 +157,8 @@ func convolve(s *plan.Step, in []float64, inShape plan.Shape, out []float64, out
 				continue
 			}
 			for c := range outShape.C {
-				out[outPixel*outShape.C+c] += dot(s.Weights[(c*w.H*w.W+tap)*inShape.C:], in[at:at+inShape.C])
+				group := c / (outShape.C / groups)
+				out[outPixel*outShape.C+c] += dot(s.Weights[(c*w.H*w.W+tap)*depth:], in[at+group*depth:][:depth])
 			}
 		}
 	}
@@ -201,6 +172,21 @@ func slice(s *plan.Step, in []float64, inShape plan.Shape, out []float64, outSha
 		}
 	}
 }
+
+func resample(s *plan.Step, in []float64, inShape plan.Shape, out []float64, outShape plan.Shape) {
+	for i := range out {
+		y, x, c := coordinates(i, outShape)
+		for _, row := range s.Rows[y] {
+			for _, column := range s.Columns[x] {
+				out[i] += float64(row.Weight) * float64(column.Weight) * in[place(int(row.From), int(column.From), c, inShape)]
+			}
+		}
+	}
+}
+
+func coordinates(i int, s plan.Shape) (y, x, c int) { return i / s.C / s.W, i / s.C % s.W, i % s.C }
+
+func place(y, x, c int, s plan.Shape) int { return (y*s.W+x)*s.C + c }
 
 // eachPool visits every output of a pool with the inputs under it, row by row.
 func eachPool(w plan.Window, in, out plan.Shape, visit func(output int, under []int)) {

@@ -80,7 +80,7 @@ func (b *ball) propagateSum(l layer) {
 		magnitude += t.gain * in.magnitude
 	}
 	// An activation's own error is relative to its largest value.
-	magnitude += math.Abs(activate(l.Activation, 0))
+	magnitude += math.Abs(l.Activation.At(0))
 	r := relaxed{slack: b.epsilon * magnitude}
 	if l.Activation.Kind != plan.Identity {
 		r.envelopes = make([]envelope, len(middle))
@@ -90,7 +90,7 @@ func (b *ball) propagateSum(l layer) {
 		low[i], high[i] = middle[i]-spread[i]-r.slack, middle[i]+spread[i]+r.slack
 		if r.envelopes != nil {
 			r.envelopes[i] = relax(l.Activation, low[i], high[i])
-			low[i], high[i] = activate(l.Activation, low[i]), activate(l.Activation, high[i])
+			low[i], high[i] = l.Activation.At(low[i]), l.Activation.At(high[i])
 		}
 		if l.Activation.Kind >= plan.Sigmoid { // exp and tanh need not round monotonically
 			low[i], high[i] = low[i]-b.epsilon, high[i]+b.epsilon

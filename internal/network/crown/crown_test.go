@@ -122,7 +122,7 @@ func TestEnvelopesEncloseActivations(t *testing.T) {
 				e, slack := relax(a, low, high), 1e-15*max(1, -low, high)
 				for step := range 101 {
 					x := min(high, low+(high-low)*float64(step)/100)
-					if y := reference.Activate(a, x); !(e.below.slope*x+e.below.offset-slack <= y && y <= e.above.slope*x+e.above.offset+slack) {
+					if y := a.At(x); !(e.below.slope*x+e.below.offset-slack <= y && y <= e.above.slope*x+e.above.offset+slack) {
 						t.Fatalf("%+v over [%g, %g] leaves %+v at %g", a, low, high, e, x)
 					}
 				}

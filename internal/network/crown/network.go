@@ -71,6 +71,9 @@ func newNetwork(p *plan.Plan) (*network, error) {
 }
 
 func newLayer(p *plan.Plan, s *plan.Step) (layer, error) {
+	if !s.Activation.Kind.Basic() {
+		return layer{}, fmt.Errorf("node %q has the activation %v, which cannot be bounded", s.Name, s.Activation.Kind)
+	}
 	in, out := p.Shapes[s.In[0]], p.Shapes[s.Out]
 	l := layer{Step: s, bias: make([]float64, out.Size())}
 	add := func(operand plan.Value, matrix linear) {
@@ -96,7 +99,7 @@ func newLayer(p *plan.Plan, s *plan.Step) (layer, error) {
 			offset += p.Shapes[operand].Size() / (out.H * out.W)
 		}
 	default:
-		return l, fmt.Errorf("a %v step cannot be bounded", s.Op)
+		return l, fmt.Errorf("node %q is a %v step, which cannot be bounded", s.Name, s.Op)
 	}
 	if s.Op.Weighted() {
 		l.bias = slices.Repeat(widen(s.Bias), out.Size()/len(s.Bias))
@@ -133,7 +136,7 @@ func (n *network) evaluate(image []float64) []float64 {
 			out[i] = largestOf(values[l.In[0]], under)
 		}
 		for i, x := range out {
-			out[i] = activate(l.Activation, x)
+			out[i] = l.Activation.At(x)
 		}
 		values[l.Out] = out
 	}

@@ -15,29 +15,11 @@ type envelope struct{ below, above line }
 
 func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
 
-func activate(a plan.Activation, x float64) float64 {
-	switch a.Kind {
-	case plan.Identity:
-		return x
-	case plan.ReLU:
-		return max(x, 0)
-	case plan.LeakyReLU:
-		return max(x, float64(a.Slope)*x)
-	case plan.Clip:
-		return min(max(x, float64(a.Min)), float64(a.Max))
-	case plan.Sigmoid:
-		return sigmoid(x)
-	case plan.Tanh:
-		return math.Tanh(x)
-	}
-	panic(fmt.Sprint("no value for the activation ", a.Kind))
-}
-
 // relax encloses an activation over [low, high].
 func relax(a plan.Activation, low, high float64) envelope {
 	chord := 0.0
 	if high > low {
-		chord = min(max((activate(a, high)-activate(a, low))/(high-low), 0), 1)
+		chord = min(max((a.At(high)-a.At(low))/(high-low), 0), 1)
 	}
 	// The activation less a line of the chord's slope is extreme at an end, or
 	// at one of these turning points.
@@ -46,9 +28,9 @@ func relax(a plan.Activation, low, high float64) envelope {
 	case plan.Identity:
 	case plan.ReLU, plan.LeakyReLU:
 		// Both are convex. Below, take the side that covers more of the interval.
-		e := envelope{below: line{slope: 1}, above: line{chord, activate(a, low) - chord*low}}
+		e := envelope{below: line{slope: 1}, above: line{chord, a.At(low) - chord*low}}
 		if high < -low {
-			e.below.slope = -activate(a, -1)
+			e.below.slope = -a.At(-1)
 		}
 		return e
 	case plan.Clip:
@@ -64,7 +46,7 @@ func relax(a plan.Activation, low, high float64) envelope {
 	}
 	e := envelope{below: line{chord, math.Inf(1)}, above: line{chord, math.Inf(-1)}}
 	for _, x := range [...]float64{low, high, min(max(left, low), high), min(max(right, low), high)} {
-		offset := activate(a, x) - chord*x
+		offset := a.At(x) - chord*x
 		e.below.offset, e.above.offset = min(e.below.offset, offset), max(e.above.offset, offset)
 	}
 	return e

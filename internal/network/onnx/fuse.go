@@ -83,10 +83,10 @@ func (f fuser) absorbAffine(s *plan.Step) {
 }
 
 // activateBeforePool moves an activation from after a max pool into the layer
-// before it. They commute, since no activation decreases.
+// before it. They commute, since no basic activation decreases.
 func (f fuser) activateBeforePool(s *plan.Step) bool {
 	pool := f.writer[s.In[0]]
-	if pool == nil || pool.Op != plan.MaxPool || f.reads[pool.Out] != 1 || f.open(pool.In[0]) == nil {
+	if pool == nil || !s.Activation.Kind.Basic() || pool.Op != plan.MaxPool || f.reads[pool.Out] != 1 || f.open(pool.In[0]) == nil {
 		return false
 	}
 	f.open(pool.In[0]).Activation = s.Activation

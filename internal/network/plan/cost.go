@@ -62,12 +62,15 @@ func (p *Plan) AssignBuffers(size func(Value) int) Buffers {
 	return buffers
 }
 
-// StepFLOPs counts two operations for each multiply-add of a direct convolution
-// or a dense layer, padding included. Other steps count nothing.
+// StepFLOPs counts two operations for each multiply-add of a direct convolution,
+// a dense layer or a MatMul, padding included. Other steps count nothing.
 func (p *Plan) StepFLOPs(step *Step) int64 {
 	switch out := p.Shapes[step.Out]; step.Op {
-	case Conv:
+	case Conv, GroupedConv:
 		return 2 * int64(out.H*out.W) * int64(len(step.Weights))
+	case MatMul:
+		_, depth := step.Product.A.Dims()
+		return 2 * int64(out.Size()) * int64(depth)
 	case Dense:
 		return 2 * int64(len(step.Weights))
 	}

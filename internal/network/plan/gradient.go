@@ -13,9 +13,9 @@ func Gradient(p *Plan) (*Plan, error) {
 	if len(p.Inputs) != 1 {
 		return nil, errors.New("only a plan of one input has a gradient")
 	}
-	p = p.Pruned()
+	p = p.Pruned().withActivationsApart()
 	builder, image := NewBuilder(p.InputShape())
-	g := &backward{Builder: builder, of: p, forward: make([]Value, len(p.Shapes))}
+	g := &backward{Builder: builder, of: p, basic: p.Basic(), forward: make([]Value, len(p.Shapes))}
 	g.derivative = slices.Repeat([]Value{None}, len(p.Shapes))
 	g.forward[p.Inputs[0]], g.derivative[p.Output] = image, g.Input(p.Shapes[p.Output])
 	for _, step := range p.Steps {
@@ -29,11 +29,34 @@ func Gradient(p *Plan) (*Plan, error) {
 	return g.Finish(g.derivative[p.Inputs[0]])
 }
 
+// withActivationsApart gives a step of its own to each activation whose slope
+// needs its input, so that the input is a value.
+func (p *Plan) withActivationsApart() *Plan {
+	b, image := NewBuilder(p.InputShape())
+	renamed := make([]Value, len(p.Shapes))
+	renamed[p.Inputs[0]] = image
+	for _, step := range p.Steps {
+		activation, out := step.Activation, p.Shapes[step.Out]
+		if activation.Kind.Basic() {
+			b.copyStep(p, step, renamed)
+			continue
+		}
+		step.Activation = Activation{}
+		b.copyStep(p, step, renamed)
+		apart := Unchanged(step.Name, renamed[step.Out], out.C)
+		apart.Activation = activation
+		renamed[step.Out] = b.Add(apart, out)
+	}
+	b.plan.Output = renamed[p.Output]
+	return &b.plan
+}
+
 // backward builds a gradient plan. Its lists go by the values of the plan that
 // is being differentiated.
 type backward struct {
 	*Builder
 	of         *Plan
+	basic      bool
 	forward    []Value // the same tensor in the new plan
 	derivative []Value // the sum so far over the value's readers, or None
 }
@@ -58,7 +81,11 @@ func (g *backward) addValue(value, term Value) {
 func (g *backward) step(s *Step) error {
 	in, out, name := g.of.Shapes[s.In[0]], g.of.Shapes[s.Out], "gradient of "+s.Name
 	d := g.derivative[s.Out]
-	if s.Activation.Kind != Identity {
+	switch {
+	case !s.Activation.Kind.Basic(): // the step does nothing else
+		g.add(s.In[0], Step{Op: ActivationGradient, Name: name, In: []Value{d, g.forward[s.In[0]]}, Of: s.Activation})
+		return nil
+	case s.Activation.Kind != Identity:
 		d = g.Add(Step{Op: ActivationGradient, Name: name, In: []Value{d, g.forward[s.Out]}, Of: s.Activation}, out)
 	}
 	if s.Residual != None {
@@ -66,8 +93,29 @@ func (g *backward) step(s *Step) error {
 	}
 	back := Step{Op: s.Op, Name: name, In: []Value{d}}
 	switch s.Op {
-	case Conv:
-		back = g.convolution(s, back)
+	case Conv, GroupedConv:
+		if g.basic {
+			back = g.transposeBySpreading(s, back, in)
+		} else {
+			back = g.transpose(s, back, in)
+		}
+	case LayerNorm, GroupNorm:
+		scaled := Step{Op: Affine, Name: name, In: back.In, Weights: s.Weights, Bias: make([]float32, out.C)}
+		back.In, back.Groups, back.Epsilon = []Value{g.Add(scaled, out), g.forward[s.In[0]]}, s.Groups, s.Epsilon
+		if back.Op = LayerNormGradient; s.Op == GroupNorm {
+			back.Op = GroupNormGradient
+		}
+	case Multiply:
+		product := g.Add(Step{Op: Multiply, Name: name, In: []Value{d, g.forward[s.In[0]]}}, out)
+		g.addValue(s.In[1], g.sumTo(name, product, g.of.Shapes[s.In[1]]))
+		back.In = []Value{d, g.forward[s.In[1]]}
+	case MatMul:
+		g.matMul(s, back)
+		return nil
+	case Softmax:
+		back = g.softmax(s, back)
+	case Resample:
+		back.Rows, back.Columns = transposedTaps(s.Rows, in.H), transposedTaps(s.Columns, in.W)
 	case Dense:
 		back.Weights, back.Bias = transposed(s.Weights, out.Size(), 1, in.Size()), make([]float32, in.Size())
 	case Affine:
@@ -92,37 +140,45 @@ func (g *backward) step(s *Step) error {
 	return nil
 }
 
-// convolution completes the transpose of a convolution: one of stride 1 with
-// the window reversed, over the derivative spread out by the strides.
-func (g *backward) convolution(s *Step, back Step) Step {
-	in, out, w := g.of.Shapes[s.In[0]], g.of.Shapes[s.Out], s.Window
-	back.Window = Window{H: w.H, W: w.W, StrideH: 1, StrideW: 1, PadTop: w.H - 1 - w.PadTop, PadLeft: w.W - 1 - w.PadLeft}
-	back.Weights, back.Bias = transposed(s.Weights, out.C, w.H*w.W, in.C), make([]float32, in.C)
-	// A convolution has no negative padding, so such rows and columns are cut off.
-	cutTop, cutLeft := max(0, -back.Window.PadTop), max(0, -back.Window.PadLeft)
-	if w.StrideH == 1 && w.StrideW == 1 && cutTop == 0 && cutLeft == 0 {
-		return back
-	}
-	back.Window.PadTop += cutTop
-	back.Window.PadLeft += cutLeft
-	spread := Shape{H: max(1, out.H*w.StrideH-cutTop), W: max(1, out.W*w.StrideW-cutLeft), C: out.C}
-	thin := Step{Window: Window{StrideH: w.StrideH, StrideW: w.StrideW, PadTop: cutTop, PadLeft: cutLeft}}
-	index := inverses(thin.SliceIndex(spread, out), spread.Size())[0]
-	back.In = []Value{g.Add(Step{Op: Gather, Name: back.Name, In: back.In, Index: index}, spread)}
-	return back
+// softmax completes y·(d − Σ y·d), for the output y and its derivative d.
+func (g *backward) softmax(s *Step, back Step) Step {
+	y, shape := g.forward[s.Out], g.of.Shapes[s.Out]
+	weighted := g.Add(Step{Op: Multiply, Name: back.Name, In: []Value{y, back.In[0]}}, shape)
+	total := g.sumTo(back.Name, weighted, Shape{H: shape.H, W: shape.W, C: 1})
+	less := Unchanged(back.Name, g.Add(Step{Op: Multiply, Name: back.Name, In: []Value{y, total}}, shape), shape.C)
+	less.Weights = slices.Repeat([]float32{-1}, shape.C)
+	g.addValue(s.In[0], weighted)
+	return less
 }
 
-// transposed turns [rows][taps][columns] into [columns][taps reversed][rows].
-func transposed(weights []float32, rows, taps, columns int) []float32 {
-	result := make([]float32, len(weights))
-	for row := range rows {
-		for tap := range taps {
-			for column, weight := range weights[(row*taps+tap)*columns:][:columns] {
-				result[(column*taps+taps-1-tap)*rows+row] = weight
-			}
-		}
+// matMul gives A the derivative D·Bᵀ and B the derivative Aᵀ·D, each transposed
+// where the operand is.
+func (g *backward) matMul(s *Step, back Step) {
+	type factor struct {
+		value Value
+		Matrices
 	}
-	return result
+	flip := func(f factor) factor {
+		f.Transposed = !f.Transposed
+		return f
+	}
+	addProduct := func(to Value, of Matrices, left, right factor) {
+		if of.Transposed {
+			left, right = flip(right), flip(left)
+		}
+		back.In = []Value{left.value, right.value}
+		back.Product = Product{A: left.Matrices, B: right.Matrices, Heads: of.Heads, Scale: s.Product.Scale}
+		whole := g.of.Shapes[to]
+		term := g.Add(back, Shape{H: whole.H, W: whole.W, C: of.Heads * of.Columns})
+		if g.Shape(term) != whole {
+			term = g.Add(Step{Op: Slice, Name: back.Name, In: []Value{term}, Window: Square(1, 1, 0), ChannelOffset: -of.Offset}, whole)
+		}
+		g.addValue(to, term)
+	}
+	a, b := factor{g.forward[s.In[0]], s.Product.A}, factor{g.forward[s.In[1]], s.Product.B}
+	d := factor{back.In[0], s.Product.Out()}
+	addProduct(s.In[0], a.Matrices, d, flip(b))
+	addProduct(s.In[1], b.Matrices, flip(a), d)
 }
 
 // scatter is the transpose of a Gather: a sum of Gathers, as many as the most

@@ -6,7 +6,11 @@
 // dense and channels last: element (y, x, c) is at (y*W+x)*C + c.
 package plan
 
-import "colep/internal/input/extent"
+import (
+	"slices"
+
+	"colep/internal/input/extent"
+)
 
 // Shape is the extent of one sample's tensor. A vector is 1×1×C.
 type Shape = extent.Shape
@@ -44,19 +48,56 @@ const (
 	// of every input in turn: it joins channels or, for a vector, whole tensors.
 	Concat
 
-	// ActivationGradient is In[0] times the slope of the activation Of at the
-	// point where it gave In[1]. The slope is that of the flat side at a kink.
+	// ActivationGradient is In[0] times the slope of the activation Of. In[1] is
+	// that activation's output if its kind is Basic, and otherwise its input. The
+	// slope is that of the flatter side at a kink.
 	ActivationGradient
 	// MaxPoolGradient adds each element of In[0] to the place of the first
 	// largest element of In[1], the pool's input, under its Window.
 	MaxPoolGradient
 	// AveragePoolGradient is the transpose of AveragePool, applied to In[0].
 	AveragePoolGradient
+
+	// GroupedConv is Conv within each of Groups equal runs of the input's and
+	// the output's channels. Weights are [out C][window H][window W][in C/Groups].
+	GroupedConv
+	// LayerNorm is Weights[c]*(x-mean)/√(variance+Epsilon) + Bias[c], with the
+	// mean and the biased variance of each pixel's channels.
+	LayerNorm
+	// GroupNorm is the same with the mean and variance, over all pixels, of each
+	// of Groups equal runs of channels.
+	GroupNorm
+	// Multiply is In[0] times In[1], element by element. In[0] has the output's
+	// shape; each of In[1]'s H, W and C is the output's, or 1 to be repeated.
+	Multiply
+	// MatMul multiplies each matrix of In[0] by the matching one of In[1]. See
+	// Product.
+	MatMul
+	// Softmax normalises each pixel's channels.
+	Softmax
+	// Resample mixes rows and columns, each channel by itself: output (y, x) is
+	// the sum of r.Weight*c.Weight*in[r.From][c.From] over r in Rows[y] and c in
+	// Columns[x]. A list of taps may be empty, or as long as the input.
+	Resample
+
+	// LayerNormGradient carries In[0], a derivative by (x-mean)/√(variance+Epsilon),
+	// back to x, which is In[1].
+	LayerNormGradient
+	// GroupNormGradient does so for a GroupNorm.
+	GroupNormGradient
 )
 
 // Weighted reports whether steps of this kind have weights and a bias. Only
 // those may have a residual and an activation.
-func (op Op) Weighted() bool { return op == Conv || op == Dense || op == Affine }
+func (op Op) Weighted() bool {
+	return slices.Contains([]Op{Conv, GroupedConv, Dense, Affine, LayerNorm, GroupNorm}, op)
+}
+
+// Tap is one term of a Resample, along one axis.
+type Tap struct {
+	From   int32
+	Weight float32
+}
 
 // Window places output (y, x) over the inputs from (y*StrideH-PadTop,
 // x*StrideW-PadLeft). The output's shape implies the bottom and right padding.
@@ -64,31 +105,6 @@ type Window struct {
 	H, W             int
 	StrideH, StrideW int
 	PadTop, PadLeft  int
-}
-
-// ActivationKind is one of the non-decreasing functions that a step can end in.
-type ActivationKind int
-
-const (
-	// Identity leaves the value as it is.
-	Identity ActivationKind = iota
-	// ReLU is max(x, 0).
-	ReLU
-	// LeakyReLU is x above 0 and Slope*x below, with Slope in (0, 1].
-	LeakyReLU
-	// Clip limits x to [Min, Max].
-	Clip
-	// Sigmoid is 1/(1+exp(-x)).
-	Sigmoid
-	// Tanh is the hyperbolic tangent.
-	Tanh
-)
-
-// Activation is an elementwise function. NaN passes through every kind, so
-// that an overflow reaches the logits and is reported.
-type Activation struct {
-	Kind            ActivationKind
-	Slope, Min, Max float32
 }
 
 // Step computes Out = Activation(Op(In) + Residual).
@@ -106,6 +122,10 @@ type Step struct {
 	ChannelOffset int
 	Index         []int32
 	Of            Activation
+	Groups        int
+	Epsilon       float32
+	Product       Product
+	Rows, Columns [][]Tap
 }
 
 // Ending is a last function that was taken off a network's output, so that
@@ -133,6 +153,19 @@ type Plan struct {
 	Inputs []Value
 	Output Value
 	Ports  []Port
+}
+
+// Basic reports whether the plan has only the steps and activations of colep's
+// first release. Stored runs depend on the arithmetic of such plans and of their
+// gradients, so newer ways to compute the same thing are kept from them.
+func (p *Plan) Basic() bool {
+	return !slices.ContainsFunc(p.Steps, func(s Step) bool {
+		return !slices.Contains(basicOps, s.Op) || !s.Activation.Kind.Basic() || !s.Of.Kind.Basic()
+	})
+}
+
+var basicOps = []Op{
+	Conv, Dense, Affine, MaxPool, AveragePool, Slice, Gather, Concat, ActivationGradient, MaxPoolGradient, AveragePoolGradient,
 }
 
 // InputShape is the shape of the image.

@@ -22,7 +22,7 @@ func withResNets(cases []plantest.Case) []plantest.Case {
 
 func TestGradientMatchesFiniteDifferences(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
-	for _, c := range withResNets(plantest.Forward(1)) {
+	for _, c := range withResNets(append(plantest.Forward(1), plantest.ModernForward(1)...)) {
 		gradient, err := plan.Gradient(c.Plan)
 		if err != nil {
 			t.Fatalf("%s: %v", c.Name, err)

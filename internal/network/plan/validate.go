@@ -18,17 +18,11 @@ var opNames = map[Op]string{
 	Conv: "Conv", Dense: "Dense", Affine: "Affine", MaxPool: "MaxPool", AveragePool: "AveragePool",
 	Slice: "Slice", Gather: "Gather", Concat: "Concat",
 	ActivationGradient: "ActivationGradient", MaxPoolGradient: "MaxPoolGradient", AveragePoolGradient: "AveragePoolGradient",
+	GroupedConv: "GroupedConv", LayerNorm: "LayerNorm", GroupNorm: "GroupNorm", Multiply: "Multiply", MatMul: "MatMul",
+	Softmax: "Softmax", Resample: "Resample", LayerNormGradient: "LayerNormGradient", GroupNormGradient: "GroupNormGradient",
 }
 
 func (op Op) String() string { return cmp.Or(opNames[op], fmt.Sprintf("Op(%d)", int(op))) }
-
-var activationNames = map[ActivationKind]string{
-	Identity: "identity", ReLU: "ReLU", LeakyReLU: "leaky ReLU", Clip: "clip", Sigmoid: "sigmoid", Tanh: "tanh",
-}
-
-func (k ActivationKind) String() string {
-	return cmp.Or(activationNames[k], fmt.Sprintf("ActivationKind(%d)", int(k)))
-}
 
 // Validate checks all that a device relies on: every value is written once,
 // before it is read; a step writes the output; lengths and shapes agree;
@@ -87,7 +81,7 @@ func (p *Plan) has(value Value) bool { return value >= 0 && int(value) < len(p.S
 func (p *Plan) checkStep(s *Step) error {
 	operands := 1
 	switch s.Op {
-	case ActivationGradient, MaxPoolGradient:
+	case Multiply, MatMul, ActivationGradient, MaxPoolGradient, LayerNormGradient, GroupNormGradient:
 		operands = 2
 	case Concat:
 		operands = max(1, len(s.In))
@@ -108,6 +102,21 @@ func (p *Plan) checkStep(s *Step) error {
 			return err
 		}
 		return s.checkWeights(out.C, Shape{H: w.H, W: w.W, C: in.C}.Size())
+	case GroupedConv:
+		if err := errors.Join(w.check(), s.checkGroups(in, out)); err != nil {
+			return err
+		}
+		return s.checkWeights(out.C, Shape{H: w.H, W: w.W, C: in.C / s.Groups}.Size())
+	case LayerNorm, GroupNorm, LayerNormGradient, GroupNormGradient:
+		return p.checkNorm(s)
+	case Multiply:
+		return errors.Join(sameShape(in, out), checkRepeats(p.Shapes[s.In[1]], out))
+	case MatMul:
+		return s.Product.check(in, p.Shapes[s.In[1]], out)
+	case Softmax:
+		return sameShape(in, out)
+	case Resample:
+		return errors.Join(sameShape(Shape{H: out.H, W: out.W, C: in.C}, out), checkTaps(s.Rows, in.H, out.H), checkTaps(s.Columns, in.W, out.W))
 	case Dense:
 		return s.checkWeights(out.Size(), in.Size())
 	case Affine:
@@ -195,12 +204,40 @@ func (w Window) checkPool(in, out Shape) error {
 	return nil
 }
 
-func (a Activation) check() error {
-	switch {
-	case activationNames[a.Kind] == "",
-		a.Kind == LeakyReLU && !(a.Slope > 0 && a.Slope <= 1),
-		a.Kind == Clip && !(-math.MaxFloat32 <= a.Min && a.Min <= a.Max && a.Max <= math.MaxFloat32):
-		return fmt.Errorf("its activation %+v is out of range", a)
+func (p *Plan) checkNorm(s *Step) error {
+	in, out := p.Shapes[s.In[0]], p.Shapes[s.Out]
+	if !(s.Epsilon >= 0 && s.Epsilon <= math.MaxFloat32) {
+		return fmt.Errorf("its epsilon is %g", s.Epsilon)
+	}
+	if s.Op == GroupNorm || s.Op == GroupNormGradient {
+		if err := s.checkGroups(in, out); err != nil {
+			return err
+		}
+	}
+	if s.Op.Weighted() {
+		return errors.Join(sameShape(in, out), s.checkWeights(out.C, 1))
+	}
+	return errors.Join(sameShape(in, out), sameShape(p.Shapes[s.In[1]], out))
+}
+
+func (s *Step) checkGroups(in, out Shape) error {
+	if s.Groups < 1 || in.C%s.Groups != 0 || out.C%s.Groups != 0 {
+		return fmt.Errorf("%d groups do not divide %d and %d channels", s.Groups, in.C, out.C)
+	}
+	return nil
+}
+
+func checkRepeats(part, whole Shape) error {
+	if part.H != 1 && part.H != whole.H || part.W != 1 && part.W != whole.W || part.C != 1 && part.C != whole.C {
+		return fmt.Errorf("%v cannot be repeated to fill %v", part, whole)
+	}
+	return nil
+}
+
+func checkTaps(lists [][]Tap, in, out int) error {
+	bad := func(tap Tap) bool { return tap.From < 0 || int(tap.From) >= in || tap.Weight-tap.Weight != 0 }
+	if len(lists) != out || slices.ContainsFunc(lists, func(taps []Tap) bool { return slices.ContainsFunc(taps, bad) }) {
+		return errors.New("its taps do not fit its input and output")
 	}
 	return nil
 }

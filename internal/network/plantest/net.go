@@ -68,6 +68,45 @@ func (n *Net) Affine(in, residual plan.Value, a plan.Activation) plan.Value {
 	return n.AddResidual(n.weighted(plan.Affine, in, n.Shape(in).C, 1, a), n.Shape(in), residual)
 }
 
+// GroupedConv adds a grouped convolution with the same padding on opposite sides.
+func (n *Net) GroupedConv(in plan.Value, channels, groups int, w plan.Window, residual plan.Value, a plan.Activation) plan.Value {
+	step := n.weighted(plan.GroupedConv, in, channels, w.H*w.W*n.Shape(in).C/groups, a)
+	step.Window, step.Groups = w, groups
+	return n.AddResidual(step, w.Over(n.Shape(in), w.PadTop, w.PadLeft, channels), residual)
+}
+
+// Norm adds a GroupNorm or, for 0 groups, a LayerNorm.
+func (n *Net) Norm(in plan.Value, groups int, residual plan.Value, a plan.Activation) plan.Value {
+	step := n.weighted(plan.LayerNorm, in, n.Shape(in).C, 1, a)
+	if step.Groups, step.Epsilon = groups, 1e-3; groups > 0 {
+		step.Op = plan.GroupNorm
+	}
+	return n.AddResidual(step, n.Shape(in), residual)
+}
+
+// Multiply adds the product of two values, of which the second may repeat.
+func (n *Net) Multiply(a, b plan.Value) plan.Value {
+	return n.Add(plan.Step{Op: plan.Multiply, Name: "multiply", In: []plan.Value{a, b}}, n.Shape(a))
+}
+
+// Attention adds self-attention within runs of so many pixels. The channels of
+// qkv are the queries, the keys and the values.
+func (n *Net) Attention(qkv plan.Value, heads, tokens int) plan.Value {
+	shape := n.Shape(qkv)
+	width := shape.C / 3 / heads
+	queries := plan.Matrices{Rows: tokens, Columns: width, Heads: heads}
+	keys, values := queries, queries
+	keys.Offset, keys.Transposed, values.Offset = heads*width, true, 2*heads*width
+
+	compare := plan.Product{A: queries, B: keys, Heads: 1, Scale: float32(1 / math.Sqrt(float64(width)))}
+	square := plan.Shape{H: queries.Count(shape), W: tokens, C: tokens}
+	scores := n.Add(plan.Step{Op: plan.MatMul, Name: "scores", In: []plan.Value{qkv, qkv}, Product: compare}, square)
+	shares := n.Add(plan.Step{Op: plan.Softmax, Name: "shares", In: []plan.Value{scores}}, square)
+	mix := plan.Product{A: compare.Out(), B: values, Heads: heads, Scale: 1}
+	shape.C /= 3
+	return n.Add(plan.Step{Op: plan.MatMul, Name: "mix", In: []plan.Value{shares, qkv}, Product: mix}, shape)
+}
+
 // Pool adds a pool with the same padding on opposite sides.
 func (n *Net) Pool(op plan.Op, in plan.Value, w plan.Window) plan.Value {
 	shape := n.Shape(in)
