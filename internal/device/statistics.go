@@ -91,6 +91,18 @@ func (j *Job) CheckStatistics(into []Statistics, images int, draws Draws) error 
 	return nil
 }
 
+// OfScore is the part of an image's statistics that belongs to one score.
+func (j *Job) OfScore(all Statistics, score int) Statistics {
+	first := j.Leaves + score*j.Classes
+	part := Statistics{Sums: all.Sums[first:][:j.Classes], Squares: all.Squares[first:][:j.Classes], Listed: all.Listed}
+	if j.Scores[score].Histogram {
+		nth := (&Job{Scores: j.Scores[:score]}).Histograms()
+		counts, bins := len(all.Histograms)/j.Histograms(), len(all.DrawBins)/j.Histograms()
+		part.Histograms, part.DrawBins = all.Histograms[nth*counts:][:counts], all.DrawBins[nth*bins:][:bins]
+	}
+	return part
+}
+
 // SetDrawBins fills in the bins of some of the listed draws, which are given as
 // [score with a histogram][class][draw].
 func (s Statistics) SetDrawBins(draws Draws, bins []uint8) {

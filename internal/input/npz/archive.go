@@ -2,7 +2,6 @@ package npz
 
 import (
 	"archive/zip"
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -113,16 +112,26 @@ func Load[T Number](a *Archive, name string) ([]T, []int, error) {
 	if _, size := typeOf[T](); header.Len() > MaxLoad/max(size, header.Size) {
 		return nil, nil, a.fail(name, fmt.Errorf("its shape %v is past the limit of %d GiB", header.Shape, MaxLoad>>30))
 	}
-	raw := bytes.NewBuffer(make([]byte, 0, file.UncompressedSize64+bytes.MinRead))
+	values := make([]T, header.Len())
+	raw, native := bytesOf(values), storedAs[T](&header)
+	if !native {
+		raw = make([]byte, len(values)*header.Size)
+	}
 	err = withContent(file, func(content io.Reader) error {
-		_, err := raw.ReadFrom(content)
+		if _, err := io.CopyN(io.Discard, content, header.start); err != nil {
+			return err
+		}
+		if _, err := io.ReadFull(content, raw); err != nil {
+			return err
+		}
+		// The checksum is compared on meeting the end.
+		_, err := io.Copy(io.Discard, content)
 		return err
 	})
-	if err != nil {
-		return nil, nil, a.fail(name, err)
+	if err == nil && !native {
+		err = convert(&header, raw, values)
 	}
-	values := make([]T, header.Len())
-	if err := Read(&Array{Header: header, data: bytes.NewReader(raw.Bytes())}, 0, values); err != nil {
+	if err != nil {
 		return nil, nil, a.fail(name, err)
 	}
 	return values, header.Shape, nil

@@ -165,7 +165,7 @@ func Read[T Number](a *Array, first int, into []T) error {
 		return nil
 	}
 	offset := a.start + int64(first)*int64(a.Size)
-	if kind, size := typeOf[T](); kind == a.Kind && size == a.Size && a.order == binary.LittleEndian {
+	if storedAs[T](&a.Header) {
 		_, err := a.data.ReadAt(bytesOf(into), offset)
 		return err
 	}
@@ -174,6 +174,12 @@ func Read[T Number](a *Array, first int, into []T) error {
 		return err
 	}
 	return convert(&a.Header, raw, into)
+}
+
+// storedAs reports whether the elements need no conversion.
+func storedAs[T Number](h *Header) bool {
+	kind, size := typeOf[T]()
+	return kind == h.Kind && size == h.Size && h.order == binary.LittleEndian
 }
 
 func convert[T Number](h *Header, raw []byte, into []T) error {

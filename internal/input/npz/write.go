@@ -2,6 +2,7 @@ package npz
 
 import (
 	"archive/zip"
+	"bytes"
 	"compress/flate"
 	"encoding/binary"
 	"fmt"
@@ -32,7 +33,16 @@ func NewEntry[T Number](name string, values []T, shape ...int) Entry {
 	return entry
 }
 
-// Write writes a compressed .npz file. It records no times.
+// method deflates only what is mostly zeros. On sums, logits and pixels it would
+// save little, and take far longer than the disk.
+func (e Entry) method() uint16 {
+	if zeros := bytes.Count(e.data, []byte{0}); 3*zeros >= 2*len(e.data) {
+		return zip.Deflate
+	}
+	return zip.Store
+}
+
+// Write writes an .npz file. It records no times.
 func Write(w io.Writer, entries ...Entry) error {
 	compressor, err := flate.NewWriter(nil, flate.BestSpeed)
 	if err != nil {
@@ -47,7 +57,7 @@ func Write(w io.Writer, entries ...Entry) error {
 		if entry.err != nil {
 			return entry.err
 		}
-		member, err := archive.Create(entry.name + ".npy")
+		member, err := archive.CreateHeader(&zip.FileHeader{Name: entry.name + ".npy", Method: entry.method()})
 		if err != nil {
 			return err
 		}

@@ -12,11 +12,19 @@ import (
 
 	"colep/internal/atomicfile"
 	"colep/internal/device"
+	"colep/internal/input/badinput"
 	"colep/internal/input/npz"
 )
 
 // BlockSize is the number of images in every block of an image set but its last.
 const BlockSize = 32
+
+// A block has the oldest format that can hold it, so that an older program reads
+// what it can and refuses the rest.
+const (
+	countedFormat = 1
+	listedFormat  = 2 // adds Statistic.Bins
+)
 
 // Block holds the statistics of up to BlockSize images. On disk it is one .npz
 // file: the array "header" is this struct as JSON, and each statistic's arrays
@@ -35,13 +43,15 @@ type Statistic struct {
 	Done int `json:"done"`
 	// Depends is everything that shaped it, as a value or a hash.
 	Depends map[string]string `json:"depends"`
-	// Shape is that of its arrays, images first. Histograms add an axis of bins.
+	// Shape is that of its arrays, images first. Histograms add an axis of bins,
+	// and Bins one of draws.
 	Shape []int `json:"shape"`
 	// Arrays names those of the fields below that it has.
 	Arrays []string `json:"arrays"`
 
 	Sums, Squares []uint64  `json:"-"`
 	Histograms    []uint32  `json:"-"`
+	Bins          []uint8   `json:"-"` // of each draw, in place of Histograms while they are few
 	Values        []float32 `json:"-"`
 	Intervals     []float64 `json:"-"`
 }
@@ -52,7 +62,7 @@ func BlockPath(dir, images string, block int) string {
 }
 
 // NewBlock returns a block without statistics.
-func NewBlock() *Block { return &Block{Format: Format, Statistics: map[string]*Statistic{}} }
+func NewBlock() *Block { return &Block{Format: countedFormat, Statistics: map[string]*Statistic{}} }
 
 // Clone copies the block, so that one copy can be saved while the other grows.
 func (b *Block) Clone() *Block {
@@ -60,7 +70,7 @@ func (b *Block) Clone() *Block {
 	for name, statistic := range b.Statistics {
 		s := *statistic
 		s.Sums, s.Squares, s.Histograms = slices.Clone(s.Sums), slices.Clone(s.Squares), slices.Clone(s.Histograms)
-		// Values and Intervals are only ever replaced whole.
+		// Bins, Values and Intervals are only ever replaced whole.
 		clone.Statistics[name] = &s
 	}
 	return clone
@@ -69,14 +79,22 @@ func (b *Block) Clone() *Block {
 // Write replaces the block's file atomically.
 func (b *Block) Write(path string) error {
 	var entries []npz.Entry
+	b.Format = countedFormat
 	for _, name := range slices.Sorted(maps.Keys(b.Statistics)) {
 		s := b.Statistics[name]
 		s.Arrays = nil
 		entries = appendArray(entries, s, name, "sums", s.Sums)
 		entries = appendArray(entries, s, name, "squares", s.Squares)
 		entries = appendArray(entries, s, name, "histograms", s.Histograms)
+		entries = appendArray(entries, s, name, "bins", s.Bins)
 		entries = appendArray(entries, s, name, "values", s.Values)
 		entries = appendArray(entries, s, name, "intervals", s.Intervals)
+		if s.Arrays == nil {
+			return fmt.Errorf("writing %s: the arrays of %s are not loaded", path, name)
+		}
+		if s.Bins != nil {
+			b.Format = listedFormat
+		}
 	}
 	header, err := json.Marshal(b)
 	if err != nil {
@@ -95,8 +113,11 @@ func appendArray[T npz.Number](entries []npz.Entry, s *Statistic, name, field st
 }
 
 func (s *Statistic) shapeOf(field string) []int {
-	if field == "histograms" {
+	switch field {
+	case "histograms":
 		return append(slices.Clone(s.Shape), device.Bins)
+	case "bins":
+		return append(slices.Clone(s.Shape), s.Done)
 	}
 	return s.Shape
 }
@@ -109,12 +130,19 @@ func (e *DamagedError) Unwrap() error { return e.Err }
 
 // ReadHeader reads what a block holds, without its arrays. A block that has no
 // file yet is empty.
-func ReadHeader(path string) (*Block, error) { return read(path, false) }
+func ReadHeader(path string) (*Block, error) { return Reader()(path) }
 
 // ReadBlock reads a whole block, and verifies its checksums.
-func ReadBlock(path string) (*Block, error) { return read(path, true) }
+func ReadBlock(path string) (*Block, error) { return read(path, func(string) bool { return true }) }
 
-func read(path string, withArrays bool) (*Block, error) {
+// Reader returns a ReadBlock that loads the arrays of the named statistics only.
+func Reader(names ...string) func(path string) (*Block, error) {
+	return func(path string) (*Block, error) {
+		return read(path, func(name string) bool { return slices.Contains(names, name) })
+	}
+}
+
+func read(path string, wanted func(statistic string) bool) (*Block, error) {
 	archive, err := npz.OpenArchive(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return NewBlock(), nil
@@ -131,14 +159,14 @@ func read(path string, withArrays bool) (*Block, error) {
 	if err := json.Unmarshal(header, block); err != nil {
 		return nil, classify(err)
 	}
-	if block.Format != Format {
-		return nil, formatError(path, block.Format)
+	if block.Format != countedFormat && block.Format != listedFormat {
+		return nil, badinput.Position{File: path}.Errorf("this block has format %d, and this version of colep reads formats %d and %d", block.Format, countedFormat, listedFormat)
 	}
 	for name, statistic := range block.Statistics {
 		if statistic == nil || len(statistic.Arrays) == 0 {
 			return nil, classify(fmt.Errorf("%s has no arrays", name))
 		}
-		if withArrays {
+		if wanted(name) {
 			if err := statistic.load(archive, name); err != nil {
 				return nil, classify(err)
 			}
@@ -167,6 +195,8 @@ func (s *Statistic) load(archive *npz.Archive, name string) error {
 			s.Squares, shape, err = npz.Load[uint64](archive, array)
 		case "histograms":
 			s.Histograms, shape, err = npz.Load[uint32](archive, array)
+		case "bins":
+			s.Bins, shape, err = npz.Load[uint8](archive, array)
 		case "values":
 			s.Values, shape, err = npz.Load[float32](archive, array)
 		case "intervals":

@@ -1,6 +1,8 @@
 package folder
 
 import (
+	"slices"
+
 	"colep/internal/device"
 	"colep/smoothing"
 )
@@ -31,9 +33,17 @@ var edges = func() []float64 {
 	return exact
 }()
 
-// Histogram is that of the i-th of the Moments.
+// Histogram is that of the i-th of the Moments. It may end at its last occupied bin.
 func (s *Statistic) Histogram(i int) smoothing.Histogram {
-	return smoothing.Histogram{Edges: edges, Counts: s.Histograms[i*device.Bins:][:device.Bins]}
+	if s.Bins == nil {
+		return smoothing.Histogram{Edges: edges, Counts: s.Histograms[i*device.Bins:][:device.Bins]}
+	}
+	bins := s.Bins[i*s.Done:][:s.Done]
+	counts := make([]uint32, int(slices.Max(bins))+1)
+	for _, bin := range bins {
+		counts[bin]++
+	}
+	return smoothing.Histogram{Edges: edges[:len(counts)], Counts: counts}
 }
 
 // DrawLogits are some of the kept draws, as [image][draw][column].

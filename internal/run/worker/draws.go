@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"colep/internal/device"
-	"colep/internal/run/folder"
+	"colep/internal/device/hardware"
 	"colep/internal/run/needs"
 )
 
@@ -38,7 +38,7 @@ func (w *Worker) draw(task Task, pending []needs.Statistic) (int, error) {
 		}
 	}
 
-	fresh := w.Job.NewStatistics(len(task.Images))
+	fresh := w.newStatistics(len(task.Images), draws)
 	started, passes := time.Now(), draws.Len()
 	var logits []float32
 	var err error
@@ -61,7 +61,7 @@ func (w *Worker) draw(task Task, pending []needs.Statistic) (int, error) {
 		if needed.Kind == needs.DrawLogits {
 			w.keep(task, needed, logits, draws)
 		} else {
-			w.merge(task, needed, fresh).Done = draws.To
+			w.merge(task, needed, fresh, draws)
 		}
 	}
 	return passes, nil
@@ -86,33 +86,22 @@ func (w *Worker) keep(task Task, needed needs.Statistic, logits []float32, draws
 	statistic.Values, statistic.Done, statistic.Shape = values, draws.To, []int{len(task.Images), draws.To, width}
 }
 
-// merge adds one statistic's columns of the device's output to the block.
-func (w *Worker) merge(task Task, needed needs.Statistic, fresh []device.Statistics) *folder.Statistic {
-	first, width, histogram := 0, w.Job.Leaves, -1
-	if needed.Kind == needs.ScoreMoments {
-		index := slices.Index(w.scores, needed.Score)
-		first, width = w.Job.Leaves+index*w.Job.Classes, w.Job.Classes
-		if w.Job.Scores[index].Histogram {
-			histogram = (&device.Job{Scores: w.Job.Scores[:index]}).Histograms()
-		}
+func (w *Worker) newStatistics(images int, draws device.Draws) []device.Statistics {
+	if w.device.Engine().Kind == hardware.CPU {
+		return w.Job.NewStatisticsOf(images, draws)
 	}
-	statistic := task.statistic(needed, len(fresh), width)
-	for i, image := range fresh {
-		accumulate(&statistic.Sums, i, len(fresh), image.Sums[first:][:width])
-		accumulate(&statistic.Squares, i, len(fresh), image.Squares[first:][:width])
-		if histogram >= 0 {
-			accumulate(&statistic.Histograms, i, len(fresh), image.Histograms[histogram*width*device.Bins:][:width*device.Bins])
-		}
-	}
-	return statistic
+	return w.Job.NewStatistics(images)
 }
 
-func accumulate[T uint32 | uint64](total *[]T, image, images int, values []T) {
-	if *total == nil {
-		*total = make([]T, images*len(values))
+// merge adds one statistic's columns of the device's output to the block.
+func (w *Worker) merge(task Task, needed needs.Statistic, fresh []device.Statistics, draws device.Draws) {
+	own := make([]device.Statistics, len(fresh))
+	for i, image := range fresh {
+		if needed.Kind == needs.ScoreMoments {
+			own[i] = w.Job.OfScore(image, slices.Index(w.scores, needed.Score))
+		} else {
+			own[i] = device.Statistics{Sums: image.Sums[:w.Job.Leaves], Squares: image.Squares[:w.Job.Leaves]}
+		}
 	}
-	row := (*total)[image*len(values):]
-	for i, value := range values {
-		row[i] += value
-	}
+	task.statistic(needed, len(own), len(own[0].Sums)).AddDraws(draws.Len(), own)
 }
