@@ -127,7 +127,7 @@ func blockArray[T npz.Number](t *testing.T, path, name string) ([]T, []int) {
 func storedRows(t *testing.T, dir, series, name string) (byImage [][]float64) {
 	t.Helper()
 	for _, path := range blockFiles(t, dir, series) {
-		values, shape := blockArray[float64](t, path, name)
+		values, shape := countedArray(t, path, name)
 		byImage = slices.AppendSeq(byImage, slices.Chunk(values, len(values)/shape[0]))
 	}
 	return byImage
