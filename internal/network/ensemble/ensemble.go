@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -45,11 +46,12 @@ type Ensemble struct {
 	external sync.Mutex // devices take turns on ONNX Runtime
 }
 
-// Load opens the experiment's models.
-func Load(exp *experiment.Experiment, image plan.Shape, threads int) (*Ensemble, error) {
+// Load opens the experiment's models. One that a run has recorded keeps its runner,
+// since the run's statistics rest on that runner's arithmetic.
+func Load(exp *experiment.Experiment, image plan.Shape, threads int, recorded ...readout.Record) (*Ensemble, error) {
 	e := &Ensemble{Image: image}
 	for _, entry := range exp.Models {
-		model, err := load(entry, image, threads, exp.Smoothing.Sigma)
+		model, err := load(entry, image, threads, exp.Smoothing.Sigma, recorded)
 		if err != nil {
 			e.Close()
 			return nil, blame(entry.At, err)
@@ -67,7 +69,7 @@ func Load(exp *experiment.Experiment, image plan.Shape, threads int) (*Ensemble,
 // LoadAlone opens one ONNX file, and takes all its outputs as classes. A zero
 // shape is read from the file.
 func LoadAlone(path string, image plan.Shape, threads, copies int) (*Ensemble, error) {
-	model, err := load(experiment.Model{File: path}, image, threads, 0)
+	model, err := load(experiment.Model{File: path}, image, threads, 0, nil)
 	if err != nil {
 		return nil, blame(badinput.Position{}, err)
 	}
@@ -92,7 +94,7 @@ func blame(at badinput.Position, err error) error {
 	return at.Errorf("%w", err)
 }
 
-func load(entry experiment.Model, image plan.Shape, threads int, sigma float64) (*Model, error) {
+func load(entry experiment.Model, image plan.Shape, threads int, sigma float64, recorded []readout.Record) (*Model, error) {
 	if entry.Recorded != "" {
 		return loadRecording(entry)
 	}
@@ -106,6 +108,9 @@ func load(entry experiment.Model, image plan.Shape, threads int, sigma float64) 
 		return nil, err
 	}
 	model := &Model{Name: filepath.Base(entry.File), Record: readout.Record{SHA256: file.SHA256, Runner: readout.Native}, at: entry.At, image: file.Input.Image}
+	if !unsupported && slices.ContainsFunc(recorded, func(r readout.Record) bool { return r.SHA256 == file.SHA256 && r.Runner != readout.Native }) {
+		unsupported, err = true, errors.New("the run began there; in a new folder it would run natively")
+	}
 	var ports []plan.Port
 	if reason := err; unsupported {
 		if model.network, err = ort.Open(file, ort.Options{Mean: mean, Std: std, Threads: threads}); err != nil {

@@ -13,6 +13,7 @@ import (
 	"colep/internal/input/dataset"
 	"colep/internal/input/experiment"
 	"colep/internal/network/ensemble"
+	"colep/internal/network/readout"
 	"colep/internal/progress"
 	"colep/internal/run/folder"
 	"colep/internal/run/method"
@@ -29,13 +30,15 @@ type Inputs struct {
 	Threads    int
 
 	engine       device.Engine
+	recorded     []readout.Record
 	sets         []*dataset.Set // data, then a calibration entry of its own
 	fingerprints []uint64       // once Needs has read the images
 }
 
-// Open opens the images, the models and the chosen devices.
-func Open(exp *experiment.Experiment, choice hardware.Choice) (*Inputs, error) {
-	w := &Inputs{Experiment: exp, Threads: choice.CPUThreads()}
+// Open opens the images, the models and the chosen devices. Models that a run
+// has recorded keep their runners.
+func Open(exp *experiment.Experiment, choice hardware.Choice, recorded ...readout.Record) (*Inputs, error) {
+	w := &Inputs{Experiment: exp, Threads: choice.CPUThreads(), recorded: recorded}
 	if err := w.open(choice); err != nil {
 		w.Close()
 		return nil, err
@@ -45,8 +48,8 @@ func Open(exp *experiment.Experiment, choice hardware.Choice) (*Inputs, error) {
 
 // Describe says what a run needs, for an engine that this machine need not have. It reads
 // the images and the models, and runs no network.
-func Describe(ctx context.Context, exp *experiment.Experiment, engine device.Engine, threads int) (*needs.Run, error) {
-	w := &Inputs{Experiment: exp, Threads: threads, engine: engine}
+func Describe(ctx context.Context, exp *experiment.Experiment, engine device.Engine, threads int, recorded ...readout.Record) (*needs.Run, error) {
+	w := &Inputs{Experiment: exp, Threads: threads, engine: engine, recorded: recorded}
 	defer w.Close()
 	if err := w.openInputs(); err != nil {
 		return nil, err
@@ -90,7 +93,7 @@ func (w *Inputs) openInputs() error {
 		}
 	}
 	var err error
-	w.Models, err = ensemble.Load(exp, w.sets[0].Shape(), w.Threads)
+	w.Models, err = ensemble.Load(exp, w.sets[0].Shape(), w.Threads, w.recorded...)
 	return err
 }
 
