@@ -4,190 +4,134 @@
 package attack
 
 import (
-	"errors"
-	"fmt"
-	"math"
+	"context"
 	"slices"
-
-	"gonum.org/v1/gonum/floats"
+	"time"
 
 	"colep/internal/device"
 	"colep/internal/network/ensemble"
-	"colep/internal/network/plan"
 	"colep/internal/run/method"
 )
-
-// batchValues bounds the noisy pixels that are held at once.
-const batchValues = 1 << 23
 
 // Settings describe one attack.
 type Settings struct {
 	Objective    method.Objective
 	Radius       float64
+	Low, High    float64 // the range of a pixel
 	Steps, Draws int
 	Noise        device.Noise // must not be the noise that the result is judged with
 }
 
-// Attacker holds the models' forward and gradient plans on one device.
+// Attacker attacks on one device. It keeps the last objective's models loaded.
 type Attacker struct {
-	device            device.Device
-	ensemble          *ensemble.Ensemble
-	circuits          *method.Circuits
-	concepts          map[int][]bool
-	forward, gradient []device.Network
+	device   device.Device
+	ensemble *ensemble.Ensemble
+	circuits *method.Circuits
+	threads  int
+
+	objective method.Objective
+	descent   device.Descent
 }
 
-// New loads the models, which must all be native.
-func New(dev device.Device, models *ensemble.Ensemble, circuits *method.Circuits) (*Attacker, error) {
+// New prepares an attack on models that must all be native.
+func New(dev device.Device, models *ensemble.Ensemble, circuits *method.Circuits, threads int) (*Attacker, error) {
 	if err := models.RequireNative("an attack"); err != nil {
 		return nil, err
 	}
-	a := &Attacker{device: dev, ensemble: models, circuits: circuits, concepts: circuits.ConceptsOfClasses()}
-	for _, model := range models.Models {
-		if err := a.load(model.Plan); err != nil {
-			a.Close()
-			return nil, fmt.Errorf("%s: %w", model.Name, err)
-		}
-	}
-	return a, nil
-}
-
-func (a *Attacker) load(p *plan.Plan) error {
-	forward, err := a.device.Load(p)
-	if err != nil {
-		return err
-	}
-	a.forward = append(a.forward, forward)
-	backward, err := plan.Gradient(p)
-	if err != nil {
-		return err
-	}
-	gradient, err := a.device.Load(backward)
-	if err != nil {
-		return err
-	}
-	a.gradient = append(a.gradient, gradient)
-	return nil
+	return &Attacker{device: dev, ensemble: models, circuits: circuits, threads: threads}, nil
 }
 
 // Close releases the device's memory.
 func (a *Attacker) Close() {
-	for _, network := range slices.Concat(a.forward, a.gradient) {
-		_ = network.Close()
+	if a.descent != nil {
+		_ = a.descent.Close()
+		a.descent = nil
 	}
 }
 
-// Step takes the given step from the current [image][pixel] images, and returns
-// the next. Each step has length 2·Radius/Steps and its own noisy copies.
-func (a *Attacker) Step(s Settings, step int, originals []device.Image, labels []int, current []float32) ([]float32, error) {
-	noise, draws := device.Noise{}, device.Draws{To: 1}
+func (a *Attacker) load(objective method.Objective) (err error) {
+	if a.descent != nil && a.objective == objective {
+		return nil
+	}
+	a.Close()
+	described := device.Objective{OfMeans: objective.Smoothing == method.OfLeaves}
+	if !objective.Paper {
+		if described.Reasoner, err = a.circuits.Circuit(objective.Reasoning); err != nil {
+			return err
+		}
+	} else if objective.Reasoning != method.None {
+		described.Implied = a.circuits.ConceptsOfClasses()
+	}
+	job := a.ensemble.Job(nil)
+	classModels := a.ensemble.Heads.Source()[:job.Classes]
+	for i := range job.Models {
+		if objective.Reasoning == method.None && !slices.Contains(classModels, i) {
+			job.Models[i].Plan = nil // the objective does not read it
+		}
+	}
+	a.objective = objective
+	if descender, able := a.device.(device.Descender); able {
+		a.descent, err = descender.Descent(job, described)
+	} else {
+		a.descent = OnHost(a.device, job, described, a.threads)
+	}
+	return err
+}
+
+// describe is the given step from the current [image][pixel] images. Each step
+// has length 2·Radius/Steps and its own noisy copies.
+func (s Settings) describe(step int, originals []device.Image, labels []int, current []float32) device.DescentStep {
+	described := device.DescentStep{
+		Draws: device.Draws{To: 1}, Originals: originals, Labels: labels, Current: current,
+		Length: 2 * s.Radius / float64(s.Steps), Radius: s.Radius, Low: s.Low, High: s.High,
+	}
 	if s.Objective.Noisy() {
-		noise, draws = s.Noise, device.Draws{From: step * s.Draws, To: (step + 1) * s.Draws}
+		described.Noise, described.Draws = s.Noise, device.Draws{From: step * s.Draws, To: (step + 1) * s.Draws}
 	}
-	size := a.ensemble.Image.Size()
-	images := slices.Clone(originals)
-	for i := range images {
-		images[i].Pixels = current[i*size:][:size]
-	}
-	next := make([]float32, len(current))
-	group := max(1, batchValues/(size*draws.Len()))
-	for first := 0; first < len(images); first += group {
-		last := min(len(images), first+group)
-		gradients, err := a.Gradients(s.Objective, noise, draws, images[first:last], labels[first:last])
-		if err != nil {
-			return nil, err
-		}
-		for i := first; i < last; i++ {
-			descend(next[i*size:][:size], originals[i].Pixels, images[i].Pixels, gradients[(i-first)*size:][:size], 2*s.Radius/float64(s.Steps), s.Radius)
-		}
-	}
-	return next, nil
+	return described
 }
 
-// Gradients is the objective's derivative by each image's pixels, up to a
-// positive factor per image.
-func (a *Attacker) Gradients(objective method.Objective, noise device.Noise, draws device.Draws, images []device.Image, labels []int) ([]float64, error) {
-	noisy, err := a.device.Noisy(noise, images, draws)
-	if err != nil {
+// Step returns the images after the given step. It gives the step up soon after
+// the context ends.
+func (a *Attacker) Step(ctx context.Context, s Settings, step int, originals []device.Image, labels []int, current []float32) ([]float32, error) {
+	if err := a.load(s.Objective); err != nil {
 		return nil, err
 	}
-	heads, size := a.ensemble.Heads, a.ensemble.Image.Size()
-	rows := len(images) * draws.Len()
-	logits := make([]float32, rows*heads.Columns)
-	err = a.eachModel(objective, func(model, column, width int) error {
-		outputs, err := a.forward[model].Forward(noisy)
-		for row := range len(outputs) / width {
-			copy(logits[row*heads.Columns+column:], outputs[row*width:][:width])
-		}
-		return err
-	})
-	if err = errors.Join(err, a.ensemble.Explain(heads.Check(logits, images))); err != nil {
-		return nil, err
-	}
-	byLeaf, err := a.slopes(objective, heads.Forward(logits), labels)
-	if err != nil {
-		return nil, err
-	}
-	byLogit := heads.Backward(logits, byLeaf)
-	// A confident model's derivative would vanish in float32.
-	for image := range slices.Chunk(byLogit, draws.Len()*heads.Columns) {
-		if largest := floats.Norm(image, math.Inf(1)); largest > 1e-300 {
-			floats.Scale(1/largest, image)
-		}
-	}
-	gradients := make([]float64, len(images)*size)
-	err = a.eachModel(objective, func(model, column, width int) error {
-		own := make([]float32, rows*width)
-		for i := range own {
-			own[i] = float32(byLogit[i/width*heads.Columns+column+i%width])
-		}
-		byPixel, err := a.gradient[model].Forward(noisy, own)
-		for row := range len(byPixel) / size {
-			sum := gradients[row/draws.Len()*size:][:size]
-			for pixel, slope := range byPixel[row*size:][:size] {
-				sum[pixel] += float64(slope)
-			}
-		}
-		return err
-	})
-	if total := floats.Sum(gradients); err == nil && (math.IsNaN(total) || math.IsInf(total, 0)) {
-		err = fmt.Errorf("the attack's gradient is not finite on one of the %d images from image %d", len(images), images[0].Index)
-	}
-	return gradients, err
+	next, err := a.descent.Step(ctx, s.describe(step, originals, labels, current))
+	return next, a.ensemble.Explain(err)
 }
 
-// eachModel visits the models that the objective reads.
-func (a *Attacker) eachModel(objective method.Objective, visit func(model, column, width int) error) error {
-	classModels := a.ensemble.Heads.Source()[:a.ensemble.Heads.Classes]
-	column := 0
-	for i, model := range a.ensemble.Models {
-		if objective.Reasoning != method.None || slices.Contains(classModels, i) {
-			if err := visit(i, column, model.Width()); err != nil {
-				return err
-			}
-		}
-		column += model.Width()
+// Pixels joins the images' pixels, as the first step takes them.
+func Pixels(images []device.Image) (pixels []float32) {
+	for _, image := range images {
+		pixels = append(pixels, image.Pixels...)
 	}
-	return nil
+	return pixels
 }
 
-// descend moves against the gradient, then back into the ball and into [0, 1].
-func descend(next, original, current []float32, gradient []float64, length, radius float64) {
-	offset := make([]float64, len(next))
-	for i := range offset {
-		offset[i] = float64(current[i]) - float64(original[i])
-	}
-	if norm := floats.Norm(gradient, 2); norm > 0 {
-		floats.AddScaled(offset, -length/norm, gradient)
-	}
-	if norm, inside := floats.Norm(offset, 2), radius*(1-1e-9); norm > inside {
-		floats.Scale(inside/norm, offset)
-	}
-	for i, origin := range original {
-		next[i] = float32(max(0, min(1, float64(origin)+offset[i])))
-		// Rounding away from the original could leave the ball.
-		if math.Abs(float64(next[i])-float64(origin)) > math.Abs(offset[i]) {
-			next[i] = math.Nextafter32(next[i], origin)
+// StepSeconds estimates the time of one step on all the images. It times ever
+// larger parts of the step, for a second or two unless the least part takes longer.
+func (a *Attacker) StepSeconds(ctx context.Context, s Settings, images []device.Image, labels []int) (float64, error) {
+	draws := s.describe(0, nil, nil, nil).Draws.Len()
+	whole := len(images) * draws
+	var lastCopies int
+	var lastSeconds float64
+	for wanted := leastCopies(a.threads); ; wanted *= 2 {
+		count := min(len(images), max(1, wanted/draws))
+		s.Draws = min(draws, wanted)
+		started := time.Now()
+		if _, err := a.Step(ctx, s, 0, images[:count], labels[:count], Pixels(images[:count])); err != nil {
+			return 0, err
 		}
+		copies, seconds := count*s.Draws, time.Since(started).Seconds()
+		switch {
+		case lastCopies == 0: // this one also loaded the models
+		case copies == whole:
+			return seconds, nil
+		case seconds > 0.5 && copies > lastCopies && seconds > 1.25*lastSeconds:
+			// The difference leaves out what a step costs whatever its size.
+			return seconds + (seconds-lastSeconds)/float64(copies-lastCopies)*float64(whole-copies), nil
+		}
+		lastCopies, lastSeconds = copies, seconds
 	}
 }

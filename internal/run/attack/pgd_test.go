@@ -27,7 +27,7 @@ func TestGradientsMatchFiniteDifferences(t *testing.T) {
 	exp := must(experiment.Load(fixture.Experiment(t), []string{"models.0.temperature=2", "models.1.normalize={mean: 0.4, std: 2}"}))
 	models, dev, circuits := must(ensemble.Load(exp, fixture.Shape, 1)), must(cpu.Open(device.Options{})), method.NewCircuits(exp)
 	defer dev.Close()
-	attacker := must(New(dev, models, circuits))
+	attacker := must(New(dev, models, circuits, 1))
 	defer attacker.Close()
 	pixels, labels := fixture.Data(3)
 	size, label := fixture.Shape.Size(), int(labels[0])
@@ -70,7 +70,11 @@ func TestGradientsMatchFiniteDifferences(t *testing.T) {
 		{Reasoning: method.Mixture, Smoothing: method.OfLeaves},
 		{Reasoning: method.Mixture, Smoothing: method.PerDraw, Paper: true},
 	} {
-		got, want := must(attacker.Gradients(objective, noise, draws, images, []int{label})), make([]float64, size)
+		if err := attacker.load(objective); err != nil {
+			t.Fatal(err)
+		}
+		got := must(attacker.descent.(*hostDescent).gradients(t.Context(), noisyCopies{noise, images, draws}, []int{label}))
+		want := make([]float64, size)
 		for pixel := range want {
 			want[pixel] = value(objective, pixel, 1e-6) - value(objective, pixel, -1e-6)
 		}
@@ -84,7 +88,7 @@ func TestGradientsMatchFiniteDifferences(t *testing.T) {
 
 func TestStepsStayInTheBallAndTheCube(t *testing.T) {
 	original, next := []float32{0, 1, 0.3, 0.7}, make([]float32, 4)
-	descend(next, original, original, []float64{1, -1, 1, -1}, 5, 0.2)
+	descend(next, original, original, []float64{1, -1, 1, -1}, device.DescentStep{Length: 5, Radius: 0.2, High: 1})
 	if want := []float32{0, 1, 0.2, 0.8}; next[0] != 0 || next[1] != 1 || next[2] < want[2] || next[3] > want[3] || next[2] > 0.2001 || next[3] < 0.7999 {
 		t.Errorf("got %v, want just inside %v", next, want)
 	}

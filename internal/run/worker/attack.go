@@ -1,32 +1,40 @@
 package worker
 
 import (
+	"context"
+	"slices"
+
+	"colep/internal/device"
 	"colep/internal/run/attack"
 	"colep/internal/run/needs"
 )
 
-// attack takes one step. The pixels are its whole state, so it resumes exactly.
-func (w *Worker) attack(task Task, needed needs.Statistic) (int, error) {
-	var err error
+func (w *Worker) prepareAttack(wanted *needs.Attack, noise device.Noise) (settings attack.Settings, err error) {
 	if w.attacker == nil {
-		if w.attacker, err = attack.New(w.device, w.models, w.run.Circuits); err != nil {
-			return 0, err
-		}
+		w.attacker, err = attack.New(w.device, w.models, w.run.Circuits, w.threads)
 	}
-	settings := attack.Settings{
-		Objective: task.Attack.Objective, Radius: task.Attack.Radius,
-		Steps: needed.Target, Draws: w.run.Experiment.Attack.Draws, Noise: task.Noise,
+	given := w.run.Experiment.Attack
+	noise.Purpose = needs.AttackerNoise
+	return attack.Settings{
+		Objective: wanted.Objective, Radius: wanted.Radius, Low: 0, High: 1, Steps: given.Steps, Draws: given.Draws, Noise: noise,
+	}, err
+}
+
+func (w *Worker) attack(task Task, needed needs.Statistic) (int, error) {
+	return w.attackStep(context.Background(), task, needed)
+}
+
+// attackStep takes one step. The pixels are its whole state, so it resumes exactly.
+func (w *Worker) attackStep(ctx context.Context, task Task, needed needs.Statistic) (int, error) {
+	settings, err := w.prepareAttack(task.Attack, task.Noise)
+	if err != nil {
+		return 0, err
 	}
-	settings.Noise.Purpose = needs.AttackerNoise
-	var pixels []float32
-	if task.done(needed.Name) > 0 {
+	pixels, step := attack.Pixels(task.Images), task.done(needed.Name)
+	if step > 0 {
 		pixels = task.Block.Statistics[needed.Name].Values
-	} else {
-		for _, image := range task.Images {
-			pixels = append(pixels, image.Pixels...)
-		}
 	}
-	if pixels, err = w.attacker.Step(settings, task.done(needed.Name), task.Images, task.Labels, pixels); err != nil {
+	if pixels, err = w.attacker.Step(ctx, settings, step, task.Images, task.Labels, pixels); err != nil {
 		return 0, err
 	}
 	shape := w.models.Image
@@ -34,4 +42,25 @@ func (w *Worker) attack(task Task, needed needs.Statistic) (int, error) {
 	statistic.Values = pixels
 	statistic.Done++
 	return int(needed.Passes), nil
+}
+
+// AttackCost estimates the seconds that this device needs to make a set's attacked
+// images, by timing part of a step. It also gives the passes, of the set's total,
+// that stand for this work. Both are 0 for a set whose images colep does not attack.
+func (w *Worker) AttackCost(ctx context.Context, inputs *Inputs, set *needs.ImageSet) (seconds float64, passes int64, err error) {
+	i := slices.IndexFunc(set.Statistics, func(s needs.Statistic) bool { return s.Kind == needs.AttackedPixels })
+	if i < 0 || len(set.Images) == 0 {
+		return 0, 0, nil
+	}
+	settings, err := w.prepareAttack(set.Attack, w.run.Noise(set))
+	if err != nil {
+		return 0, 0, err
+	}
+	images, err := inputs.Read(set.BlockImages(0))
+	if err != nil {
+		return 0, 0, err
+	}
+	perBlock, err := w.attacker.StepSeconds(ctx, settings, images, inputs.Labels(set.BlockImages(0)))
+	steps := settings.Steps * len(set.Images)
+	return perBlock / float64(len(images)) * float64(steps), set.Statistics[i].Passes * int64(steps), err
 }
