@@ -33,6 +33,15 @@ type Options struct {
 	Kernels   string // a GPU's family of kernels: "general" or "resident"
 }
 
+// DefaultKernels is the family that a GPU takes at a precision, for a new run.
+// The resident family runs whatever it does not match as the general one does.
+func DefaultKernels(precision string) string {
+	if precision == "fp32" {
+		return "general"
+	}
+	return "resident"
+}
+
 // Device runs networks. It and all that it returns serve one goroutine at a
 // time, which need not stay the same.
 type Device interface {

@@ -5,6 +5,7 @@
 package hardware
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 	"strconv"
@@ -26,6 +27,23 @@ const (
 type Choice struct {
 	Device string // Auto (or blank), CPU, CUDA, or CUDA and ":N"
 	device.Options
+	// Recorded is the engine of a folder's earlier work, if it has any. It
+	// settles whatever the rest leaves open.
+	Recorded device.Engine
+}
+
+// GPUOptions are the options with the precision and kernels that a GPU will take.
+func (c Choice) GPUOptions() device.Options {
+	options := c.Options
+	if c.Recorded.Kind == CUDA && options.Kernels != "resident" { // which only fp16 has
+		options.Precision = cmp.Or(options.Precision, c.Recorded.Precision)
+	}
+	options.Precision = cmp.Or(options.Precision, "fp16")
+	if c.Recorded.Kind == CUDA && c.Recorded.Precision == options.Precision {
+		options.Kernels = cmp.Or(options.Kernels, c.Recorded.Instructions)
+	}
+	options.Kernels = cmp.Or(options.Kernels, device.DefaultKernels(options.Precision))
+	return options
 }
 
 // Parse splits a device's name. The ordinal is −1 for every visible GPU.
@@ -60,6 +78,9 @@ func Open(choice Choice) (Devices, error) {
 	if err != nil {
 		return nil, err
 	}
+	if kind == Auto && choice.Recorded.Kind == CPU && choice.Precision != "fp16" {
+		kind = CPU
+	}
 	count := 0
 	if kind != CPU {
 		if count, err = CountGPUs(); kind == CUDA && err != nil {
@@ -84,7 +105,7 @@ func Open(choice Choice) (Devices, error) {
 		if ordinal >= 0 && i != ordinal {
 			continue
 		}
-		dev, err := openGPU(i, choice.Options)
+		dev, err := openGPU(i, choice.GPUOptions())
 		if err == nil {
 			if devices = append(devices, dev); dev.Engine() != devices[0].Engine() {
 				err = fmt.Errorf("GPU %d has the engine %s, and the first has %s; choose one with Options.Device cuda:N", i, dev.Engine(), devices[0].Engine())
