@@ -3,7 +3,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(colep LANGUAGES CXX)
 
-set(COLEP_ARCHITECTURES "70;80;86;89;90" CACHE STRING "Compute capabilities to compile for")
+set(COLEP_ARCHITECTURES "" CACHE STRING "Compute capabilities to compile for; empty for all")
 
 find_package(CUDAToolkit 12 REQUIRED)
 find_path(CUDA_INCLUDE cuda.h HINTS ${CUDAToolkit_INCLUDE_DIRS} REQUIRED)
@@ -13,11 +13,17 @@ find_path(CUDA_STUBS libcuda.so REQUIRED NO_DEFAULT_PATH
 set(KERNEL_MODULE ${PROJECT_SOURCE_DIR}/kernels/cuda/module.cu)
 file(GLOB KERNEL_SOURCES CONFIGURE_DEPENDS kernels/cuda/*.cu kernels/cuda/*.cuh kernels/cuda/*.h)
 
+if(NOT COLEP_ARCHITECTURES)
+  set(COLEP_ARCHITECTURES 70 80 86 89 90)
+  if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+    list(APPEND COLEP_ARCHITECTURES 100 120)
+  endif()
+endif()
 set(targets)
 foreach(architecture IN LISTS COLEP_ARCHITECTURES)
   list(APPEND targets -gencode=arch=compute_${architecture},code=sm_${architecture})
 endforeach()
-# The driver compiles this PTX for any later card.
+# The driver compiles this PTX for any later card, if it is as new as the toolkit.
 if(80 IN_LIST COLEP_ARCHITECTURES)
   list(APPEND targets -gencode=arch=compute_80,code=compute_80)
 endif()

@@ -29,7 +29,11 @@ func floatTile(channels int) (rows, columns int) {
 }
 
 func (b *builder) convolveFloat(m *model, step *plan.Step) {
-	in, residual, out := m.tensors[step.In[0]], m.at(step.Residual), m.tensors[step.Out]
+	in, residual, out := m.operands(step)
+	activation := step.Activation
+	if !activation.Kind.Basic() {
+		out, activation = b.activateApart(activation, out), plan.Activation{}
+	}
 	l := newLayer(step, in, out)
 	tileRows, tileColumns := floatTile(l.out.C)
 	depth, columns := roundUp(l.depth(), floatDepth), roundUp(l.out.C, tileColumns)
@@ -39,7 +43,7 @@ func (b *builder) convolveFloat(m *model, step *plan.Step) {
 		weights[i%l.depth()*columns+i/l.depth()] = weight
 	}
 	arguments := C.FloatConvolutionArguments{
-		window: windowOf(l.window), activation: b.activation(step.Activation),
+		window: windowOf(l.window), activation: b.activation(activation),
 		weights: upload(b, weights), bias: upload(b, l.paddedBias(columns)), taps: upload(b, floatTaps(l, depth)),
 		depth: i32(depth), columns: i32(columns),
 	}

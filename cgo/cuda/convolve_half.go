@@ -12,18 +12,16 @@ import (
 	"colep/internal/network/plan"
 )
 
-// fusedActivations are those that convolve_half.cu applies itself.
-var fusedActivations = []plan.ActivationKind{plan.Identity, plan.ReLU, plan.LeakyReLU, plan.Clip}
+// fusedActivations are those that activate_fused knows.
+var fusedActivations = []plan.ActivationKind{
+	plan.Identity, plan.ReLU, plan.LeakyReLU, plan.Clip, plan.SiLU, plan.GELU, plan.TanhGELU, plan.HardSwish, plan.ELU,
+}
 
 func (b *builder) convolveHalf(m *model, step *plan.Step) {
-	in, residual, out := m.tensors[step.In[0]], m.at(step.Residual), m.tensors[step.Out]
+	in, residual, out := m.operands(step)
 	activation := step.Activation
 	if !slices.Contains(fusedActivations, activation.Kind) {
-		sums := &tensor{Shape: out.Shape, pitch: out.pitch}
-		alone := plan.Unchanged(step.Name, plan.None, out.C)
-		alone.Activation = activation
-		b.mapTensors(&alone, sums, nil, out)
-		out, activation = sums, plan.Activation{}
+		out, activation = b.activateApart(activation, out), plan.Activation{}
 	}
 	l := newLayer(step, in, out)
 	pool := fusablePool(m, step, l, out)
@@ -32,17 +30,17 @@ func (b *builder) convolveHalf(m *model, step *plan.Step) {
 		pool, t = -1, chooseTile(l, false)
 	}
 	if t == nil {
-		b.fail(fmt.Errorf("the window of %q is too large for the fp16 kernels: set precision: fp32", step.Name))
+		b.fail(fmt.Errorf("the window of %q is too large for the fp16 kernels: %w", step.Name, errNeedsFloat))
 		return
 	}
 	weights, finite := t.packWeights()
 	if !finite {
-		b.fail(fmt.Errorf("a weight of %q is too large for fp16: set precision: fp32", step.Name))
+		b.fail(fmt.Errorf("a weight of %q is too large for fp16: %w", step.Name, errNeedsFloat))
 		return
 	}
 	var pooled *tensor
 	if pool >= 0 {
-		m.pooled[pool] = true
+		m.fused[pool] = true
 		pooled, out = m.tensors[m.plan.Steps[pool].Out], nil
 	}
 	arguments := t.arguments(b)

@@ -136,11 +136,11 @@ func TestPoolsAndConcatenationAreFused(t *testing.T) {
 	s := newSampler(t, open(t, device.Options{}), classJob(signCNN(24)))
 	var copies []string
 	for _, o := range s.forward.operations {
-		if o.name == "max_pool" || o.name == "place" {
+		if strings.HasPrefix(o.name, "max_pool") || strings.HasPrefix(o.name, "place") {
 			copies = append(copies, o.name)
 		}
 	}
-	if strings.Join(copies, " ") != "place" {
+	if strings.Join(copies, " ") != "place_1" {
 		t.Errorf("the operations %v copy tensors, where only the logits need it", copies)
 	}
 }

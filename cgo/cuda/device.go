@@ -16,7 +16,10 @@ import (
 // revision is raised whenever a kernel, a tile's slices or a fusion changes a result.
 const revision = 1
 
-var errClosed = errors.New("it is closed")
+var (
+	errClosed     = errors.New("it is closed")
+	errNeedsFloat = errors.New("set precision: fp32")
+)
 
 // gpu is one card, with a context of its own.
 type gpu struct {
@@ -42,15 +45,15 @@ type gpu struct {
 func Count() (int, error) {
 	count, err := cu.NumDevices()
 	if err != nil && !errors.Is(err, cu.NoDevice) {
-		return 0, fmt.Errorf("counting the GPUs: %w", err)
+		return 0, fmt.Errorf("counting the GPUs: %w", explain(err))
 	}
 	return count, nil
 }
 
-// Open prepares a GPU. The default precision is fp16, with the general kernels.
+// Open prepares a GPU. The default is fp16, with the resident kernels wherever they match.
 func Open(ordinal int, options device.Options) (device.Device, error) {
 	options.Precision = cmp.Or(options.Precision, "fp16")
-	options.Kernels = cmp.Or(options.Kernels, "general")
+	options.Kernels = cmp.Or(options.Kernels, device.DefaultKernels(options.Precision))
 	if err := checkOptions(options); err != nil {
 		return nil, err
 	}
@@ -63,7 +66,7 @@ func Open(ordinal int, options device.Options) (device.Device, error) {
 	}
 	g := &gpu{ordinal: ordinal, options: options, kernels: map[string]*kernel{}, noiseSources: map[int]*noiseSource{}}
 	if err := g.open(); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("GPU %d: %w", ordinal, explain(err))
 	}
 	return g, nil
 }
@@ -122,7 +125,9 @@ func (g *gpu) describe(card cu.Device) (err error) {
 
 func (g *gpu) start() (err error) {
 	if g.module, err = cu.LoadData(fatbin); err != nil {
-		return fmt.Errorf("loading the kernels (the driver is for CUDA %d, and they need 12): %w", cu.Version()/1000, err)
+		return fmt.Errorf("loading the kernels, which CUDA %s compiled, for compute capability %d.%d: %w; "+
+			"a card that they were not compiled for needs a driver at least as new as that CUDA",
+			versionName(toolkitVersion), g.capability/10, g.capability%10, err)
 	}
 	for range min(2, cmp.Or(g.options.Batch, 2)) {
 		handle, err := cu.MakeStream(cu.NonBlocking)
@@ -146,7 +151,7 @@ func (g *gpu) do(work func() error) error {
 		err = work()
 	}
 	if err != nil {
-		return fmt.Errorf("GPU %d: %w", g.ordinal, err)
+		return fmt.Errorf("GPU %d: %w", g.ordinal, explain(err))
 	}
 	return nil
 }

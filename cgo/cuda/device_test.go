@@ -3,6 +3,7 @@
 package cuda
 
 import (
+	"cmp"
 	"os"
 	"testing"
 
@@ -17,6 +18,7 @@ func onStandIn() bool { return os.Getenv("COLEP_STANDIN") != "" }
 // open skips the test on a card that is too old for the options.
 func open(t testing.TB, options device.Options) *gpu {
 	t.Helper()
+	options.Kernels = cmp.Or(options.Kernels, "general") // tests of the resident kernels ask for them
 	probe := options
 	probe.Precision, probe.Kernels = "fp32", ""
 	d, err := Open(0, options)

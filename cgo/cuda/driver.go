@@ -15,7 +15,9 @@ import "C"
 
 import (
 	_ "embed"
+	"errors"
 	"fmt"
+	"strings"
 	"unsafe"
 
 	"gorgonia.org/cu"
@@ -26,27 +28,43 @@ import (
 //go:embed kernels.fatbin
 var fatbin string
 
-// driverError gives a result the driver's own words, and cu's identity.
-type driverError C.CUresult
-
-func (e driverError) Error() string {
-	var text *C.char
-	if C.cuGetErrorString(C.CUresult(e), &text) != C.CUDA_SUCCESS {
-		return fmt.Sprintf("CUDA error %d", int(e))
-	}
-	return C.GoString(text)
-}
-
-func (e driverError) Is(target error) bool {
-	return e == C.CUDA_ERROR_OUT_OF_MEMORY && target == error(cu.OutOfMemory)
-}
-
+// result is a driver's code as cu's own error, whose type cu does not export.
 func result(code C.CUresult) error {
 	if code == C.CUDA_SUCCESS {
 		return nil
 	}
-	return driverError(code)
+	return withTypeOf(cu.Success, int(code))
 }
+
+func withTypeOf[T ~int](_ T, value int) T { return T(value) }
+
+// driverError is an error in the driver's own words.
+type driverError struct {
+	text  string
+	cause error
+}
+
+func (e driverError) Error() string { return e.text }
+
+func (e driverError) Unwrap() error { return e.cause }
+
+// explain replaces cu's name for a code, which it has for old codes only, by the
+// driver's text and version.
+func explain(err error) error {
+	code := cu.Success
+	if !errors.As(err, &code) {
+		return err
+	}
+	var text *C.char // stays nil, and so empty, for a code that the driver does not know
+	C.cuGetErrorString(C.CUresult(code), &text)
+	own := fmt.Sprintf("%s (error %d of the driver for CUDA %s)", C.GoString(text), int(code), versionName(cu.Version()))
+	return driverError{strings.ReplaceAll(err.Error(), code.Error(), own), err}
+}
+
+// toolkitVersion is that of the CUDA that compiled the kernels.
+const toolkitVersion = C.CUDA_VERSION
+
+func versionName(version int) string { return fmt.Sprintf("%d.%d", version/1000, version%1000/10) }
 
 // kernel is a function of the fatbin.
 type kernel struct {
@@ -84,6 +102,16 @@ func threadsFor(count int) grid {
 	const block = 256
 	return grid{across: ceilDiv(count, block), down: 1, threads: block}
 }
+
+// serialThreads is a grid of threads that each run a long program. Small blocks
+// reach more multiprocessors, and keep their data in L1.
+func serialThreads(count int) grid {
+	const block = 64
+	return grid{across: ceilDiv(count, block), down: 1, threads: block}
+}
+
+// blockSumBytes is the shared memory that sum_over_block needs.
+const blockSumBytes = 8 * warpLanes
 
 // launch queues a kernel on a batch's stream. The driver copies the arguments,
 // a struct of arguments.h, before it returns.

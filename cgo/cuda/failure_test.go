@@ -135,3 +135,12 @@ func TestUnknownKindsAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestOldDriverSaysWhy(t *testing.T) {
+	standIn(t, "CAPABILITY", 130)
+	standIn(t, "DRIVER_VERSION", 11080)
+	_, err := Open(0, device.Options{})
+	for _, text := range []string{"unsupported toolchain (error 222 of the driver for CUDA 11.8)", "capability 13.0", "CUDA 12."} {
+		wantError(t, err, text)
+	}
+}

@@ -46,6 +46,18 @@ func (c *call) check() error {
 // section is a range of bytes, the same on the card and in pinned memory.
 type section struct{ start, end int }
 
+func (s section) of(bytes []byte) []byte { return bytes[s.start:s.end] }
+
+// sections returns a function that lays out one section after another.
+func sections() func(size int) section {
+	end := 0
+	return func(size int) section {
+		start := roundUp(end, alignment)
+		end = start + size
+		return section{start, end}
+	}
+}
+
 // imageGroup is the images of a call that are on the card together. It is laid
 // out so that one copy brings all that is before sums, and one returns all that
 // is after images.
@@ -53,27 +65,29 @@ type imageGroup struct {
 	gpu                       *gpu
 	pixels, images, fault     section
 	sums, squares, histograms section
+	// listed is the number of draws if histograms holds each draw's bin, and else 0.
+	listed int
 }
 
 func (g *imageGroup) address(s section) address { return g.gpu.images.start + address(s.start) }
 
-func (g *imageGroup) bytes(s section) []byte { return g.gpu.pinned.bytes[s.start:s.end] }
+func (g *imageGroup) bytes(s section) []byte { return s.of(g.gpu.pinned.bytes) }
 
 func (c *call) layOut(g *gpu, count int) *imageGroup {
-	end := 0
-	next := func(size int) section {
-		start := roundUp(end, alignment)
-		end = start + size
-		return section{start, end}
-	}
+	next := sections()
 	var one device.Statistics
 	if c.into != nil {
 		one = c.into[0]
 	}
+	histogramBytes, listed := 4*len(one.Histograms), 0
+	if one.Listed.Len() > 0 {
+		listed = c.draws.Len()
+		histogramBytes = len(one.DrawBins) / one.Listed.Len() * listed
+	}
 	return &imageGroup{
-		gpu: g, pixels: next(count * 4 * c.pixels), images: next(count * C.sizeof_Image), fault: next(8),
+		gpu: g, listed: listed, pixels: next(count * 4 * c.pixels), images: next(count * C.sizeof_Image), fault: next(8),
 		sums: next(count * 8 * len(one.Sums)), squares: next(count * 8 * len(one.Squares)),
-		histograms: next(count * 4 * len(one.Histograms)),
+		histograms: next(count * histogramBytes),
 	}
 }
 
@@ -96,13 +110,7 @@ func (g *gpu) sampleGroup(c *call, first, count int) error {
 	if err := group.send(images, c.pixels); err != nil {
 		return err
 	}
-	p := pass{program: c.program, samples: count * draws, describe: func(on *batch) {
-		on.noise, on.images = c.noise, group
-		on.draws = C.Batch{
-			images: group.address(group.images), first_image: C.uint32_t(on.first / draws), skip: C.uint32_t(on.first % draws),
-			from: C.uint32_t(c.draws.From), draws: C.uint32_t(draws), samples: i32(on.samples),
-		}
-	}}
+	p := c.pass(group, count)
 	if t := c.input; t != nil {
 		p.inputs = []transfer{{t.tensor, t.host[first*draws*t.tensor.Size():]}}
 	}
@@ -112,8 +120,23 @@ func (g *gpu) sampleGroup(c *call, first, count int) error {
 	if err := g.run(p); err != nil || c.into == nil {
 		return err
 	}
-	return group.receive(images, c.into[first:])
+	return group.receive(images, c.draws, c.into[first:][:count])
 }
+
+// pass runs the call's program on all draws of a group of so many images.
+func (c *call) pass(group *imageGroup, count int) pass {
+	draws := c.draws.Len()
+	return pass{program: c.program, samples: count * draws, describe: func(on *batch) {
+		on.noise, on.images = c.noise, group
+		on.draws = C.Batch{
+			images: group.address(group.images), first_image: C.uint32_t(on.first / draws), skip: C.uint32_t(on.first % draws),
+			from: C.uint32_t(c.draws.From), draws: C.uint32_t(draws), samples: i32(on.samples),
+		}
+	}}
+}
+
+// imageCount is the number of images of which the batch holds a draw.
+func (on batch) imageCount() int { return ceilDiv(int(on.draws.skip)+on.samples, int(on.draws.draws)) }
 
 const noFault = math.MaxUint64
 
@@ -140,8 +163,8 @@ func (g *imageGroup) send(images []device.Image, pixels int) error {
 	return s.wait()
 }
 
-// receive adds the card's statistics to the caller's.
-func (g *imageGroup) receive(images []device.Image, into []device.Statistics) error {
+// receive reports a bad output, or adds the card's statistics to the caller's.
+func (g *imageGroup) receive(images []device.Image, draws device.Draws, into []device.Statistics) error {
 	s := g.gpu.streams[0]
 	if err := s.download(g.bytes(section{g.fault.start, g.histograms.end}), g.address(g.fault)); err != nil {
 		return err
@@ -152,10 +175,14 @@ func (g *imageGroup) receive(images []device.Image, into []device.Statistics) er
 	if fault := valuesOf[uint64](g.bytes(g.fault))[0]; fault != noFault {
 		return &device.OutputError{Model: int(uint32(fault)), Image: images[fault>>32].Index}
 	}
-	for i := range images {
+	for i := range into {
 		addRow(into[i].Sums, g.bytes(g.sums), i)
 		addRow(into[i].Squares, g.bytes(g.squares), i)
-		addRow(into[i].Histograms, g.bytes(g.histograms), i)
+		if bins := g.bytes(g.histograms); g.listed > 0 {
+			into[i].SetDrawBins(draws, bins[i*len(bins)/len(into):][:len(bins)/len(into)])
+		} else {
+			addRow(into[i].Histograms, bins, i)
+		}
 	}
 	return nil
 }

@@ -65,16 +65,21 @@ func (m *pinnedMemory) reserve(size int) (err error) {
 	if size <= len(m.bytes) {
 		return nil
 	}
-	if old := m.bytes; old != nil {
-		m.bytes = nil
-		if err := cu.MemFreeHost(unsafe.Pointer(&old[0])); err != nil {
-			return err
-		}
+	if err := m.free(); err != nil {
+		return err
 	}
 	if m.bytes, err = allocatePinned(size); err != nil {
 		return fmt.Errorf("pinning %d MB of host memory: %w", ceilDiv(size, 1<<20), err)
 	}
 	return nil
+}
+
+func (m *pinnedMemory) free() error {
+	old := m.bytes
+	if m.bytes = nil; old == nil {
+		return nil
+	}
+	return cu.MemFreeHost(unsafe.Pointer(&old[0]))
 }
 
 // withRoom runs an allocation. If memory is short it takes back the streams',

@@ -13,14 +13,14 @@ type model struct {
 	plan    *plan.Plan
 	tensors []*tensor    // by plan.Value
 	readers [][]int      // the steps that read each value
-	pooled  map[int]bool // the pools that their convolutions compute
+	fused   map[int]bool // the steps that the kernel of an earlier one computes
 	done    []bool       // the steps that the noise or a resident kernel covers
 }
 
 // newModel chooses the layout of each value. Pixels are padded to 16 bytes,
 // which is what the kernels move at once.
 func (b *builder) newModel(p *plan.Plan) *model {
-	m := &model{plan: p, readers: make([][]int, len(p.Shapes)), pooled: map[int]bool{}, done: make([]bool, len(p.Steps))}
+	m := &model{plan: p, readers: make([][]int, len(p.Shapes)), fused: map[int]bool{}, done: make([]bool, len(p.Steps))}
 	for i := range p.Steps {
 		for _, value := range p.Steps[i].Reads() {
 			m.readers[value] = append(m.readers[value], i)
@@ -88,14 +88,25 @@ func (m *model) onlyReader(value plan.Value) int {
 // lower adds operations for the steps that are not done.
 func (b *builder) lower(m *model) {
 	for i := range m.plan.Steps {
-		if m.done[i] || m.pooled[i] || b.err != nil {
+		if m.done[i] || m.fused[i] || b.err != nil {
 			continue
 		}
 		switch step := &m.plan.Steps[i]; {
 		case step.Op == plan.Concat:
 			b.concat(m, step)
+		case step.Op == plan.GroupedConv:
+			b.convolveGrouped(m, step)
+		case step.Op == plan.MatMul:
+			b.product(m, step)
+		case pixelKernels[step.Op] != "":
+			b.overPixels(m, step)
+		case groupKernels[step.Op] != "":
+			b.overGroups(m, step)
+		case m.averagesChannels(step):
+			b.channelMeans(m, step)
 		case step.Op != plan.Conv && step.Op != plan.Dense:
-			b.mapStep(m, step)
+			in, second, out := m.operands(step)
+			b.mapTensors(step, in, second, out)
 		case b.half:
 			b.convolveHalf(m, step)
 		default:

@@ -56,22 +56,26 @@ type reduction struct {
 	edges     address
 }
 
-func (r *reduction) leaves(logits *tensor) {
+// headTables describes a job's heads to the kernels.
+func (b *builder) headTables(job *device.Job) (heads []C.Head, columns []C.HeadColumn) {
 	var modelOf []int
-	for i, m := range r.job.Models {
+	for i, m := range job.Models {
 		modelOf = append(modelOf, slices.Repeat([]int{i}, m.Width)...)
 	}
-	var heads []C.Head
-	var columns []C.HeadColumn
-	for _, head := range r.job.Heads {
+	for _, head := range job.Heads {
 		heads = append(heads, C.Head{
 			first: i32(len(columns)), count: i32(len(head.Columns)),
-			activation: lookUp(r.b, headKinds, head.Activation), temperature: C.float(head.Temperature),
+			activation: lookUp(b, headKinds, head.Activation), temperature: C.float(head.Temperature),
 		})
 		for i, column := range head.Columns {
 			columns = append(columns, C.HeadColumn{column: i32(column), leaf: i32(head.Leaves[i]), model: i32(modelOf[column])})
 		}
 	}
+	return heads, columns
+}
+
+func (r *reduction) leaves(logits *tensor) {
+	heads, columns := r.b.headTables(r.job)
 	arguments := C.LeavesArguments{
 		heads: upload(r.b, heads), columns: upload(r.b, columns),
 		width: i32(logits.Size()), leaves: i32(r.job.Leaves), head_count: i32(len(heads)),
@@ -84,45 +88,47 @@ func (r *reduction) leaves(logits *tensor) {
 	}})
 }
 
-func (r *reduction) circuit(program *circuit.Program) {
+func (b *builder) uploadCircuit(program *circuit.Program) (instructionsAt, termsAt address) {
 	var instructions []C.Instruction
 	var terms []C.Term
 	for _, in := range program.Instructions {
 		instructions = append(instructions, C.Instruction{
-			op: lookUp(r.b, instructionKinds, in.Op), out: C.int32_t(in.Out), first: i32(len(terms)), count: i32(len(in.Terms)), bias: C.float(in.Bias),
+			op: lookUp(b, instructionKinds, in.Op), out: C.int32_t(in.Out), first: i32(len(terms)), count: i32(len(in.Terms)), bias: C.float(in.Bias),
 		})
 		for _, term := range in.Terms {
 			terms = append(terms, C.Term{source: C.int32_t(term.Register), coefficient: C.float(term.Coefficient)})
 		}
 	}
-	arguments := C.CircuitArguments{instructions: upload(r.b, instructions), terms: upload(r.b, terms), count: i32(len(instructions))}
+	return upload(b, instructions), upload(b, terms)
+}
+
+func (r *reduction) circuit(program *circuit.Program) {
+	arguments := C.CircuitArguments{count: i32(len(program.Instructions))}
+	arguments.instructions, arguments.terms = r.b.uploadCircuit(program)
 	k := r.b.kernel("circuit")
 	r.b.add(operation{name: "circuit", writes: []*tensor{r.registers}, launch: func(on batch) error {
 		a := arguments
 		a.registers, a.samples = on.address(r.registers), i32(on.samples)
-		// Small blocks reach more multiprocessors, and keep their registers in L1.
-		const threads = 64
-		return launch(on, k, grid{across: ceilDiv(on.samples, threads), down: 1, threads: threads}, &a)
+		return launch(on, k, serialThreads(on.samples), &a)
 	}})
 }
 
 // statistics adds a score of some registers to the sums from a column on, and
 // to the histogram with so many before it.
 func (r *reduction) statistics(score device.Score, sources []int32, column, histogram int) {
-	perHistogram := r.job.Classes * device.Bins
 	arguments := C.StatisticsArguments{
 		sources: upload(r.b, sources), edges: r.edges, columns: i32(len(sources)),
-		sums_stride: i32(r.job.Columns()), histograms_stride: i32(r.job.Histograms() * perHistogram),
+		sums_stride: i32(r.job.Columns()), lists_stride: i32(r.job.Histograms() * r.job.Classes),
 		kind: lookUp(r.b, scoreKinds, score.Kind), free_ranks: i32(min(score.FreeRanks, len(sources))), penalty: C.float(score.Penalty),
 	}
 	k := r.b.kernel("statistics")
 	r.b.add(operation{name: "statistics", writes: []*tensor{r.registers}, launch: func(on batch) error {
 		a, group, draws := arguments, on.images, int(on.draws.draws)
-		images, pieces := ceilDiv(int(on.draws.skip)+on.samples, draws), ceilDiv(min(draws, on.samples), C.kPiece)
+		images, pieces := on.imageCount(), ceilDiv(min(draws, on.samples), C.kPiece)
 		a.batch, a.registers, a.images, a.pieces = on.draws, on.address(r.registers), i32(images), i32(pieces)
 		a.sums, a.squares = group.address(group.sums)+address(8*column), group.address(group.squares)+address(8*column)
 		if score.Histogram {
-			a.histograms = group.address(group.histograms) + address(4*histogram*perHistogram)
+			a.histograms, a.first_list, a.listed = group.address(group.histograms), i32(histogram*r.job.Classes), flag(group.listed > 0)
 		}
 		return launch(on, k, threadsFor(32*len(sources)*images*pieces), &a)
 	}})

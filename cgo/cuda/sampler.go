@@ -49,7 +49,7 @@ func (b *builder) addModels(job *device.Job, logits *tensor) {
 		}})
 	}
 	b.addNoise(models)
-	if b.gpu.options.Kernels == "resident" {
+	if b.half && b.gpu.options.Kernels == "resident" {
 		b.fail(lowerResident(b, models))
 	}
 	for i, m := range models {
@@ -81,14 +81,8 @@ func (s *sampler) accumulate(c call) error {
 	if err := c.check(); err != nil {
 		return err
 	}
-	if len(c.into) != len(c.images) {
-		return fmt.Errorf("there are %d images and statistics for %d", len(c.images), len(c.into))
-	}
-	columns, bins := s.job.Columns(), s.job.Histograms()*s.job.Classes*device.Bins
-	for i, into := range c.into {
-		if len(into.Sums) != columns || len(into.Squares) != columns || len(into.Histograms) != bins {
-			return fmt.Errorf("the statistics of image %d are not those of this job", c.images[i].Index)
-		}
+	if err := s.job.CheckStatistics(c.into, len(c.images), c.draws); err != nil {
+		return err
 	}
 	return s.do(func() error { return s.gpu.sample(c) })
 }

@@ -103,6 +103,29 @@ func TestImagesGoInGroups(t *testing.T) {
 	}
 }
 
+func TestFewDrawsAreListed(t *testing.T) {
+	job, draws := classJob(tinyCNN(1)), device.Draws{From: 5, To: 12}
+	job.Scores = []device.Score{{Histogram: true}, {Kind: device.Vote}, {Kind: device.APS, Histogram: true}}
+	s, images := newSampler(t, open(t, device.Options{Batch: 6}), job), someImages(2, job.Image)
+	listed, lists := job.NewStatisticsOf(len(images), draws), job.Histograms()*job.Classes
+	if onStandIn() { // three sections are aligned, in each of two calls
+		standIn(t, "DOWNLOAD_BYTES", 2*3*alignment+len(images)*lists*draws.Len())
+	}
+	for _, part := range []device.Draws{{From: 7, To: 12}, {From: 5, To: 7}} {
+		must(0, s.Sample(someNoise, images, part, listed))
+	}
+	t.Setenv("COLEP_STANDIN_DOWNLOAD_BYTES", "0")
+	for nth := range draws.Len() {
+		for i, counted := range statisticsOf(t, s, images, device.Draws{From: draws.From + nth, To: draws.From + nth + 1}) {
+			for list := range lists {
+				if bin := int(listed[i].DrawBins[list*draws.Len()+nth]); counted.Histograms[list*device.Bins+bin] != 1 {
+					t.Fatalf("draw %d of image %d is listed in bin %d, and counted in another", draws.From+nth, i, bin)
+				}
+			}
+		}
+	}
+}
+
 // An infinity times negative weights would vanish in the next ReLU.
 func TestOverflowIsReported(t *testing.T) {
 	n := plantest.NewNet(1, plan.Shape{H: 4, W: 4, C: 3})
@@ -149,7 +172,7 @@ func TestMistakesAreRefused(t *testing.T) {
 	wantError(t, s.Sample(someNoise, someImages(1, colourImage), two, job.NewStatistics(1)), "3072 values")
 	wantError(t, s.Sample(someNoise, images, device.Draws{From: 3, To: 2}, job.NewStatistics(1)), "out of range")
 	wantError(t, s.Sample(someNoise, images, two, job.NewStatistics(2)), "statistics for 2")
-	wantError(t, s.Sample(someNoise, images, two, make([]device.Statistics, 1)), "not those of this job")
+	wantError(t, s.Sample(someNoise, images, two, make([]device.Statistics, 1)), "of this job")
 	wantError(t, s.Reduce(make([]float32, 5), images, two, job.NewStatistics(1)), "5 logits")
 	network, err := g.Load(tinyCNN(1))
 	if err != nil {

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"math/bits"
 	"unsafe"
 
 	"gorgonia.org/cu"
@@ -92,6 +91,15 @@ type pass struct {
 	output  *transfer
 	// describe, if set, says which draws a batch holds.
 	describe func(on *batch)
+	// oneStream runs the batches in order.
+	oneStream bool
+}
+
+func (p *pass) streams(g *gpu) []*stream {
+	if p.oneStream {
+		return g.streams[:1]
+	}
+	return g.streams
 }
 
 func (p *pass) pinnedPerSample() int {
@@ -114,8 +122,9 @@ func (g *gpu) run(p pass) (err error) {
 	if err != nil {
 		return err
 	}
+	streams := p.streams(g)
 	for i := 0; i*capacity < p.samples && err == nil; i++ {
-		on := batch{stream: g.streams[i%len(g.streams)], first: i * capacity, capacity: capacity, offsets: p.program.offsets}
+		on := batch{stream: streams[i%len(streams)], first: i * capacity, capacity: capacity, offsets: p.program.offsets}
 		on.samples = min(capacity, p.samples-on.first)
 		if p.describe != nil {
 			p.describe(&on)
@@ -162,7 +171,7 @@ func (p *pass) queue(on batch) error {
 func (g *gpu) reserve(p *pass) (int, error) {
 	capacity, err := g.capacity(p)
 	for ; err == nil; capacity /= 2 {
-		for _, s := range g.streams[:min(len(g.streams), ceilDiv(p.samples, capacity))] {
+		for _, s := range p.streams(g)[:min(len(p.streams(g)), ceilDiv(p.samples, capacity))] {
 			if err == nil {
 				err = s.arena.reserve(capacity * p.program.sampleBytes)
 			}
@@ -186,7 +195,7 @@ func (g *gpu) capacity(p *pass) (int, error) {
 	capacity := min(batchSamples, batchBytes/p.program.sampleBytes, math.MaxInt32/2/p.program.largest,
 		pinnedBytes/max(1, p.pinnedPerSample()))
 	// Most tiles hold a power of two of samples.
-	capacity = 1 << (bits.Len(uint(max(1, capacity))) - 1)
+	capacity = floorPowerOfTwo(capacity)
 	if g.options.Batch > 0 {
 		capacity = min(capacity, g.options.Batch/len(g.streams))
 	}

@@ -10,17 +10,18 @@ import (
 	"strconv"
 	"testing"
 
+	"colep/internal/device"
 	"colep/internal/fixture"
 )
 
 // gpuRun is the arguments of a small run on the stand-in driver, up to its folder.
-func gpuRun(t *testing.T, device string, settings ...string) func(dir string) []string {
+func gpuRun(t *testing.T, kind string, settings ...string) func(dir string) []string {
 	if os.Getenv("COLEP_STANDIN") == "" {
 		t.Skip("this needs the stand-in driver: use scripts/test-gpu")
 	}
 	experiment := fixture.Experiment(t)
 	return func(dir string) []string {
-		args := []string{"run", experiment, "--device", device, "--out", dir, "--set", "smoothing.draws=24"}
+		args := []string{"run", experiment, "--device", kind, "--out", dir, "--set", "smoothing.draws=24"}
 		for _, setting := range settings {
 			args = append(args, "--set", setting)
 		}
@@ -38,7 +39,7 @@ func TestGPUsAgreeWithTheCPU(t *testing.T) {
 		colep(t, 0, run(one)...)
 		t.Setenv("COLEP_STANDIN_DEVICES", "2")
 		_, log := colep(t, 0, run(two)...)
-		contains(t, log, "GPU 0 of", "GPU 1 of", "cuda/general/"+precision)
+		contains(t, log, "GPU 0 of", "GPU 1 of", "cuda/"+device.DefaultKernels(precision)+"/"+precision)
 		if readFile(t, one, "results.json") != readFile(t, two, "results.json") {
 			t.Errorf("%s: two GPUs give other results than one", precision)
 		}
@@ -61,7 +62,7 @@ func TestGPUPrecisionsNeverMix(t *testing.T) {
 	colep(t, 0, run(dir)...)
 	before := readFile(t, dir, "statistics/clean/block-000000.npz")
 	_, log := colep(t, exitBadInput, append(run(dir), "--set", "precision=fp32", "--set", "smoothing.draws=30")...)
-	contains(t, log, "cuda/general/fp16", "cuda/general/fp32")
+	contains(t, log, "cuda/resident/fp16", "cuda/general/fp32")
 	if readFile(t, dir, "statistics/clean/block-000000.npz") != before {
 		t.Error("the refused run changed the statistics")
 	}
@@ -111,7 +112,7 @@ func TestGPUHandOver(t *testing.T) {
 		}
 		return string(output)
 	}
-	contains(t, run(0, auto(t.TempDir()), "COLEP_STANDIN_DEVICES=2"), "GPU 0 of", "GPU 1 of", "cuda/general/fp16")
+	contains(t, run(0, auto(t.TempDir()), "COLEP_STANDIN_DEVICES=2"), "GPU 0 of", "GPU 1 of", "cuda/resident/fp16")
 	contains(t, run(0, auto(t.TempDir()), "CUDA_VISIBLE_DEVICES="), "using the CPU", "engine cpu/")
 	contains(t, run(exitFailure, cuda(t.TempDir()), "COLEP_STANDIN_DEVICES=0"), "--device cuda", "no GPU")
 	contains(t, run(exitFailure, cuda(t.TempDir()), "COLEP_STANDIN_CAPABILITY=70"), "precision: fp32")

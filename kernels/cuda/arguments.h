@@ -23,6 +23,7 @@ typedef struct {
 
 // cgo/cuda/kinds.go gives the Go counterpart of each.
 enum { kIdentity, kReLU, kLeakyReLU, kClip, kSigmoid, kTanh };
+enum { kSiLU = kTanh + 1, kGELU, kTanhGELU, kHardSwish, kELU, kSqrt, kReciprocal };
 enum { kLinear, kLogSumExp, kLog, kExp };
 enum { kLAC, kAPS, kVote };
 enum { kSoftmaxHead, kSigmoidHead, kProbabilityHead };
@@ -55,7 +56,9 @@ typedef struct {
   float sigma;
 } NoiseArguments;
 
-// For the kernels that give each output element, or eight of them, a thread.
+enum { kDepthwiseThreads = 128, kDepthwiseRun = 4, kMeanChannels = 32 };
+
+// For the kernels of element.cuh. The second tensor is an operand or the residual.
 typedef struct {
   Tensor in, second, out;
   Window window;
@@ -65,7 +68,32 @@ typedef struct {
   int32_t count_padding;
   int32_t channel_offset;
   int32_t share;  // of each output row that this input fills, from channel_offset
+  int32_t groups;
+  int32_t team;  // the lanes that share a pixel, a power of two
+  float epsilon;
 } MapArguments;
+
+// A list of matrices in a tensor, as plan.Matrices describes it.
+typedef struct {
+  Tensor tensor;
+  int32_t rows, columns, heads, offset, transposed;
+} Matrices;
+
+enum { kProductThreads = 128, kProductSide = 64, kProductSharedBytes = 2 * 64 * 33 * 4 };
+
+typedef struct {
+  Matrices left, right, out;
+  int32_t depth, tiles_down, tiles_across;
+  float scale;
+} ProductArguments;
+
+enum { kAttentionThreads = 128, kAttentionTile = 64 };
+
+typedef struct {
+  Matrices queries, keys, values, out;
+  int32_t tiles;  // of one head's queries
+  float scale;
+} AttentionArguments;
 
 // Four consecutive channels under one place of a window.
 typedef struct {
@@ -156,7 +184,9 @@ typedef struct {
   Address sources;  // the register of each column
   Address sums, squares, histograms, edges;
   int32_t columns, images, pieces;
-  int32_t sums_stride, histograms_stride;  // from one image to the next
+  int32_t sums_stride, lists_stride;  // the columns, and the histograms, of one image
+  int32_t first_list;                 // the histogram of the first column
+  int32_t listed;                     // whether that is a byte for each draw instead of counts
   int32_t kind, free_ranks;
   float penalty;
 } StatisticsArguments;

@@ -1,6 +1,6 @@
 // Convolution and dense layers in float32, as a tiled matrix product whose
 // rows are the batch's output pixels. Every output sums its terms in order.
-#include "tensor.cuh"
+#include "activation.cuh"
 
 constexpr int kFloatThreads = 256;
 constexpr int kFloatDepth = 16;  // of the tiles in shared memory
@@ -101,10 +101,10 @@ struct FloatConvolution {
             pointer<const float4>(a.residual.data)[(sample * a.residual.stride + within) / 4];
       }
       pointer<float4>(a.out.data)[(sample * a.out.stride + within) / 4] =
-          make_float4(activate(a.activation, sums[i][0] + bias.x + residual.x),
-                      activate(a.activation, sums[i][1] + bias.y + residual.y),
-                      activate(a.activation, sums[i][2] + bias.z + residual.z),
-                      activate(a.activation, sums[i][3] + bias.w + residual.w));
+          make_float4(activate_basic(a.activation, sums[i][0] + bias.x + residual.x),
+                      activate_basic(a.activation, sums[i][1] + bias.y + residual.y),
+                      activate_basic(a.activation, sums[i][2] + bias.z + residual.z),
+                      activate_basic(a.activation, sums[i][3] + bias.w + residual.w));
     }
   }
 

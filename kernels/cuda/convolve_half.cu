@@ -12,7 +12,7 @@
 //
 // In shallow layers the addressing costs more than the products. So one thread
 // works out each pixel's address, and the lanes that need it look it up.
-#include "tensor.cuh"
+#include "activation.cuh"
 
 #if COLEP_TENSOR_CORES
 
@@ -230,19 +230,10 @@ struct HalfConvolution {
     }
   }
 
-  // The kind is tested once, outside the unrolled loops. Rounding to fp16 includes
-  // the ReLU. Sigmoid and tanh, whose code would dwarf the rest, are separate steps.
+  // Rounding to fp16 includes the ReLU.
   __device__ __forceinline__ void activate_sums() {
-    const Activation f = a.activation;
-    if (f.kind == kReLU && !a.out.is_half && !a.pooled.data) {
-      apply([](float x) { return max_or_nan(x, 0); });
-    } else if (f.kind == kLeakyReLU) {
-      apply([f](float x) { return max_or_nan(x, f.slope * x); });
-    } else if (f.kind == kClip) {
-      apply([f](float x) { return clip(x, f.min, f.max); });
-    } else if (f.kind != kIdentity && f.kind != kReLU) {
-      unknown_kind();
-    }
+    if (a.activation.kind == kReLU && (a.out.is_half || a.pooled.data)) return;
+    activate_fused(a.activation, [&](auto function) { apply(function); });
   }
 
   template <bool Rectify>

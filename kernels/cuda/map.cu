@@ -1,47 +1,5 @@
-// The steps that multiply no matrices. A thread computes N channels of one
-// output pixel: 8 where all tensors are fp16 and aligned for it, else 1.
-#include "tensor.cuh"
-
-struct Element {
-  int sample, y, x, c;
-};
-
-// Finds this thread's element. It is false if there is none to compute: past
-// the batch, or in the padding, which it clears.
-template <int N>
-__device__ __forceinline__ bool find_element(const MapArguments& a, Element& e) {
-  const unsigned groups = a.out.pitch / N, pixel = thread_in_grid() / groups;
-  const unsigned row = pixel / a.out.width;
-  e.c = thread_in_grid() % groups * N;
-  e.x = pixel % a.out.width;
-  e.y = row % a.out.height;
-  e.sample = row / a.out.height;
-  if (e.sample >= a.samples) return false;
-  if (e.c < a.out.channels) return true;
-  store(a.out, offset_of(a.out, e.sample, e.y, e.x, e.c), filled<N>(0));
-  return false;
-}
-
-template <int N>
-__device__ __forceinline__ Channels<N> load_at(const Tensor& t, const Element& e) {
-  return load<N>(t, offset_of(t, e.sample, e.y, e.x, e.c));
-}
-
-template <int N>
-__device__ __forceinline__ void store_at(const Tensor& t, const Element& e, const Channels<N>& v) {
-  store(t, offset_of(t, e.sample, e.y, e.x, e.c), v);
-}
-
-// The rows [top, bottom) and columns [left, right) of a tensor.
-struct Box {
-  int top, bottom, left, right;
-};
-
-// The inputs under the window of output (y, x).
-__device__ __forceinline__ Box covered(const Window& w, const Tensor& in, int y, int x) {
-  const int top = y * w.stride_h - w.pad_top, left = x * w.stride_w - w.pad_left;
-  return {max(top, 0), min(top + w.height, in.height), max(left, 0), min(left + w.width, in.width)};
-}
+// The steps in which a thread computes N channels of one output pixel by itself.
+#include "element.cuh"
 
 // The outputs whose windows cover input (y, x).
 __device__ __forceinline__ Box covering(const Window& w, const Tensor& out, int y, int x) {
@@ -61,16 +19,7 @@ __device__ __forceinline__ float divisor(const MapArguments& a, const Box& box) 
 template <int N>
 __device__ __forceinline__ void affine(const MapArguments& a) {
   Element e;
-  if (!find_element<N>(a, e)) return;
-  Channels<N> v = load_at<N>(a.in, e);
-  const Channels<N> residual = a.second.data ? load_at<N>(a.second, e) : filled<N>(0);
-#pragma unroll
-  for (int i = 0; i < N; ++i) {
-    const float scaled = fmaf(v.at[i], __ldg(pointer<const float>(a.weights) + e.c + i),
-                              __ldg(pointer<const float>(a.bias) + e.c + i));
-    v.at[i] = activate(a.activation, scaled + residual.at[i]);
-  }
-  store_at(a.out, e, v);
+  if (find_element<N>(a, e)) store_affine(a, e, load_at<N>(a.in, e));
 }
 
 template <int N, bool Largest>
@@ -117,87 +66,107 @@ __device__ __forceinline__ void place(const MapArguments& a) {
   store_at(a.out, e, load<N>(a.in, offset_of_flat(a.in, e.sample, flat)));
 }
 
-extern "C" __global__ void affine_1(const MapArguments a) { affine<1>(a); }
-extern "C" __global__ void affine_8(const MapArguments a) { affine<8>(a); }
-extern "C" __global__ void max_pool_1(const MapArguments a) { pool<1, true>(a); }
-extern "C" __global__ void max_pool_8(const MapArguments a) { pool<8, true>(a); }
-extern "C" __global__ void average_pool_1(const MapArguments a) { pool<1, false>(a); }
-extern "C" __global__ void average_pool_8(const MapArguments a) { pool<8, false>(a); }
-extern "C" __global__ void slice_1(const MapArguments a) { slice<1>(a); }
-extern "C" __global__ void slice_8(const MapArguments a) { slice<8>(a); }
-extern "C" __global__ void place_1(const MapArguments a) { place<1>(a); }
-extern "C" __global__ void place_8(const MapArguments a) { place<8>(a); }
-
-extern "C" __global__ void gather_1(const MapArguments a) {
+template <int N>
+__device__ __forceinline__ void gather(const MapArguments& a) {
   Element e;
-  if (!find_element<1>(a, e)) return;
+  if (!find_element<N>(a, e)) return;
   const int flat = pointer<const int>(a.index)[(e.y * a.out.width + e.x) * a.out.channels + e.c];
-  store_at(a.out, e, flat < 0 ? filled<1>(0) : load<1>(a.in, offset_of_flat(a.in, e.sample, flat)));
+  store_at(a.out, e, flat < 0 ? filled<N>(0) : load<N>(a.in, offset_of_flat(a.in, e.sample, flat)));
 }
 
-// The slope of an activation at the point where it gave y.
-__device__ __forceinline__ float slope_at(const Activation& f, float y) {
-  switch (f.kind) {
-    case kIdentity:
-      return 1;
-    case kReLU:
-      return y > 0;
-    case kLeakyReLU:
-      return y > 0 ? 1 : f.slope;
-    case kClip:
-      return y > f.min && y < f.max;
-    case kSigmoid:
-      return y * (1 - y);
-    case kTanh:
-      return 1 - y * y;
-    default:
-      return unknown_kind();
-  }
-}
-
-extern "C" __global__ void activation_gradient_1(const MapArguments a) {
+// The second operand is repeated along its sides of 1.
+template <int N>
+__device__ __forceinline__ void multiply(const MapArguments& a) {
   Element e;
-  if (!find_element<1>(a, e)) return;
-  const float slope = slope_at(a.activation, load_at<1>(a.second, e).at[0]);
-  store_at<1>(a.out, e, {{load_at<1>(a.in, e).at[0] * slope}});
+  if (!find_element<N>(a, e)) return;
+  const Tensor& t = a.second;
+  const Channels<N> factor = load_at<N>(
+      t, {e.sample, min(e.y, t.height - 1), min(e.x, t.width - 1), min(e.c, t.channels - 1)});
+  Channels<N> v = load_at<N>(a.in, e);
+#pragma unroll
+  for (int i = 0; i < N; ++i) v.at[i] *= factor.at[i];
+  store_at(a.out, e, v);
 }
 
-// Whether e is the first largest element of the box.
-__device__ __forceinline__ bool wins(const Tensor& t, const Element& e, const Box& box) {
-  const float own = load_at<1>(t, e).at[0];
-  for (int y = box.top; y < box.bottom; ++y) {
-    for (int x = box.left; x < box.right; ++x) {
-      const float other = load_at<1>(t, {e.sample, y, x, e.c}).at[0];
-      const bool earlier = y < e.y || (y == e.y && x < e.x);
-      if (other > own || (earlier && other == own)) return false;
+// The weights are the taps of each row and then of each column, and the index
+// says where each list starts.
+template <int N>
+__device__ __forceinline__ void resample(const MapArguments& a) {
+  Element e;
+  if (!find_element<N>(a, e)) return;
+  const Term* taps = pointer<const Term>(a.weights);
+  const int* rows = pointer<const int>(a.index) + e.y;
+  const int* columns = pointer<const int>(a.index) + a.out.height + e.x;
+  Channels<N> sums = filled<N>(0);
+  for (int row = rows[0]; row < rows[1]; ++row) {
+    for (int column = columns[0]; column < columns[1]; ++column) {
+      const float weight = taps[row].coefficient * taps[column].coefficient;
+      const Channels<N> v = load_at<N>(a.in, {e.sample, taps[row].source, taps[column].source, e.c});
+#pragma unroll
+      for (int i = 0; i < N; ++i) sums.at[i] = fmaf(weight, v.at[i], sums.at[i]);
     }
   }
-  return true;
+  store_at(a.out, e, sums);
+}
+
+template <int N>
+__device__ __forceinline__ void activation_gradient(const MapArguments& a) {
+  Element e;
+  if (!find_element<N>(a, e)) return;
+  const Channels<N> at = load_at<N>(a.second, e);
+  Channels<N> v = load_at<N>(a.in, e);
+#pragma unroll
+  for (int i = 0; i < N; ++i) v.at[i] *= slope_at(a.activation, at.at[i]);
+  store_at(a.out, e, v);
+}
+
+// Clears the gradients of the channels in which e is not the box's first largest element.
+template <int N>
+__device__ __forceinline__ void keep_winners(const Tensor& t, const Element& e, const Box& box,
+                                             Channels<N>& gradients) {
+  const Channels<N> own = load_at<N>(t, e);
+  for (int y = box.top; y < box.bottom; ++y) {
+    for (int x = box.left; x < box.right; ++x) {
+      const Channels<N> other = load_at<N>(t, {e.sample, y, x, e.c});
+      const bool earlier = y < e.y || (y == e.y && x < e.x);
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        if (other.at[i] > own.at[i] || (earlier && other.at[i] == own.at[i])) gradients.at[i] = 0;
+      }
+    }
+  }
 }
 
 // Each input of the pool collects from the outputs that cover it, in a fixed
 // order. Scattering with atomics would make the sum depend on timing.
-template <bool Largest>
+template <int N, bool Largest>
 __device__ __forceinline__ void pool_gradient(const MapArguments& a) {
   Element e;
-  if (!find_element<1>(a, e)) return;
+  if (!find_element<N>(a, e)) return;
   const Box outputs = covering(a.window, a.in, e.y, e.x);
-  float sum = 0;
+  Channels<N> sums = filled<N>(0);
   for (int y = outputs.top; y < outputs.bottom; ++y) {
     for (int x = outputs.left; x < outputs.right; ++x) {
-      const float gradient = load_at<1>(a.in, {e.sample, y, x, e.c}).at[0];
+      Channels<N> gradients = load_at<N>(a.in, {e.sample, y, x, e.c});
       const Box box = covered(a.window, a.out, y, x);
-      if (!Largest) {
-        sum += gradient / divisor(a, box);
-      } else if (wins(a.second, e, box)) {
-        sum += gradient;
+      if (Largest) keep_winners(a.second, e, box, gradients);
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        sums.at[i] += Largest ? gradients.at[i] : gradients.at[i] / divisor(a, box);
       }
     }
   }
-  store_at<1>(a.out, e, {{sum}});
+  store_at(a.out, e, sums);
 }
 
-extern "C" __global__ void max_pool_gradient_1(const MapArguments a) { pool_gradient<true>(a); }
-extern "C" __global__ void average_pool_gradient_1(const MapArguments a) {
-  pool_gradient<false>(a);
-}
+COLEP_MAP(affine, affine<N>)
+COLEP_MAP(max_pool, pool<N, true>)
+COLEP_MAP(average_pool, pool<N, false>)
+COLEP_MAP(slice, slice<N>)
+COLEP_MAP(place, place<N>)
+COLEP_MAP(gather, gather<N>)
+COLEP_MAP(multiply, multiply<N>)
+COLEP_MAP(resample, resample<N>)
+COLEP_MAP(activation_gradient, activation_gradient<N>)
+COLEP_MAP(max_pool_gradient, pool_gradient<N, true>)
+COLEP_MAP(average_pool_gradient, pool_gradient<N, false>)

@@ -1,7 +1,12 @@
 // All the kernels, as the one translation unit that becomes the fatbin.
+#include "attack.cu"
+#include "attention.cu"
 #include "convolve_float.cu"
 #include "convolve_half.cu"
+#include "grouped.cu"
 #include "map.cu"
 #include "noise.cu"
+#include "normalize.cu"
+#include "product.cu"
 #include "reduce.cu"
 #include "resident.cu"

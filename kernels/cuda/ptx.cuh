@@ -34,6 +34,10 @@ __device__ __forceinline__ float max_or_nan(float a, float b) {
 #endif
 }
 
+// These two are exact to about six digits, and take a few instructions.
+__device__ __forceinline__ float fast_exp(float x) { return __expf(x); }
+__device__ __forceinline__ float fast_divide(float x, float y) { return __fdividef(x, y); }
+
 // Rounds two floats to fp16, to nearest even. What is too large becomes NaN,
 // not an infinity, which a later ReLU or clip could hide.
 __device__ __forceinline__ uint32_t pack_halves(float low, float high) {
@@ -114,6 +118,14 @@ __device__ __forceinline__ void wait_copies() {
 // l/8, and receives from each the columns 2(l%4) and 2(l%4)+1 of row l/4.
 __device__ __forceinline__ void load_matrices(uint32_t (&fragment)[4], uint32_t shared) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(fragment[0]), "=r"(fragment[1]), "=r"(fragment[2]), "=r"(fragment[3])
+               : "r"(shared)
+               : "memory");
+}
+
+// The same, but lane l receives the rows 2(l%4) and 2(l%4)+1 of column l/4.
+__device__ __forceinline__ void load_transposed(uint32_t (&fragment)[4], uint32_t shared) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(fragment[0]), "=r"(fragment[1]), "=r"(fragment[2]), "=r"(fragment[3])
                : "r"(shared)
                : "memory");

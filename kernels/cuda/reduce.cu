@@ -1,6 +1,6 @@
 // From logits to statistics: the heads, the circuit, the scores and their sums.
 // Registers are [register][sample], so neighbouring threads read neighbouring words.
-#include "tensor.cuh"
+#include "activation.cuh"
 
 // A thread has one head of one sample, and writes its leaves and their
 // complements. A complement near 0 is computed as such, not as 1 − p.
@@ -15,10 +15,7 @@ extern "C" __global__ void leaves(const LeavesArguments a) {
   float largest = -INFINITY;
   for (int i = 0; i < head.count; ++i) {
     const float z = logits[columns[i].column];
-    if (head.activation == kProbabilityHead ? !(z >= 0 && z <= 1) : !(fabsf(z) < INFINITY)) {
-      const unsigned long long image = draw_of(a.batch, sample).image;
-      atomicMin(pointer<unsigned long long>(a.fault), image << 32 | columns[i].model);
-    }
+    if (!is_usable(head, z)) report_fault(a.fault, draw_of(a.batch, sample).image, columns[i].model);
     if (z > largest) {
       largest = z;
       best = i;
@@ -122,10 +119,7 @@ __device__ __forceinline__ int bin_of(const float* edges, float value) {
 }
 
 __device__ __forceinline__ void add_from_warp(Address to, size_t index, unsigned long long value) {
-#pragma unroll
-  for (int distance = 16; distance > 0; distance /= 2) {
-    value += __shfl_xor_sync(~0u, value, distance);
-  }
+  value = sum_over_warp(value);
   if (threadIdx.x % 32 == 0) atomicAdd(pointer<unsigned long long>(to) + index, value);
 }
 
@@ -150,9 +144,13 @@ extern "C" __global__ void statistics(const StatisticsArguments a) {
     const double scaled = value * kUnit;
     sum += static_cast<unsigned long long>(scaled);
     squares += static_cast<unsigned long long>(scaled * value);
-    if (a.histograms) {
-      unsigned* bins = pointer<unsigned>(a.histograms) + image * a.histograms_stride;
-      atomicAdd(bins + column * kBins + bin_of(pointer<const float>(a.edges), value), 1u);
+    if (!a.histograms) continue;
+    const size_t list = image * a.lists_stride + a.first_list + column;
+    const int bin = bin_of(pointer<const float>(a.edges), value);
+    if (a.listed) {
+      pointer<uint8_t>(a.histograms)[list * a.batch.draws + sample - image_start] = bin;
+    } else {
+      atomicAdd(pointer<unsigned>(a.histograms) + list * kBins + bin, 1u);
     }
   }
   add_from_warp(a.sums, image * a.sums_stride + column, sum);

@@ -1,4 +1,4 @@
-// Reading and writing tensors of either precision, and the activations.
+// Reading and writing tensors of either precision, and what else all kernels share.
 #ifndef COLEP_TENSOR_CUH
 #define COLEP_TENSOR_CUH
 
@@ -25,7 +25,7 @@ __device__ __forceinline__ bool contains(const Tensor& t, int y, int x) {
   return y >= 0 && y < t.height && x >= 0 && x < t.width;
 }
 
-// N consecutive channels. Only fp16 tensors are read and written 4 or 8 at once.
+// N consecutive channels. Only fp16 tensors are read and written several at once.
 template <int N>
 struct Channels {
   float at[N];
@@ -93,11 +93,17 @@ __device__ __forceinline__ void store(const Tensor& t, int offset, const Channel
   }
 }
 
-__device__ __forceinline__ float clip(float x, float low, float high) {
-  return -max_or_nan(-max_or_nan(x, low), -high);
+// Reads N float32 constants, from a multiple of N.
+template <int N>
+__device__ __forceinline__ Channels<N> load_floats(Address constants, int first) {
+  if constexpr (N == 1) {
+    return {{__ldg(pointer<const float>(constants) + first)}};
+  } else {
+    const float4* fours = pointer<const float4>(constants) + first / 4;
+    const float4 low = __ldg(fours), high = __ldg(fours + 1);
+    return {{low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w}};
+  }
 }
-
-__device__ __forceinline__ float sigmoid(float x) { return 1 / (1 + expf(-x)); }
 
 // Fails the launch, on a kind that the kernel does not know.
 __device__ __forceinline__ float unknown_kind() {
@@ -105,24 +111,37 @@ __device__ __forceinline__ float unknown_kind() {
   return NAN;
 }
 
-// NaN passes through every kind.
-__device__ __forceinline__ float activate(const Activation& f, float x) {
-  switch (f.kind) {
-    case kIdentity:
-      return x;
-    case kReLU:
-      return max_or_nan(x, 0);
-    case kLeakyReLU:
-      return x > 0 ? x : f.slope * x;
-    case kClip:
-      return clip(x, f.min, f.max);
-    case kSigmoid:
-      return sigmoid(x);
-    case kTanh:
-      return tanhf(x);
-    default:
-      return unknown_kind();
+// Whether an output can be turned into a probability.
+__device__ __forceinline__ bool is_usable(const Head& head, float z) {
+  return head.activation == kProbabilityHead ? z >= 0 && z <= 1 : fabsf(z) < INFINITY;
+}
+
+// Keeps the least image << 32 | model that gave an output that is not usable.
+__device__ __forceinline__ void report_fault(Address fault, unsigned long long image, int model) {
+  atomicMin(pointer<unsigned long long>(fault), image << 32 | model);
+}
+
+// The sum over a warp, in a fixed order and in every lane.
+template <typename T>
+__device__ __forceinline__ T sum_over_warp(T value) {
+#pragma unroll
+  for (int distance = 16; distance > 0; distance /= 2) {
+    value += __shfl_xor_sync(~0u, value, distance);
   }
+  return value;
+}
+
+// The same over a block, through a value of shared memory for each warp.
+template <typename T>
+__device__ __forceinline__ T sum_over_block(T value) {
+  T* of_warps = reinterpret_cast<T*>(dynamic_shared());
+  value = sum_over_warp(value);
+  __syncthreads();  // the last sum has been read
+  if (threadIdx.x % 32 == 0) of_warps[threadIdx.x / 32] = value;
+  __syncthreads();
+  T sum = 0;
+  for (int warp = 0; warp < blockDim.x / 32; ++warp) sum += of_warps[warp];
+  return sum;
 }
 
 // Which image of the call, and which of its draws, a sample of a batch is.

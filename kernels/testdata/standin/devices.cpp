@@ -73,14 +73,18 @@ long setting(const char *name, long otherwise) {
   return text && *text ? atol(text) : otherwise;
 }
 
-bool Trigger::fires() {
+bool Trigger::exceeded_by(long events) {
   if (const long wanted = setting(name, 0); wanted != target) {
     target = wanted;
     seen = 0;
   }
-  return ++seen == target;
+  seen += events;
+  return target > 0 && seen > target;
 }
 
+bool Trigger::fires() { return !exceeded_by(1) && seen == target; }
+
+int driver_version() { return setting("DRIVER_VERSION", CUDA_VERSION); }
 int capability() { return setting("CAPABILITY", 90); }
 size_t memory_size() { return setting("MEMORY_MB", 512) << 20; }
 
@@ -100,7 +104,7 @@ CUresult cuInit(unsigned) {
 }
 
 CUresult cuDriverGetVersion(int *version) {
-  *version = CUDA_VERSION;
+  *version = driver_version();
   return CUDA_SUCCESS;
 }
 

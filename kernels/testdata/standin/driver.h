@@ -68,8 +68,11 @@ struct Trigger {
   const char *name;
   long target = 0, seen = 0;
   bool fires();
+  // exceeded_by counts so many events at once, and is true past the n-th.
+  bool exceeded_by(long events);
 };
 
+int driver_version();
 int capability();
 size_t shared_memory_limit();
 size_t memory_size();

@@ -18,6 +18,7 @@ const std::map<CUresult, Description> descriptions{
     DESCRIBE(CUDA_ERROR_INVALID_IMAGE, "device kernel image is invalid"),
     DESCRIBE(CUDA_ERROR_INVALID_CONTEXT, "invalid device context"),
     DESCRIBE(CUDA_ERROR_NO_BINARY_FOR_GPU, "no kernel image is available for the device"),
+    DESCRIBE(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, "the PTX comes from an unsupported toolchain"),
     DESCRIBE(CUDA_ERROR_INVALID_HANDLE, "invalid resource handle"),
     DESCRIBE(CUDA_ERROR_NOT_FOUND, "named symbol not found"),
     DESCRIBE(CUDA_ERROR_ILLEGAL_ADDRESS, "an illegal memory access was encountered"),

@@ -130,6 +130,11 @@ T atomicMin(T *address, Value value) {
   return standin::atomic(address, [value](T old) { return min(old, T(value)); });
 }
 
+template <typename T, typename Value>
+T atomicMax(T *address, Value value) {
+  return standin::atomic(address, [value](T old) { return max(old, T(value)); });
+}
+
 template <typename T>
 T __ldg(const T *address) {
   if (standin::is_shared(address)) {
@@ -140,6 +145,7 @@ T __ldg(const T *address) {
 
 inline unsigned __umulhi(unsigned a, unsigned b) { return uint64_t(a) * b >> 32; }
 inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
+inline long long __double_as_longlong(double x) { return __builtin_bit_cast(long long, x); }
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 
 inline void sincospif(float x, float *sine, float *cosine) {

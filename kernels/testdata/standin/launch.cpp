@@ -58,6 +58,10 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image) {
   if (call.error) return call.error;
   if (memcmp(image, &kFatbinMagic, sizeof kFatbinMagic) != 0) return CUDA_ERROR_INVALID_IMAGE;
   if (capability() < 70) return CUDA_ERROR_NO_BINARY_FOR_GPU;
+  // Cards after these get the PTX, which only a driver as new as the toolkit can read.
+  if (capability() >= 130 && driver_version() < CUDA_VERSION) {
+    return CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
+  }
   *module = new CUmod_st{call.context, {}};
   for (const auto &[name, kernel] : kernels()) {
     if (capability() < kernel.least_capability) continue;

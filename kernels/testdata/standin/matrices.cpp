@@ -38,6 +38,17 @@ void load_rows(void *const *lanes) {
   }
 }
 
+void load_columns(void *const *lanes) {
+  for (int lane = 0; lane < kLanes; lane++) {
+    const unsigned char *row = shared_pointer(static_cast<Rows *>(lanes[lane])->address);
+    check(row, 16, 16, Access::kWarpRead);
+    for (int column = 0; column < 8; column++) {
+      uint32_t *fragment = static_cast<Rows *>(lanes[4 * column + lane % 8 / 2])->fragment;
+      memcpy(reinterpret_cast<uint16_t *>(fragment + lane / 8) + lane % 2, row + 2 * column, 2);
+    }
+  }
+}
+
 struct Product {
   float *sum;
   const uint32_t *a;
@@ -94,6 +105,12 @@ void load_matrices(uint32_t *fragment, uint32_t address) {
   require_capability(75, "ldmatrix");
   Rows rows{fragment, address};
   collective(load_rows, &rows);
+}
+
+void load_transposed(uint32_t *fragment, uint32_t address) {
+  require_capability(75, "ldmatrix");
+  Rows rows{fragment, address};
+  collective(load_columns, &rows);
 }
 
 void multiply_add(float *sum, const uint32_t *a, uint32_t b0, uint32_t b1) {

@@ -22,7 +22,7 @@ char *const arena = static_cast<char *>(reserve(nullptr, kArenaSize, PROT_NONE))
 const Allocation *page_owners[kArenaSize / kPage];
 size_t next_page = 1;
 std::map<const void *, Allocation> allocations;
-Trigger allocation_failure{"FAIL_ALLOCATION"};
+Trigger allocation_failure{"FAIL_ALLOCATION"}, download_budget{"DOWNLOAD_BYTES"};
 
 size_t pages_for(size_t size) { return (kAlignment + size + kPage - 1) / kPage; }
 
@@ -100,6 +100,9 @@ CUresult copy(Side to, void *target, Side from, const void *source, size_t size,
   if (!queue) return CUDA_ERROR_INVALID_HANDLE;
   if (CUresult error = check_range(call.context, to, target, size)) return error;
   if (CUresult error = check_range(call.context, from, source, size)) return error;
+  if (to == Side::kHost && download_budget.exceeded_by(size)) {
+    return refuse(CUDA_ERROR_INVALID_VALUE, "%zu more bytes to the host exceed the budget", size);
+  }
   if (from == Side::kHost && !allocation_of(source, size)) {
     std::string staged(static_cast<const char *>(source), size);
     enqueue(queue, [target, size, staged = std::move(staged)] {

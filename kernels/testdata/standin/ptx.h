@@ -18,6 +18,9 @@ inline uint32_t shared_address(const void *pointer) {
 
 inline float max_or_nan(float a, float b) { return a > b || a != a ? a : b; }
 
+inline float fast_exp(float x) { return expf(x); }
+inline float fast_divide(float x, float y) { return x / y; }
+
 inline float low_half(uint32_t pair) { return standin::from_half(pair); }
 inline float high_half(uint32_t pair) { return standin::from_half(pair >> 16); }
 
@@ -55,6 +58,10 @@ void wait_copies() {
 
 inline void load_matrices(uint32_t (&fragment)[4], uint32_t shared) {
   standin::load_matrices(fragment, shared);
+}
+
+inline void load_transposed(uint32_t (&fragment)[4], uint32_t shared) {
+  standin::load_transposed(fragment, shared);
 }
 
 inline void multiply_add(float (&sum)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
