@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"path/filepath"
 
@@ -11,32 +12,45 @@ import (
 	"colep/internal/output/diagnosis"
 	"colep/internal/output/figures"
 	"colep/internal/output/report"
+	"colep/internal/receipt"
 	"colep/internal/run/evaluate"
 	"colep/internal/run/folder"
 	"colep/internal/run/needs"
 	"colep/internal/run/split"
 )
 
-func certify(ctx context.Context, dir string, options Options) error {
-	manifest, err := folder.ReadManifest(dir)
+// certify writes the outputs of a manifest that is stored in dir. The runs that
+// one command certifies share a sweep.
+func certify(ctx context.Context, dir string, manifest *folder.Manifest, sweep string, options Options) error {
+	manifest, err := manifest.With(options.Set)
 	if err != nil {
 		return err
 	}
-	if manifest, err = manifest.With(options.Set); err != nil {
-		return err
+	outputs := receipt.Run.Begin(ctx, dir)
+	defer outputs.Discard()
+	outcome, err := abandonable(ctx, func() (*evaluate.Outcome, error) {
+		if err := split.Check(manifest); err != nil {
+			return nil, err
+		}
+		run, err := needs.New(manifest)
+		if err != nil {
+			return nil, err
+		}
+		outcome, err := collect(ctx, dir, run, options)
+		if err != nil {
+			return nil, err
+		}
+		return outcome, addOutputs(outputs, dir, outcome, options.choice().CPUThreads())
+	})
+	if err == nil {
+		err = outcome.Run.ExportDraws(ctx, dir)
 	}
-	if err := split.Check(manifest); err != nil {
-		return err
+	if err == nil {
+		err = manifest.Publish(dir, outputs, sweep)
 	}
-	run, err := needs.New(manifest)
-	if err != nil {
-		return err
-	}
-	outcome, err := collect(ctx, dir, run, options)
-	if err != nil {
-		return err
-	}
-	if err := writeOutcome(dir, outcome, options.choice().CPUThreads()); err != nil {
+	if err != nil && ctx.Err() != nil {
+		return fmt.Errorf("stopped (%w); the results in %s are as they were, and the same command starts again from its statistics", context.Cause(ctx), dir)
+	} else if err != nil {
 		return err
 	}
 	logrus.Infof("results are in %s", dir)
@@ -46,13 +60,29 @@ func certify(ctx context.Context, dir string, options Options) error {
 	return outcome.Results.WriteTable(options.Table)
 }
 
-// writeOutcome writes results.json last, so that it marks a finished run.
-func writeOutcome(dir string, outcome *evaluate.Outcome, threads int) error {
-	diagnostics, err := diagnosis.Diagnose(outcome, threads)
-	if err != nil {
+// abandonable returns as soon as ctx ends, and leaves work to stop at its next
+// look at ctx. So no long calculation delays the answer to a signal.
+func abandonable[T any](ctx context.Context, work func() (T, error)) (T, error) {
+	var value, none T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		value, err = work()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return value, err
+	case <-ctx.Done():
+		return none, context.Cause(ctx)
+	}
+}
+
+// addOutputs adds results.json last, so that it marks a finished run to any reader.
+func addOutputs(outputs *receipt.Batch, dir string, outcome *evaluate.Outcome, threads int) (err error) {
+	if outcome.Results.Diagnostics, err = diagnosis.Diagnose(outcome, threads); err != nil {
 		return err
 	}
-	outcome.Results.Diagnostics = diagnostics
 	calibration := outcome.Calibration()
 	absolute, err := filepath.Abs(dir)
 	if err != nil {
@@ -63,28 +93,27 @@ func writeOutcome(dir string, outcome *evaluate.Outcome, threads int) error {
 		path, _ := filepath.Rel(absolute, model.File)
 		calibration.ModelPaths = append(calibration.ModelPaths, path)
 	}
-	for name, write := range map[string]func(io.Writer) error{
-		"results.csv": outcome.Results.WriteCSV,
-		"sets.csv":    outcome.WriteSets,
-		"radii.tsv":   outcome.WriteRadii,
-		"report.html": func(w io.Writer) error { return report.Write(w, outcome.Results, report.Samples(outcome)) },
-	} {
-		if err := atomicfile.Write(filepath.Join(dir, name), write); err != nil {
-			return err
-		}
-	}
-	drawn, err := figures.Write(filepath.Join(dir, "figures"), []figures.Run{{Source: dir, Results: outcome.Results}}, threads)
+	drawn, err := figures.Add(outputs, "figures", []figures.Run{{Source: dir, Results: outcome.Results}}, threads)
 	if err != nil {
 		return err
 	}
 	for _, reason := range drawn.Skipped {
 		logrus.Infof("skipped %s", reason)
 	}
-	if err := outcome.Run.ExportDraws(dir); err != nil {
-		return err
+	for _, file := range []struct {
+		name string
+		fill func(io.Writer) error
+	}{
+		{folder.TableFile, outcome.Results.WriteCSV},
+		{folder.SetsFile, outcome.WriteSets},
+		{folder.RadiiFile, outcome.WriteRadii},
+		{folder.ReportFile, func(w io.Writer) error { return report.Write(w, outcome.Results, report.Samples(outcome)) }},
+		{folder.CalibrationFile, atomicfile.JSON(calibration)},
+		{folder.ResultsFile, atomicfile.JSON(outcome.Results)},
+	} {
+		if err := outputs.Add(file.name, file.fill); err != nil {
+			return err
+		}
 	}
-	if err := atomicfile.WriteJSON(filepath.Join(dir, folder.CalibrationFile), calibration); err != nil {
-		return err
-	}
-	return atomicfile.WriteJSON(filepath.Join(dir, folder.ResultsFile), outcome.Results)
+	return nil
 }

@@ -7,6 +7,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"os"
@@ -58,12 +59,33 @@ type Options struct {
 // Run samples and certifies the experiment, or each member of its sweep.
 func Run(ctx context.Context, options Options) error {
 	options.Shard, options.Shards = 0, 0
-	return eachRun(options, func(exp *experiment.Experiment, dir string) error {
-		if err := sample(ctx, exp, dir, options); err != nil {
+	runs, err := listRuns(options)
+	if err != nil {
+		return err
+	}
+	var experiments []any
+	for _, r := range runs {
+		if err := folder.Guard(r.dir); err != nil {
 			return err
 		}
-		return certify(ctx, dir, Options{Table: options.Table, Threads: options.Threads})
-	})
+		experiments = append(experiments, r.experiment)
+	}
+	sweep := sweepMark(len(runs), experiments...)
+	for i, r := range runs {
+		r.announce(i, len(runs))
+		sampled, err := sample(ctx, r.experiment, r.dir, options)
+		if err != nil {
+			return err
+		}
+		stored, err := sampled.Reread(r.dir)
+		if err != nil {
+			return err
+		}
+		if err := certify(ctx, r.dir, stored, sweep, Options{Table: options.Table, Threads: options.Threads}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Sample makes the statistics that the run folder lacks. When ctx ends it saves
@@ -72,7 +94,17 @@ func Sample(ctx context.Context, options Options) error {
 	if options.Shard < 0 || options.Shard >= max(1, options.Shards) {
 		return badinput.Errorf("the shard must be I/N with I from 0 to N − 1")
 	}
-	return eachRun(options, func(exp *experiment.Experiment, dir string) error { return sample(ctx, exp, dir, options) })
+	runs, err := listRuns(options)
+	if err != nil {
+		return err
+	}
+	for i, r := range runs {
+		r.announce(i, len(runs))
+		if _, err := sample(ctx, r.experiment, r.dir, options); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Certify writes the results of the run or sweep in options.Out. It refuses
@@ -83,63 +115,88 @@ func Certify(ctx context.Context, options Options) error {
 		return err
 	}
 	for _, dir := range dirs {
-		if err := certify(ctx, dir, options); err != nil {
+		stored, err := folder.ReadManifest(dir)
+		if err != nil {
+			return err
+		}
+		if err := certify(ctx, dir, stored, sweepMark(len(dirs), options.Set), options); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// sweepMark tells the runs that a command has certified from those that it has not reached.
+func sweepMark(runs int, settings ...any) string {
+	if runs == 1 {
+		return ""
+	}
+	return folder.Digest(settings...)
 }
 
 func (o Options) choice() hardware.Choice {
 	return hardware.Choice{Device: o.Device, Options: device.Options{Threads: o.Threads, Batch: o.Batch}}
 }
 
-func eachRun(options Options, visit func(exp *experiment.Experiment, dir string) error) error {
+// listedRun is an experiment, or a member of its sweep, with its folder.
+type listedRun struct {
+	experiment *experiment.Experiment
+	dir        string
+}
+
+func (r listedRun) announce(index, runs int) {
+	if runs > 1 {
+		logrus.Infof("run %d of %d: %s", index+1, runs, filepath.Base(r.dir))
+	}
+}
+
+// listRuns also records a sweep in its folder.
+func listRuns(options Options) ([]listedRun, error) {
 	if info, err := os.Stat(options.Experiment); err == nil && info.IsDir() {
-		return eachStoredRun(options, visit)
+		return listStoredRuns(options)
 	}
 	if options.Out == "" {
-		return badinput.Errorf("name the run folder with Options.Out")
+		return nil, badinput.Errorf("name the run folder with Options.Out")
 	}
 	exp, err := experiment.Load(options.Experiment, options.Set)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err := folder.RecordSweep(options.Out, exp.Members); err != nil {
-		return err
-	}
-	if len(exp.Members) == 0 {
-		return visit(exp, options.Out)
-	}
-	for i, member := range exp.Members {
-		logrus.Infof("run %d of %d: %s", i+1, len(exp.Members), member.Name)
-		if err := visit(member.Experiment, filepath.Join(options.Out, member.Name)); err != nil {
-			return err
-		}
-	}
-	return nil
+	return placeRuns(options.Out, exp, exp.Members)
 }
 
-func eachStoredRun(options Options, visit func(exp *experiment.Experiment, dir string) error) error {
+func listStoredRuns(options Options) ([]listedRun, error) {
 	dirs, err := folder.Runs(options.Experiment)
 	if err != nil {
-		return err
+		return nil, err
 	}
+	var exp *experiment.Experiment
+	var members []experiment.Member
 	for _, dir := range dirs {
 		manifest, err := folder.ReadManifest(dir)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		exp, err := manifest.Experiment.With(options.Set)
-		if err != nil {
-			return err
+		if exp, err = manifest.Experiment.With(options.Set); err != nil {
+			return nil, err
 		}
-		if member, err := filepath.Rel(options.Experiment, dir); err == nil && options.Out != "" {
-			dir = filepath.Join(options.Out, member)
-		}
-		if err := visit(exp, dir); err != nil {
-			return err
+		if name, err := filepath.Rel(options.Experiment, dir); err == nil && name != "." {
+			members = append(members, experiment.Member{Name: name, Experiment: exp})
 		}
 	}
-	return nil
+	return placeRuns(cmp.Or(options.Out, options.Experiment), exp, members)
+}
+
+func placeRuns(out string, exp *experiment.Experiment, members []experiment.Member) ([]listedRun, error) {
+	if err := folder.RecordSweep(out, members); err != nil {
+		return nil, err
+	}
+	if len(members) == 0 {
+		return []listedRun{{exp, out}}, nil
+	}
+	var runs []listedRun
+	for _, member := range members {
+		runs = append(runs, listedRun{member.Experiment, filepath.Join(out, member.Name)})
+	}
+	return runs, nil
 }

@@ -1,11 +1,6 @@
 package pipeline
 
 import (
-	"errors"
-	"io/fs"
-	"path/filepath"
-
-	"colep/internal/input/badinput"
 	"colep/internal/run/folder"
 )
 
@@ -29,7 +24,7 @@ type Result struct {
 }
 
 // ReadResults reads the rows of the finished run in dir. A sweep has such a
-// folder for each member.
+// folder for each member. It refuses results that are outdated, or mixed with others.
 func ReadResults(dir string) ([]Result, error) {
 	var file struct{ Results []Result }
 	if err := readOutput(dir, folder.ResultsFile, &file); err != nil {
@@ -39,10 +34,4 @@ func ReadResults(dir string) ([]Result, error) {
 }
 
 // readOutput reads a JSON file that certifying writes.
-func readOutput(dir, name string, into any) error {
-	err := folder.ReadVersioned(filepath.Join(dir, name), into)
-	if errors.Is(err, fs.ErrNotExist) {
-		return badinput.Position{File: dir}.Errorf("this is not a finished run: it has no %s", name)
-	}
-	return err
-}
+func readOutput(dir, name string, into any) error { return folder.ReadOutput(dir, name, into) }

@@ -23,26 +23,27 @@ const saveInterval = 10 * time.Second
 // glanceImages is how many images the models are tried on before sampling.
 const glanceImages = 64
 
-func sample(ctx context.Context, exp *experiment.Experiment, dir string, options Options) error {
+// sample returns the manifest that it has stored.
+func sample(ctx context.Context, exp *experiment.Experiment, dir string, options Options) (*folder.Manifest, error) {
 	work, err := worker.Open(exp, options.choice())
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer work.Close()
 	run, err := work.Needs(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	statuses, err := run.Statuses(dir)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if err := statuses.RefuseStale(dir, options.Resample); err != nil {
-		return err
+		return nil, err
 	}
 	if options.Pin != "" {
 		if err := run.MatchFirstShard(options.Pin); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	s := &stream{dir: dir, work: work, run: run, shards: max(1, options.Shards), resample: options.Resample}
@@ -50,7 +51,7 @@ func sample(ctx context.Context, exp *experiment.Experiment, dir string, options
 	for _, dev := range work.Devices {
 		sampler, err := work.Worker(dev, run)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		defer sampler.Close()
 		workers = append(workers, sampler)
@@ -59,21 +60,21 @@ func sample(ctx context.Context, exp *experiment.Experiment, dir string, options
 	left, total := own.Work()
 	if left > 0 {
 		if _, err := work.Accuracies(workers[0], run, glanceImages); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	if left < total {
 		logrus.Infof("%s already holds %d%% of this work", dir, 100*(total-left)/total)
 	}
 	if err := run.Write(dir); err != nil {
-		return err
+		return nil, err
 	}
 	for _, set := range run.ImageSets {
 		atomicfile.RemoveAbandoned(filepath.Dir(set.Path(dir, 0)))
 	}
 	s.meter = progress.Start("sampling", "draws", left)
 	defer s.meter.Stop()
-	return s.flow(ctx, own, workers)
+	return run.Manifest, s.flow(ctx, own, workers)
 }
 
 // stream overlaps reading, sampling and writing. Each queue holds about one

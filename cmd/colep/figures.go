@@ -3,9 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"runtime"
 	"strings"
 
@@ -15,7 +13,6 @@ import (
 	"colep/internal/output/figures"
 	"colep/internal/output/results"
 	"colep/internal/run/folder"
-	"colep/internal/shell"
 )
 
 func init() { commands = append(commands, figuresCommand) }
@@ -33,10 +30,12 @@ func figuresCommand() *cobra.Command {
 				return badFlag("out", "name the folder for the figures")
 			}
 			runs, err := readRuns(args)
-			if err != nil {
+			if errors.Is(err, badinput.Err) {
+				return err
+			} else if err != nil {
 				return &badinput.Error{Err: err}
 			}
-			summary, err := figures.Write(out, runs, runtime.GOMAXPROCS(0))
+			summary, err := figures.Write(cmd.Context(), out, runs, runtime.GOMAXPROCS(0))
 			if errors.Is(err, figures.ErrUnjoinable) {
 				return &badinput.Error{Err: err}
 			}
@@ -70,14 +69,14 @@ func readRuns(folders []string) ([]figures.Run, error) {
 			return nil, err
 		}
 		for _, dir := range dirs {
-			found, err := results.Read(filepath.Join(dir, folder.ResultsFile))
-			if errors.Is(err, fs.ErrNotExist) {
-				return nil, fmt.Errorf("%s has no %s; finish the run, then: %s", dir, folder.ResultsFile, shell.Join("colep", "certify", given))
-			}
-			if err != nil {
+			var found results.Results
+			if err := folder.ReadOutput(dir, folder.ResultsFile, &found); err != nil {
 				return nil, err
 			}
-			runs = append(runs, figures.Run{Source: dir, Results: found})
+			runs = append(runs, figures.Run{Source: dir, Results: &found})
+		}
+		if err := folder.CheckSweep(given, dirs); err != nil {
+			return nil, err
 		}
 	}
 	return runs, nil

@@ -21,7 +21,7 @@ func TestFiguresJoinASweep(t *testing.T) {
 		t.Fatal(err)
 	}
 	_, stderr := colep(t, exitBadInput, "figures", sweep, "--out", out)
-	contains(t, stderr, filepath.Dir(finished[0])+" has no results.json", "colep certify")
+	contains(t, stderr, filepath.Dir(finished[0])+": this is not a finished run: it has no results.json", "colep certify")
 	_, stderr = colep(t, exitBadInput, "figures", finished[1], "--out", out)
 	contains(t, stderr, "is not a folder")
 }

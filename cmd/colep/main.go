@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"syscall"
@@ -60,7 +61,13 @@ func execute(ctx context.Context) int {
 		addCompletions(cmd)
 		root.AddCommand(cmd)
 	}
+	stdout := &watchedWriter{w: os.Stdout}
+	root.SetOut(stdout)
 	cmd, err := root.ExecuteContextC(ctx)
+	if stdout.err != nil {
+		fmt.Fprintln(os.Stderr, "colep:", stdout.err)
+		return exitFailure
+	}
 	if err == nil {
 		return 0
 	}
@@ -76,6 +83,19 @@ func execute(ctx context.Context) int {
 		return exitBadInput
 	}
 	return exitFailure
+}
+
+// watchedWriter keeps its first error, so that no command succeeds with its output lost.
+type watchedWriter struct {
+	w   io.Writer
+	err error
+}
+
+func (w *watchedWriter) Write(p []byte) (n int, err error) {
+	if w.err == nil {
+		n, w.err = w.w.Write(p)
+	}
+	return n, w.err
 }
 
 // badFlag is an error about a flag's value.

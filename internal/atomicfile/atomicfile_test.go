@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -55,12 +56,31 @@ func TestOnlyTheFirstCreatorSucceeds(t *testing.T) {
 	holds(t, path, "1\n")
 }
 
+func TestAReplacedFileIsReadAgain(t *testing.T) {
+	for failure, want := range map[error]int{syscall.ESTALE: 3, syscall.EIO: 1} {
+		reads := 0
+		_, err := Reread(func() (string, error) {
+			if reads++; reads < 3 {
+				return "", &fs.PathError{Op: "read", Path: "block", Err: failure}
+			}
+			return "whole", nil
+		})
+		if reads != want || (err == nil) != (want == 3) {
+			t.Errorf("%v: %d reads, and %v", failure, reads, err)
+		}
+	}
+}
+
 func TestOnlyOldPartialFilesAreRemoved(t *testing.T) {
+	partial, err := CreatePartial(filepath.Join(t.TempDir(), "file"))
+	must(t, err)
+	must(t, partial.Close())
+	own := filepath.Base(partial.Name())
 	for _, c := range []struct {
 		name    string
 		age     time.Duration
 		removed bool
-	}{{"a" + partialSuffix, 2 * time.Hour, true}, {"a" + partialSuffix, time.Minute, false}, {"a.npz", 2 * time.Hour, false}} {
+	}{{own, 2 * time.Hour, true}, {own, time.Minute, false}, {"a.npz", 2 * time.Hour, false}, {"download" + partialSuffix, 2 * time.Hour, false}} {
 		path := filepath.Join(t.TempDir(), c.name)
 		must(t, os.WriteFile(path, nil, 0o666))
 		must(t, os.Chtimes(path, time.Time{}, time.Now().Add(-c.age)))

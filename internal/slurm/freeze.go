@@ -3,10 +3,12 @@ package slurm
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
 	"runtime"
+	"slices"
 	"time"
 
 	"colep/internal/device"
@@ -53,7 +55,10 @@ func (p *plan) loadRuns(options Options, fromFolder bool) error {
 			return exp.At("sweep").Errorf("%s has slurm settings of its own, but a sweep is one job array", member.Name)
 		}
 		r := &run{name: member.Name, dir: filepath.Join(p.dir, member.Name), experiment: member.Experiment}
-		// A manifest that cannot be read is replaced, as sampling would replace it.
+		if err := folder.Guard(r.dir); err != nil {
+			return err
+		}
+		// A damaged manifest is replaced, as sampling would replace it.
 		r.stored, _ = folder.ReadManifest(r.dir)
 		p.runs = append(p.runs, r)
 	}
@@ -148,15 +153,19 @@ func (r *run) changed() bool {
 	return r.stored == nil || work(r.stored) != work(r.needs.Manifest)
 }
 
-// certified reports whether the results are newer than all that they are made from.
-func certified(dir string, statuses needs.Statuses) bool {
-	results := modified(filepath.Join(dir, folder.ResultsFile))
-	for _, status := range statuses {
-		if !status.Finished() || modified(status.Path).After(results) {
-			return false
-		}
+// checkOutputs says why the run in dir has no results for its blocks, if so.
+func checkOutputs(dir string, statuses needs.Statuses) error {
+	vouched, err := folder.CheckOutputs(dir)
+	if err != nil || vouched {
+		return err
 	}
-	return !modified(filepath.Join(dir, folder.ManifestFile)).After(results)
+	// Without a receipt, the times are some evidence.
+	results := modified(filepath.Join(dir, folder.ResultsFile))
+	if modified(filepath.Join(dir, folder.ManifestFile)).After(results) ||
+		slices.ContainsFunc(statuses, func(status needs.Status) bool { return modified(status.Path).After(results) }) {
+		return fmt.Errorf("%s: its %s is older than its manifest or its statistics", dir, folder.ResultsFile)
+	}
+	return nil
 }
 
 // modified is the zero time for a missing file.

@@ -14,6 +14,7 @@ import (
 	"colep/internal/device/hardware"
 	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
+	"colep/internal/run/folder"
 	"colep/internal/run/needs"
 )
 
@@ -193,7 +194,14 @@ func (p *plan) needsCertify() bool {
 	if last := p.history.lastCertify(); len(p.tasks) == 0 && last != nil && last.queued {
 		return false
 	}
-	return slices.ContainsFunc(p.runs, func(r *run) bool { return r.changed() || !certified(r.dir, r.statuses) })
+	var dirs []string
+	for _, r := range p.runs {
+		if r.changed() || !finished(r.statuses) || checkOutputs(r.dir, r.statuses) != nil {
+			return true
+		}
+		dirs = append(dirs, r.dir)
+	}
+	return folder.CheckSweep(p.dir, dirs) != nil
 }
 
 // byShard leaves out the last shards if there are too few blocks for them.

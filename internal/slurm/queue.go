@@ -20,14 +20,29 @@ type job struct{ state, reason, workingDir string }
 
 func (j job) pending() bool { return j.state != "RUNNING" && j.state != "COMPLETING" }
 
+var (
+	// A login script may set defaults for SLURM's commands. These would hide jobs,
+	// or stand for the flags that colep needs for itself.
+	disturbingVariables = regexp.MustCompile(`^(SQUEUE_|SCANCEL_|SBATCH_(WAIT|ERROR|OUTPUT|OPEN_MODE|SIGNAL|ARRAY_INX|NO_REQUEUE)=)`)
+	// These would give GPUs to a job that needs none.
+	resourceVariables = regexp.MustCompile(`^SBATCH_\w*(GRES|TRES|GPU)\w*=`)
+)
+
+func warnOfIgnoredResources() {
+	for _, variable := range os.Environ() {
+		if resourceVariables.MatchString(variable) {
+			logrus.Warnf("ignoring %s: ask for such resources in slurm.gpus or slurm.flags", variable)
+		}
+	}
+}
+
 // call runs one of SLURM's commands in dir, and returns its standard output.
 func call(ctx context.Context, dir, name string, args ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, name, args...)
 	var complaints strings.Builder
 	cmd.Dir, cmd.Stderr = dir, &complaints
-	// Such variables, from a login script, would hide jobs.
 	cmd.Env = slices.DeleteFunc(cmd.Environ(), func(variable string) bool {
-		return strings.HasPrefix(variable, "SQUEUE_") || strings.HasPrefix(variable, "SCANCEL_")
+		return disturbingVariables.MatchString(variable) || resourceVariables.MatchString(variable)
 	})
 	output, err := cmd.Output()
 	said := strings.TrimSpace(complaints.String())

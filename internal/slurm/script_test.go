@@ -54,7 +54,8 @@ func TestWhenATaskRequeuesItself(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t)
 			c.submit(nil)
-			c.command("scontrol", `if [ "$1" = show ]; then echo "JobState=$JOB"; else echo "$*" >>"$FAKE/requeued"; fi`)
+			// Any id but the task's may be the array's, which shows the other tasks too.
+			c.command("scontrol", `if [ "$1" = show ]; then [ "$3" = 1_2 ] || echo "JobState=RUNNING PreemptTime=2026"; echo "JobState=$JOB"; else echo "$*" >>"$FAKE/requeued"; fi`)
 			colep := signalled
 			if test.signal == "0" {
 				colep = `exit "$STATUS"`

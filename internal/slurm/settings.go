@@ -126,27 +126,6 @@ func splitFlag(flag string) (name, value string) {
 	return "", ""
 }
 
-func concernsGPUs(flag string) bool {
-	name, value := splitFlag(flag)
-	return name == "-G" || strings.Contains(name, "gpu") || name == "--gres-flags" ||
-		(name == "--gres" || name == "--tres-per-task") && strings.Contains(value, "gpu")
-}
-
-// gpusPerTask is 0 if slurm.gpus asks for none.
-func gpusPerTask(s experiment.Slurm) int {
-	count, _ := strconv.Atoi(s.GPUs[strings.LastIndex(s.GPUs, ":")+1:])
-	return count
-}
-
-func asksForGPUs(s experiment.Slurm) bool {
-	return gpusPerTask(s) > 0 || slices.ContainsFunc(s.Flags, concernsGPUs)
-}
-
-func withoutGPUs(s experiment.Slurm) experiment.Slurm {
-	s.GPUs, s.Flags = "", slices.DeleteFunc(slices.Clone(s.Flags), concernsGPUs)
-	return s
-}
-
 // resourceFlags are what a job asks of the cluster. Of two flags, sbatch takes the later.
 func resourceFlags(s experiment.Slurm) []string {
 	flags := []string{"--nodes=1", "--ntasks=1", "--requeue"}
@@ -156,10 +135,13 @@ func resourceFlags(s experiment.Slurm) []string {
 	}) {
 		flags = append(flags, defaultCPUs)
 	}
-	for _, flag := range [][2]string{{"--partition=", s.Partition}, {"--account=", s.Account}, {"--time=", s.Time}, {"--gres=gpu:", s.GPUs}} {
+	for _, flag := range [][2]string{{"--partition=", s.Partition}, {"--account=", s.Account}, {"--time=", s.Time}} {
 		if flag[1] != "" {
 			flags = append(flags, flag[0]+flag[1])
 		}
 	}
-	return append(flags, s.Flags...)
+	if s.GPUs != "" {
+		flags = append(flags, "--gres=gpu:"+s.GPUs)
+	}
+	return joinGenericResources(append(flags, s.Flags...))
 }

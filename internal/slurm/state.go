@@ -85,7 +85,8 @@ type Status struct {
 	Format int `json:"format"`
 	Progress
 	Runs    []RunStatus    `json:"runs"`
-	Certify *CertifyStatus `json:"certify"` // null if none was submitted, or all is finished
+	Certify *CertifyStatus `json:"certify"`          // null if none was submitted, or all is finished
+	Doubts  []string       `json:"doubts,omitempty"` // why results that are there do not count
 	Mend    string         `json:"mend,omitempty"`
 
 	dir       string

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -49,6 +50,13 @@ func ReadStatus(ctx context.Context, dir string) (*Status, error) {
 		run.Total = cmp.Or(run.Total, largest.Total)
 		s.add(run.Progress)
 	}
+	if s.State == Finished {
+		if err := folder.CheckSweep(dir, dirs); err != nil {
+			// Only the user knows the command to repeat.
+			s.State, s.Doubts = Sampled, []string{err.Error()}
+			return s, nil
+		}
+	}
 	s.readCertify()
 	s.Mend = s.mend()
 	return s, nil
@@ -83,8 +91,13 @@ func (s *Status) readRun(dir string) (RunStatus, error) {
 		run.Shards = append(run.Shards, shard)
 		run.add(shard.Progress)
 	}
-	if run.State == Finished && !certified(dir, statuses) {
-		run.State = Sampled
+	if run.State != Finished {
+		return run, nil
+	}
+	if err := checkOutputs(dir, statuses); err != nil {
+		if run.State = Sampled; !modified(filepath.Join(dir, folder.ResultsFile)).IsZero() {
+			s.Doubts = append(s.Doubts, err.Error())
+		}
 	}
 	return run, nil
 }

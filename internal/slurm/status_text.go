@@ -42,6 +42,9 @@ func (s *Status) WriteText(w io.Writer) error {
 	if certify := s.Certify; certify != nil && certify.State != Stopped {
 		certify.describe(&text, "Certify", certify.State)
 	}
+	for _, doubt := range s.Doubts {
+		fmt.Fprintf(&text, "\n%s\n", doubt)
+	}
 	if s.Mend != "" {
 		fmt.Fprintf(&text, "\nTo carry on, run: %s\n", s.Mend)
 	}

@@ -41,6 +41,7 @@ func Submit(ctx context.Context, options Options, w io.Writer) error {
 	if _, err := exec.LookPath("sbatch"); err != nil && !options.DryRun {
 		return errors.New("sbatch was not found: run this on a login node of the cluster, or add --dry-run to see the scripts")
 	}
+	warnOfIgnoredResources()
 	p, err := newPlan(ctx, options)
 	switch {
 	case err != nil:
@@ -113,7 +114,7 @@ func (p *plan) freeze() error {
 		}
 	}
 	for _, r := range p.runs {
-		if err := os.Remove(filepath.Join(r.dir, pinFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := folder.Unpin(r.dir, pinFile); err != nil {
 			return err
 		}
 		if r.changed() {

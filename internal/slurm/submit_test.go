@@ -101,7 +101,7 @@ func TestGPUJobsArePinnedWithoutADriver(t *testing.T) {
 	// The folder alone repeats the submission.
 	c.submit(func(o *Options) { *o = Options{Experiment: o.Out, Program: o.Program} })
 	calls := c.calls("submitted")
-	c.contains(calls[0], "--requeue --partition=gpu --time=4:00:00 --gres=gpu:a100:2 --mem=8G --cpus-per-gpu=3 --array=0-3%2 ")
+	c.contains(calls[0], "--requeue --partition=gpu --time=4:00:00 --mem=8G --cpus-per-gpu=3 --gres=gpu:a100:2 --array=0-3%2 ")
 	c.contains(calls[1], "--cpus-per-task=4 --partition=gpu --time=4:00:00 --mem=8G -pcpu --output")
 	if calls[2] != calls[0] {
 		t.Errorf("submitted first with %q, and then with %q", calls[0], calls[2])
@@ -189,5 +189,53 @@ func TestFlagsAreReadAsTyped(t *testing.T) {
 		if (err != nil) != (want == "") || strings.Join(got, " ") != want {
 			t.Errorf("%q gave %q, %v; want %q", typed, got, err, want)
 		}
+	}
+}
+
+func TestGPUsAndOtherResourcesGoTogether(t *testing.T) {
+	for _, test := range []struct{ settings, device, tasks, certify string }{
+		{"gpus: 1, flags: [--gres=lscratch:20]", "cuda", "--gres=gpu:1,lscratch:20", "--gres=lscratch:20"},
+		{"flags: ['--gres=gpu:a100:2,lscratch:20', --gres=gpumem:20g]", "cuda", "--gres=gpu:a100:2,lscratch:20,gpumem:20g", "--gres=lscratch:20"},
+		{"gpus: 1, flags: [--gres=gpu:2, --gres=tmp:1], certify_flags: [--gres=none]", "cuda", "--gres=gpu:2,tmp:1", "--gres=none"},
+		{"flags: [--gpus-per-node=1, --mem-per-gpu=8G]", "cuda", "--gpus-per-node=1 --mem-per-gpu=8G", ""},
+		{"gpus: 1, flags: [--mem-per-gpu=8G]", "cuda", "--mem-per-gpu=8G --gres=gpu:1", ""},
+		{"flags: [--mem-per-gpu=8G, --gpu-bind=closest]", "cpu", "", ""},
+		{"flags: [--gpus=0, '--gres=gpu:0,tmp:1']", "cpu", "--gres=tmp:1", "--gres=tmp:1"},
+	} {
+		c := newCluster(t)
+		c.command("colep-gpu", "")
+		c.contains(c.submit(set("slurm={"+test.settings+"}")), "to sample on "+test.device)
+		for i, want := range []string{test.tasks + " --array", test.certify + " --output"} {
+			c.contains(c.calls("submitted")[i], strings.ReplaceAll(defaultCPUs+" "+want, "  ", " "))
+		}
+	}
+}
+
+func TestAMemoryFlagDoesNotStandInForTheGPU(t *testing.T) {
+	c := newCluster(t)
+	c.command("colep-gpu", "")
+	c.submit(func(o *Options) { o.Device, o.Slurm.Flags = "cuda", []string{"--mem-per-gpu=8G"} })
+	c.contains(c.calls("submitted")[0], "--gres=gpu:1")
+}
+
+func TestOnlyHarmlessDefaultsReachSbatch(t *testing.T) {
+	c := newCluster(t)
+	for _, name := range strings.Fields("WAIT ERROR GRES ARRAY_INX GPUS_PER_NODE MEM_PER_GPU ACCOUNT WAIT_ALL_NODES") {
+		t.Setenv("SBATCH_"+name, "1")
+	}
+	c.command("sbatch", `env | grep ^SBATCH_ | sort | xargs >>"$FAKE/submitted"; echo 1`)
+	c.submit(nil)
+	if seen := slices.Compact(c.calls("submitted")); !slices.Equal(seen, []string{"SBATCH_ACCOUNT=1 SBATCH_WAIT_ALL_NODES=1"}) {
+		t.Errorf("sbatch saw %q", seen)
+	}
+}
+
+func TestSubmitKeepsAUsersFiles(t *testing.T) {
+	for _, name := range []string{"manifest.json", "results.csv", pinFile} {
+		c := newCluster(t)
+		c.must(os.MkdirAll(c.options.Out, 0o777))
+		c.must(os.WriteFile(c.path(name), []byte(`{"mine": 1}`), 0o666))
+		c.refused("did not write, or what has been changed since: "+name, nil)
+		c.contains(c.read(name), "mine")
 	}
 }

@@ -131,7 +131,7 @@ func TestUnjoinableRunsAreRefused(t *testing.T) {
 		"different methods": newRun(2, 0.75, func(r *results.Results) { r.Results[0].Score, r.Results[1].Score = "aps", "aps" }),
 		"has no results":    newRun(2, 0.75, func(r *results.Results) { r.Results = nil }),
 	} {
-		if _, err := Write(t.TempDir(), []Run{newRun(1, 0.5), other}, 1); !errors.Is(err, ErrUnjoinable) || !strings.Contains(err.Error(), want) {
+		if _, err := Write(t.Context(), t.TempDir(), []Run{newRun(1, 0.5), other}, 1); !errors.Is(err, ErrUnjoinable) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -161,15 +161,15 @@ func TestPublishedValuesNeedThePapersSetting(t *testing.T) {
 
 func TestWhatCannotBeDrawnIsSkippedAndRemoved(t *testing.T) {
 	dir := t.TempDir()
-	if summary, err := Write(dir, []Run{newRun(1, 0.5)}, 2); err != nil || len(summary.Drawn) != len(recipes) {
+	if summary, err := Write(t.Context(), dir, []Run{newRun(1, 0.5)}, 2); err != nil || len(summary.Drawn) != len(recipes) {
 		t.Fatal(summary, err)
 	}
-	summary, err := Write(dir, []Run{newRun(1, 0.5, func(r *results.Results) { r.Results, r.Diagnostics = r.Results[:1], nil })}, 2)
+	summary, err := Write(t.Context(), dir, []Run{newRun(1, 0.5, func(r *results.Results) { r.Results, r.Diagnostics = r.Results[:1], nil })}, 2)
 	if err != nil || len(summary.Skipped) != 4 || summary.Skipped[0] != "table1 for signs: the experiment has no attack" {
 		t.Fatal(summary, err)
 	}
 	all, _ := os.ReadDir(dir)
-	if kept, _ := filepath.Glob(filepath.Join(dir, "figure2.*")); len(kept) != len(formats) || len(all) != len(kept) {
+	if kept, _ := filepath.Glob(filepath.Join(dir, "figure2.*")); len(kept) != len(formats) || len(all) != len(kept)+1 { // and the receipts
 		t.Errorf("the folder holds %v", all)
 	}
 }
@@ -215,7 +215,7 @@ func TestUsersTextStaysText(t *testing.T) {
 
 func BenchmarkWrite(b *testing.B) {
 	for dir := b.TempDir(); b.Loop(); {
-		if _, err := Write(dir, []Run{newRun(1, 0.5)}, 1); err != nil {
+		if _, err := Write(b.Context(), dir, []Run{newRun(1, 0.5)}, 1); err != nil {
 			b.Fatal(err)
 		}
 	}

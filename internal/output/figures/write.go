@@ -2,35 +2,45 @@ package figures
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"image/png"
 	"io"
-	"io/fs"
 	"math"
-	"os"
-	"path/filepath"
+	"path"
 
 	"golang.org/x/sync/errgroup"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/vgimg"
 	"gonum.org/v1/plot/vg/vgsvg"
 
-	"colep/internal/atomicfile"
+	"colep/internal/receipt"
 )
 
 // ErrUnjoinable marks runs that cannot share a figure.
 var ErrUnjoinable = errors.New("these runs cannot be joined")
 
-// Summary says what Write did.
+// Summary says what was drawn.
 type Summary struct {
 	Drawn   []string // file names, without their extensions
 	Skipped []string // a figure, a data set and the reason
 }
 
-// Write joins the runs, and puts each figure that they allow into dir. It
-// removes older files of the others, which would pass for these runs'.
-func Write(dir string, runs []Run, threads int) (Summary, error) {
+// Write joins the runs, and puts each figure that they allow into dir. It removes
+// the others that it drew earlier, which would pass for these runs'.
+func Write(ctx context.Context, dir string, runs []Run, threads int) (Summary, error) {
+	batch := receipt.Figures.Begin(ctx, dir)
+	defer batch.Discard()
+	summary, err := Add(batch, ".", runs, threads)
+	if err != nil {
+		return summary, err
+	}
+	return summary, batch.Commit(receipt.Origin{})
+}
+
+// Add is Write into a subfolder of a batch.
+func Add(batch *receipt.Batch, subfolder string, runs []Run, threads int) (Summary, error) {
 	var summary Summary
 	panels, err := join(runs)
 	if err != nil {
@@ -40,25 +50,17 @@ func Write(dir string, runs []Run, threads int) (Summary, error) {
 	group.SetLimit(max(1, threads))
 	for _, recipe := range recipes {
 		f, skipped := recipe.make(panels)
-		if summary.Skipped = append(summary.Skipped, skipped...); len(f.entries) > 0 {
-			summary.Drawn = append(summary.Drawn, f.name)
+		if summary.Skipped = append(summary.Skipped, skipped...); len(f.entries) == 0 {
+			continue
 		}
+		summary.Drawn = append(summary.Drawn, f.name)
 		for extension, write := range formats {
-			path := filepath.Join(dir, f.name+extension)
 			group.Go(func() error {
-				if len(f.entries) > 0 {
-					return atomicfile.Write(path, func(w io.Writer) error { return write(f, w) })
-				}
-				if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
-					return err
-				}
-				return nil
+				return batch.Add(path.Join(subfolder, f.name+extension), func(w io.Writer) error { return write(f, w) })
 			})
 		}
 	}
-	err = group.Wait()
-	atomicfile.RemoveAbandoned(dir)
-	return summary, err
+	return summary, group.Wait()
 }
 
 var formats = map[string]func(*figure, io.Writer) error{

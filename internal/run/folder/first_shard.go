@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
+	"path/filepath"
 
 	"colep/internal/atomicfile"
 )
@@ -31,6 +33,17 @@ func (m *Manifest) MatchFirstShard(path string) error {
 	}
 	if first.Inputs != own.Inputs {
 		return fmt.Errorf("the images or models are not those that the first shard read, as %s records them", path)
+	}
+	return nil
+}
+
+// Unpin removes the record of MatchFirstShard, if dir has one of that name.
+func Unpin(dir, name string) error {
+	if err := guardRecord(dir, name, "engine"); err != nil {
+		return err
+	}
+	if err := os.Remove(filepath.Join(dir, name)); !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
 	return nil
 }

@@ -3,11 +3,9 @@
 package folder
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"reflect"
 
@@ -17,6 +15,7 @@ import (
 	"colep/internal/input/experiment"
 	"colep/internal/input/extent"
 	"colep/internal/network/readout"
+	"colep/internal/receipt"
 )
 
 // Format is the version of the run folder that this program writes.
@@ -37,6 +36,8 @@ type Manifest struct {
 	Engine     device.Engine          `json:"engine"`
 	Models     []readout.Record       `json:"models"`
 	Images     Images                 `json:"images"`
+
+	checksum string // of the file that it was read from or written to
 }
 
 // Images describes a run's images: those of data, then those of a calibration
@@ -72,17 +73,21 @@ func (i *Images) Shape() extent.Shape { return extent.Shape{H: i.Height, W: i.Wi
 
 // ReadManifest reads the manifest of the run in dir.
 func ReadManifest(dir string) (*Manifest, error) {
-	var manifest Manifest
-	err := ReadVersioned(filepath.Join(dir, ManifestFile), &manifest)
+	path := filepath.Join(dir, ManifestFile)
+	text, err := atomicfile.Read(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, badinput.Position{File: dir}.Errorf("nothing has been sampled here, as there is no %s: %w", ManifestFile, fs.ErrNotExist)
 	}
 	if err != nil {
 		return nil, err
 	}
+	manifest := Manifest{checksum: receipt.StampOf(text).SHA256}
+	if err := decode(path, text, &manifest); err != nil {
+		return nil, err
+	}
 	images := &manifest.Images
 	if !manifest.Whole() || len(images.Names) != len(images.Labels) || images.SHA256 != images.Digest() {
-		return nil, fmt.Errorf("%s is damaged; delete it and sample the experiment again, which keeps the statistics", filepath.Join(dir, ManifestFile))
+		return nil, fmt.Errorf("%s is damaged; delete it and sample the experiment again, which keeps the statistics", path)
 	}
 	return &manifest, nil
 }
@@ -98,9 +103,38 @@ func (i *Images) Digest() string {
 	return Digest(i.Height, i.Width, i.Channels, i.OwnCalibration, i.Fingerprints, i.Labels)
 }
 
-// Write replaces the manifest of the run in dir.
+func guardManifest(dir string) error { return guardRecord(dir, ManifestFile, "experiment") }
+
+// Write makes this the manifest of the run in dir. If it differs from the one
+// there, the folder's outputs become unfinished.
 func (m *Manifest) Write(dir string) error {
-	return atomicfile.WriteJSON(filepath.Join(dir, ManifestFile), m)
+	text, err := encode(m)
+	if err != nil {
+		return err
+	}
+	m.checksum = receipt.StampOf(text).SHA256
+	if stored, err := ReadManifest(dir); err != nil {
+		// A folder that is not a run yet must have room for the outputs too.
+		if err := Guard(dir); err != nil {
+			return err
+		}
+	} else if stored.checksum == m.checksum || Digest(stored) == Digest(m) {
+		m.checksum = stored.checksum
+		return nil
+	}
+	if err := receipt.Run.Adopt(dir); err != nil {
+		return err
+	}
+	return replace(filepath.Join(dir, ManifestFile), text)
+}
+
+// Reread reads the manifest in dir, which must still be the one that this was read from or written as.
+func (m *Manifest) Reread(dir string) (*Manifest, error) {
+	stored, err := ReadManifest(dir)
+	if err == nil && stored.checksum != m.checksum {
+		return nil, fmt.Errorf("%s: another command has put its own experiment in this folder meanwhile; give each its own, or run them in turn", dir)
+	}
+	return stored, err
 }
 
 // With applies overrides to the stored experiment. It refuses those that name
@@ -130,27 +164,4 @@ func sources(exp *experiment.Experiment) []string {
 		files = append(files, model.File, model.Recorded)
 	}
 	return files
-}
-
-// ReadVersioned reads a JSON file of the run folder, after checking its format.
-func ReadVersioned(path string, into any) error {
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	var version struct{ Format int }
-	if err := json.Unmarshal(text, &version); err != nil {
-		return fmt.Errorf("%s is damaged: %w", path, err)
-	}
-	if version.Format != Format {
-		return formatError(path, version.Format)
-	}
-	if err := json.Unmarshal(text, into); err != nil {
-		return fmt.Errorf("%s is damaged: %w", path, err)
-	}
-	return nil
-}
-
-func formatError(path string, format int) error {
-	return badinput.Position{File: path}.Errorf("this file has format %d, and this version of colep reads format %d", format, Format)
 }

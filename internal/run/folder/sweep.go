@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"colep/internal/atomicfile"
 	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
 )
@@ -22,6 +21,9 @@ type sweep struct {
 
 // CheckKind keeps a sweep and a single run out of one folder.
 func CheckKind(dir string, members []experiment.Member) error {
+	if err := errors.Join(guardManifest(dir), guardRecord(dir, SweepFile, "runs")); err != nil {
+		return err
+	}
 	other, holds := ManifestFile, "a single run, and this experiment is a sweep"
 	if len(members) == 0 {
 		other, holds = SweepFile, "a sweep, and this experiment is a single run"
@@ -42,7 +44,11 @@ func RecordSweep(dir string, members []experiment.Member) error {
 	for _, member := range members {
 		record.Runs = append(record.Runs, member.Name)
 	}
-	return atomicfile.WriteJSON(filepath.Join(dir, SweepFile), record)
+	text, err := encode(record)
+	if err != nil {
+		return err
+	}
+	return replace(filepath.Join(dir, SweepFile), text)
 }
 
 // Runs lists the run folders of the sweep in dir, or else dir itself.

@@ -1,61 +1,90 @@
 package needs
 
 import (
-	"crypto/sha256"
+	"context"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 	"slices"
 
 	"colep/internal/atomicfile"
 	"colep/internal/device"
+	"colep/internal/input/badinput"
 	"colep/internal/input/npz"
 	"colep/internal/network/readout"
+	"colep/internal/receipt"
 	"colep/internal/run/folder"
 )
 
 // ExportDraws joins the kept draws of a finished run into draws/model-I.npy,
-// one file per network, in the form that a model entry's `recorded` reads.
-func (r *Run) ExportDraws(dir string) error {
+// one file per network, in the form that a model entry's `recorded` reads. Other
+// experiments may read them, so they are no part of the run's outputs: each says
+// where it is from, and stays until it is replaced.
+func (r *Run) ExportDraws(ctx context.Context, dir string) error {
 	draws := min(r.Experiment.Smoothing.KeepDraws, r.Experiment.Smoothing.Draws)
 	if draws == 0 {
 		return nil
 	}
-	clean, column := r.ImageSets[0], 0
+	column := 0
 	for i, model := range r.Models {
-		if model.Runner == readout.Recorded {
-			column += model.Width()
-			continue
-		}
-		path, hash := filepath.Join(dir, "draws", fmt.Sprintf("model-%d.npy", i)), sha256.New()
-		err := atomicfile.Write(path, func(file io.Writer) error {
-			w := io.MultiWriter(file, hash)
-			if err := npz.WriteHeader[float32](w, len(clean.Images), draws, model.Width()); err != nil {
+		if model.Runner != readout.Recorded {
+			recording := recording{name: fmt.Sprintf("draws/model-%d.npy", i), draws: draws, firstColumn: column, columns: model.Width()}
+			if err := r.export(ctx, dir, recording); err != nil {
 				return err
 			}
-			for index := range clean.Blocks() {
-				status, block, err := ReadStatus(dir, Block{Set: clean, Index: index}, folder.ReadBlock)
-				if err != nil || !status.Finished() {
-					return fmt.Errorf("%s changed while it was being read", status.Path)
-				}
-				var own []float32
-				for row := range slices.Chunk(block.Statistics[DrawsName].DrawLogits(device.Draws{To: draws}), r.Heads.Columns) {
-					own = append(own, row[column:][:model.Width()]...)
-				}
-				if err := npz.WriteValues(w, own); err != nil {
-					return err
-				}
+		}
+		column += model.Width()
+	}
+	return nil
+}
+
+// recording is one model's part of the kept draws.
+type recording struct {
+	name                        string
+	draws, firstColumn, columns int
+}
+
+func (r *Run) export(ctx context.Context, dir string, part recording) error {
+	if target, err := os.Stat(filepath.Join(dir, part.name)); err == nil {
+		for _, model := range r.Experiment.Models {
+			if input, err := os.Stat(model.Recorded); err == nil && os.SameFile(input, target) {
+				return badinput.Position{File: dir}.Errorf("keep_draws would replace %s, which this experiment reads; move the recording out of the run folder", part.name)
 			}
-			return nil
-		})
+		}
+	}
+	batch := receipt.Draws(part.name).Begin(ctx, dir)
+	defer batch.Discard()
+	if err := batch.Add(part.name, func(w io.Writer) error { return r.writeDraws(w, dir, part) }); err != nil {
+		return err
+	}
+	origin := readout.Origin{SHA256: batch.Stamp(part.name).SHA256, Images: r.Images.SHA256, Sigma: r.Experiment.Smoothing.Sigma, Seed: r.Experiment.Seed}
+	if err := batch.Add(readout.OriginPath(part.name), atomicfile.JSON(origin)); err != nil {
+		return err
+	}
+	return batch.Commit(receipt.Origin{})
+}
+
+func (r *Run) writeDraws(w io.Writer, dir string, part recording) error {
+	clean := r.ImageSets[0]
+	if err := npz.WriteHeader[float32](w, len(clean.Images), part.draws, part.columns); err != nil {
+		return err
+	}
+	for index := range clean.Blocks() {
+		status, block, err := ReadStatus(dir, Block{Set: clean, Index: index}, folder.ReadBlock)
 		if err != nil {
 			return err
 		}
-		origin := readout.Origin{SHA256: fmt.Sprintf("%x", hash.Sum(nil)), Images: r.Images.SHA256, Sigma: r.Experiment.Smoothing.Sigma, Seed: r.Experiment.Seed}
-		if err := atomicfile.WriteJSON(readout.OriginPath(path), origin); err != nil {
+		if !status.Finished() {
+			return fmt.Errorf("%s changed while it was being read", status.Path)
+		}
+		var own []float32
+		for row := range slices.Chunk(block.Statistics[DrawsName].DrawLogits(device.Draws{To: part.draws}), r.Heads.Columns) {
+			own = append(own, row[part.firstColumn:][:part.columns]...)
+		}
+		if err := npz.WriteValues(w, own); err != nil {
 			return err
 		}
-		column += model.Width()
 	}
 	return nil
 }

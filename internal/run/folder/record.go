@@ -1,0 +1,90 @@
+package folder
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"colep/internal/atomicfile"
+	"colep/internal/input/badinput"
+	"colep/internal/receipt"
+)
+
+// ReadVersioned reads a JSON file of the run folder, after checking its format.
+func ReadVersioned(path string, into any) error {
+	text, err := atomicfile.Read(path)
+	if err != nil {
+		return err
+	}
+	return decode(path, text, into)
+}
+
+func decode(path string, text []byte, into any) error {
+	var version struct{ Format int }
+	if err := json.Unmarshal(text, &version); err != nil {
+		return fmt.Errorf("%s is damaged: %w", path, err)
+	}
+	if version.Format != Format {
+		return formatError(path, version.Format)
+	}
+	if err := json.Unmarshal(text, into); err != nil {
+		return fmt.Errorf("%s is damaged: %w", path, err)
+	}
+	return nil
+}
+
+func formatError(path string, format int) error {
+	if format == 0 {
+		return badinput.Position{File: path}.Errorf("colep did not write this file: it names no format")
+	}
+	return badinput.Position{File: path}.Errorf("this file has format %d, and this version of colep reads format %d", format, Format)
+}
+
+// guardRecord refuses a file that is there and is not colep's record of that name.
+// Records stand alone and every shard writes them, so they have no receipts: they
+// are known by the key that follows their format.
+func guardRecord(dir, name, key string) error {
+	path := filepath.Join(dir, name)
+	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if !info.Mode().IsRegular() {
+		return receipt.InTheWay(dir, name)
+	}
+	text, err := atomicfile.Read(path)
+	if err != nil || bytes.HasPrefix(text, fmt.Appendf(nil, "{\n \"format\": %d,\n %q: ", Format, key)) {
+		return err
+	}
+	var fields map[string]json.RawMessage
+	if json.Unmarshal(text, &fields) != nil || fields[key] == nil || fields["format"] == nil {
+		return receipt.InTheWay(dir, name)
+	}
+	return decode(path, text, &fields)
+}
+
+func encode(value any) ([]byte, error) {
+	var text bytes.Buffer
+	err := atomicfile.JSON(value)(&text)
+	return text.Bytes(), err
+}
+
+// replace leaves a file alone that has this text already, since on NFS each
+// replacement disturbs its readers.
+func replace(path string, text []byte) error {
+	if stored, err := atomicfile.Read(path); err == nil && bytes.Equal(stored, text) {
+		return nil
+	}
+	return atomicfile.Write(path, func(w io.Writer) error {
+		_, err := w.Write(text)
+		return err
+	})
+}
