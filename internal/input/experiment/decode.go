@@ -16,7 +16,7 @@ import (
 //	json    its key
 //	range   the interval that its numbers lie in
 //	oneof   the words it takes, in any letter case; blank takes any word
-//	path    it is made absolute
+//	path    it is made absolute; with or-name, only if it has a dot or a slash
 //	short   a bare value in place of the mapping sets this field
 //	inline  further keys that were folded into it, for suggestions
 type decoder struct {
@@ -30,9 +30,14 @@ func (d *decoder) decode(n *node, into reflect.Value, key string, tag reflect.St
 		if n.kind == yaml.MappingNode {
 			return d.decode(n, reflect.ValueOf(&target.Data).Elem(), key, "")
 		}
+		if target.All = strings.EqualFold(n.text, allImages); target.All {
+			return nil
+		}
 		return decodeScalar(n, reflect.ValueOf(&target.Count).Elem(), key, `range:"[1,16777216]"`)
 	case *Columns:
 		return decodeColumns(n, target, key)
+	case *Range:
+		return decodeRange(n, target, key)
 	case *Training:
 		return d.training(n, target, key)
 	case *any:
@@ -57,6 +62,9 @@ func (d *decoder) decode(n *node, into reflect.Value, key string, tag reflect.St
 func (d *decoder) fields(n *node, into reflect.Value, key string) error {
 	if defaulted, ok := into.Addr().Interface().(interface{ setDefaults() }); ok {
 		defaulted.setDefaults()
+	}
+	if knowledge, ok := into.Addr().Interface().(*Knowledge); ok && n.stored {
+		knowledge.FollowChains = false
 	}
 	if at := into.FieldByName("At"); at.IsValid() {
 		at.Set(reflect.ValueOf(n.Position))

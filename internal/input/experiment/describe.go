@@ -59,7 +59,7 @@ func (e *Experiment) imageKey() []byte {
 	if e.Training != nil {
 		training = e.Training.Data
 	}
-	key, _ := json.Marshal([]any{e.Classes, e.Data, e.Split.Calibration.Data, training}) // only strings and integers
+	key, _ := json.Marshal([]any{e.Classes, e.Data, e.Split.Calibration.Data, training}) // nothing here can fail to encode
 	return key
 }
 

@@ -20,6 +20,7 @@ type Experiment struct {
 	Classes   []string   `json:"classes"`
 	Data      *Data      `json:"data,omitempty"`
 	Split     Split      `json:"split"`
+	Front     *Front     `json:"front,omitempty"`
 	Models    []Model    `json:"models,omitempty"`
 	Knowledge *Knowledge `json:"knowledge,omitempty"`
 	Smoothing Smoothing  `json:"smoothing"`
@@ -42,43 +43,33 @@ type Experiment struct {
 	rules     [][]parsedRule // by circuit
 }
 
-// Data says which images to read, and how to prepare them.
-type Data struct {
-	Path       string   `json:"path" path:"true"`
-	Format     string   `json:"format,omitempty" oneof:"npz idx gtsrb cifar10 awa2 folders"`
-	Part       string   `json:"part,omitempty" oneof:"test training rest"`
-	Size       []int    `json:"size,omitempty" range:"[1,4096]"`   // height and width
-	Resize     int      `json:"resize,omitempty" range:"[1,8192]"` // the shorter side, before a centre crop to Size
-	Channels   int      `json:"channels,omitempty" range:"[1,3]"`
-	Keep       []string `json:"keep,omitempty"` // source labels, in class order
-	List       string   `json:"list,omitempty" path:"true"`
-	Sample     int      `json:"sample,omitempty" range:"[1,16777216]"`
-	SampleSeed uint64   `json:"sample_seed,omitempty"`
-	Limit      int      `json:"limit,omitempty" range:"[0,16777216]"`
-
-	At badinput.Position `json:"-"`
-}
-
 // Split divides the images into tuning, calibration and test images.
 type Split struct {
 	Calibration Calibration `json:"calibration,omitzero"`
 	Tuning      int         `json:"tuning" range:"[0,16777216]"`
 	Repeats     int         `json:"repeats" range:"[1,10000]"`
 	Shuffle     bool        `json:"shuffle"`
-	// Groups says where to find each image's group, such as the object that it is a frame of.
-	Groups string `json:"groups,omitempty"`
+	// Groups says where to find each image's group, such as the object that it is
+	// a frame of: a name that the data knows, or the absolute path of a file.
+	Groups string `json:"groups,omitempty" path:"or-name"`
 }
 
-// Calibration is a count of the experiment's images, or images of its own.
+// Calibration is a count of the experiment's images, all of them, or images of its own.
 type Calibration struct {
 	Count int
+	All   bool
 	Data  *Data
 }
+
+const allImages = "all"
 
 // MarshalJSON writes the form that the experiment file has.
 func (c Calibration) MarshalJSON() ([]byte, error) {
 	if c.Data != nil {
 		return json.Marshal(c.Data)
+	}
+	if c.All {
+		return json.Marshal(allImages)
 	}
 	return json.Marshal(c.Count)
 }
@@ -90,6 +81,14 @@ type Model struct {
 	Normalize *Normalize     `json:"normalize,omitempty"`
 	Heads     []Head         `json:"heads" inline:"outputs activation temperature output columns"`
 	Train     map[string]any `json:"train,omitempty"` // for scripts/train.py
+
+	At badinput.Position `json:"-"`
+}
+
+// Front is a denoiser or backbone that runs once on each noisy copy, and feeds every model.
+type Front struct {
+	File      string     `json:"file" path:"true"`
+	Normalize *Normalize `json:"normalize,omitempty"`
 
 	At badinput.Position `json:"-"`
 }
@@ -122,7 +121,7 @@ type Columns []int
 
 // Smoothing is the noise.
 type Smoothing struct {
-	Sigma     float64 `json:"sigma,omitempty" range:"[1e-9,1000]"`
+	Sigma     float64 `json:"sigma,omitempty" range:"[1e-9,1e9]"`
 	Draws     int     `json:"draws" range:"[1,8388608]"`
 	KeepDraws int     `json:"keep_draws" range:"[0,8388608]"`
 }
@@ -133,7 +132,7 @@ type Conformal struct {
 	ClassAlpha map[string]float64 `json:"class_alpha,omitempty" range:"(0,1)"`
 	Eta        float64            `json:"eta" range:"(0,1)"`
 	Gamma      float64            `json:"gamma" range:"(0,1)"`
-	Radii      []float64          `json:"radii,omitempty" range:"[0,1000]"`
+	Radii      []float64          `json:"radii,omitempty" range:"[0,1e9]"`
 	Methods    []Method           `json:"methods,omitempty"`
 	RAPS       RAPS               `json:"raps"`
 	Poisoned   int                `json:"poisoned,omitempty" range:"[0,16777216]"` // calibration images
@@ -164,7 +163,7 @@ type Attack struct {
 	Steps     int       `json:"steps" range:"[1,100000]"`
 	Draws     int       `json:"draws" range:"[1,65536]"`
 	Limit     int       `json:"limit,omitempty" range:"[0,16777216]"` // 0 attacks all
-	Radii     []float64 `json:"radii,omitempty" range:"(0,1000]"`
+	Radii     []float64 `json:"radii,omitempty" range:"(0,1e9]"`
 	Objective string    `json:"objective" oneof:"score paper"`
 	// Images is an .npz file of attacked images made elsewhere, which stand in for PGD.
 	Images string `json:"images,omitempty" path:"true"`

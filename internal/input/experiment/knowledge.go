@@ -12,9 +12,11 @@ import (
 // Knowledge is the rules as written. A weight left out stays nil, so that an
 // override of the weight above it still reaches it; see Experiment.Rules.
 type Knowledge struct {
-	Weight      float64   `json:"weight" range:"[-50,50]"`
-	ClosedWorld bool      `json:"closed_world"`
-	Circuits    []Circuit `json:"circuits"`
+	Weight      float64 `json:"weight" range:"[-50,50]"`
+	ClosedWorld bool    `json:"closed_world"`
+	// FollowChains is true by default, but false in a stored experiment that lacks the key.
+	FollowChains bool      `json:"follow_chains"`
+	Circuits     []Circuit `json:"circuits"`
 }
 
 // Circuit is one kind of knowledge.
@@ -36,7 +38,7 @@ type Rule struct {
 	At badinput.Position `json:"-"`
 }
 
-func (k *Knowledge) setDefaults() { k.Weight, k.ClosedWorld = 1.5, true }
+func (k *Knowledge) setDefaults() { k.Weight, k.ClosedWorld, k.FollowChains = 1.5, true, true }
 
 // parsedRule is a single rule with the line that it came from.
 type parsedRule struct {
@@ -59,7 +61,7 @@ func (e *Experiment) Rules() *circuit.Knowledge {
 	if e.Knowledge == nil {
 		return knowledge
 	}
-	knowledge.ClosedWorld = e.Knowledge.ClosedWorld
+	knowledge.ClosedWorld, knowledge.IgnoreChains = e.Knowledge.ClosedWorld, !e.Knowledge.FollowChains
 	for i, written := range e.Knowledge.Circuits {
 		compiled := circuit.Circuit{Name: written.Name, Weight: *cmp.Or(written.Weight, &e.Knowledge.Weight)}
 		if written.Share != nil {

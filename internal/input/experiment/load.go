@@ -199,6 +199,7 @@ func decodeTree(tree *node) (*Experiment, error) {
 		return nil, err
 	}
 	e.positions[""] = badinput.Position{File: tree.File}
+	e.markEntries()
 	e.listLeaves()
 	if err := e.parseKnowledge(); err != nil {
 		// Bad classes are the likelier cause.

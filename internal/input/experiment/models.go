@@ -32,6 +32,9 @@ func (e *Experiment) listLeaves() {
 }
 
 func (e *Experiment) checkModels() error {
+	if err := e.Front.check(); err != nil {
+		return err
+	}
 	outputAt := map[string]badinput.Position{}
 	for m := range e.Models {
 		model := &e.Models[m]
@@ -75,14 +78,31 @@ func (m *Model) check() error {
 	case m.Recorded != "":
 		return m.At.Errorf("normalize cannot apply to recorded outputs")
 	}
-	mean, std := &m.Normalize.Mean, &m.Normalize.Std
+	return m.Normalize.spread(m.At)
+}
+
+func (f *Front) check() error {
+	switch {
+	case f == nil:
+		return nil
+	case f.File == "":
+		return f.At.Errorf("front.file is missing")
+	case f.Normalize == nil:
+		return nil
+	}
+	return f.Normalize.spread(f.At)
+}
+
+// spread makes the mean and the std equally long.
+func (n *Normalize) spread(at badinput.Position) error {
+	mean, std := &n.Mean, &n.Std
 	if len(*mean) == 1 {
 		*mean = slices.Repeat(*mean, len(*std))
 	} else if len(*std) == 1 {
 		*std = slices.Repeat(*std, len(*mean))
 	}
 	if len(*mean) != len(*std) || len(*mean) == 0 {
-		return m.At.Errorf("normalize needs a mean and a std for each channel, or one for all")
+		return at.Errorf("normalize needs a mean and a std for each channel, or one for all")
 	}
 	return nil
 }

@@ -63,7 +63,7 @@ func decodeScalar(n *node, into reflect.Value, key string, tag reflect.StructTag
 var groupedByPoints = regexp.MustCompile(`\.\d{3}$`)
 
 func decodeText(n *node, key string, tag reflect.StructTag) (string, error) {
-	if tag.Get("path") != "" {
+	if path := tag.Get("path"); path == "true" || path == "or-name" && strings.ContainsAny(n.text, "./") {
 		return n.path()
 	}
 	text := tidy(n.text)

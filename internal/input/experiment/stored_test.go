@@ -27,3 +27,29 @@ func TestAStoredExperimentIsNotHeldToTodaysRules(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyOldExperimentsIgnoreChains(t *testing.T) {
+	var old Experiment
+	equal(t, json.Unmarshal([]byte(storedAgainstTodaysRules), &old), nil)
+	for e, want := range map[*Experiment]bool{&old: true, load(t, files(t, "e.yaml", signs)): false} {
+		for _, overrides := range [][]string{nil, {"conformal.alpha=0.2"}, {"knowledge.weight=2"}} {
+			equal(t, restored(t, with(t, e, overrides...)).Rules().IgnoreChains, want)
+		}
+	}
+	equal(t, with(t, &old, "knowledge={circuits: [{rules: b => c}]}").Rules().IgnoreChains, false)
+}
+
+func with(t *testing.T, e *Experiment, overrides ...string) *Experiment {
+	t.Helper()
+	changed, err := e.With(overrides)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return changed
+}
+
+func restored(t *testing.T, e *Experiment) (back *Experiment) {
+	t.Helper()
+	equal(t, json.Unmarshal([]byte(stored(t, e)), &back), nil)
+	return back
+}

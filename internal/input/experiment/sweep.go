@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"colep/internal/input/badinput"
+
 	"go.yaml.in/yaml/v3"
 )
 
@@ -158,16 +160,25 @@ func (e *Experiment) moveModels(folder *node) error {
 		return err
 	}
 	sources := map[string]string{}
+	move := func(path *string, at badinput.Position) error {
+		base := filepath.Base(*path)
+		if other, taken := sources[base]; taken && other != *path {
+			return at.Errorf("models_dir would put two different models at %s", filepath.Join(directory, base))
+		}
+		sources[base], *path = *path, filepath.Join(directory, base)
+		return nil
+	}
 	for i := range e.Models {
 		path := &e.Models[i].File
 		if *path == "" {
 			path = &e.Models[i].Recorded
 		}
-		base := filepath.Base(*path)
-		if other, taken := sources[base]; taken && other != *path {
-			return e.At("models."+strconv.Itoa(i)).Errorf("models_dir would put two different models at %s", filepath.Join(directory, base))
+		if err := move(path, e.At("models."+strconv.Itoa(i))); err != nil {
+			return err
 		}
-		sources[base], *path = *path, filepath.Join(directory, base)
+	}
+	if e.Front != nil {
+		return move(&e.Front.File, e.Front.At)
 	}
 	return nil
 }

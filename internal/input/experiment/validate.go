@@ -41,6 +41,8 @@ func (e *Experiment) Require(parts ...Part) error {
 			return e.At("").Errorf("knowledge is missing: add circuits of rules, or the path of a file that holds them")
 		case part == NeedSplit && e.Split.Calibration == Calibration{}:
 			return e.At("split").Errorf("split.calibration is missing: give the number of calibration images")
+		case part == NeedSplit && e.Smoothing.Sigma == 0 && e.Attack != nil && len(e.Attack.Radii) == 0:
+			return e.At("attack").Errorf("the attack has no radius: give attack.radii, conformal.radii or smoothing.sigma")
 		case part == NeedSmoothing && e.Smoothing.Sigma == 0:
 			return e.At("smoothing").Errorf("smoothing.sigma is missing: give the noise that the models were trained with")
 		}
@@ -91,66 +93,10 @@ func distinct[T comparable](e *Experiment, key string, values []T) error {
 	return nil
 }
 
-func (e *Experiment) resolveData() error {
-	if err := e.resolveEntry(e.Data, "data"); err != nil {
-		return err
-	}
-	if err := e.resolveEntry(e.Split.Calibration.Data, "split.calibration"); err != nil {
-		return err
-	}
-	if e.Training == nil || e.Training.Data == nil {
-		return nil
-	}
-	e.Training.Data.Part = cmp.Or(e.Training.Data.Part, "training")
-	return e.resolveEntry(e.Training.Data, "training.data")
-}
-
-func (e *Experiment) resolveEntry(entry *Data, key string) error {
-	if entry == nil {
-		return nil
-	}
-	if e.Data != nil && entry != e.Data {
-		entry.inherit(e.Data)
-	}
-	if len(entry.Size) == 1 {
-		entry.Size = []int{entry.Size[0], entry.Size[0]}
-	}
-	switch {
-	case entry.Path == "":
-		return entry.At.Errorf("%s.path is missing", key)
-	case entry.Channels == 2:
-		return e.At(key+".channels").Errorf("%s.channels is 1 for grey or 3 for colour", key)
-	case len(entry.Size) > 2:
-		return e.At(key+".size").Errorf("%s.size is one number, or [height, width]", key)
-	case entry.Resize > 0 && entry.Size != nil && entry.Resize < slices.Max(entry.Size):
-		return e.At(key+".resize").Errorf("%s.resize is %d, too small to crop %d×%d from", key, entry.Resize, entry.Size[0], entry.Size[1])
-	case entry.Keep != nil && len(entry.Keep) != len(e.Classes):
-		return e.At(key+".keep").Errorf("%s.keep has %d labels for %d classes: give one a class, in class order", key, len(entry.Keep), len(e.Classes))
-	case entry.Part == "rest" && entry.List == "" && entry.Sample == 0:
-		return e.At(key+".part").Errorf("%s.part is rest, which needs a list or a sample to leave out", key)
-	}
-	return distinct(e, key+".keep", entry.Keep)
-}
-
-// inherit prepares further images as the experiment's own are prepared.
-func (d *Data) inherit(main *Data) {
-	if d.Size == nil {
-		d.Size = main.Size
-	}
-	d.Resize, d.Channels = cmp.Or(d.Resize, main.Resize), cmp.Or(d.Channels, main.Channels)
-	if d.Path = cmp.Or(d.Path, main.Path); d.Path != main.Path {
-		return
-	}
-	d.Format = cmp.Or(d.Format, main.Format)
-	if d.Keep == nil {
-		d.Keep = main.Keep
-	}
-}
-
 func (e *Experiment) resolveSettings() error {
 	conformal := &e.Conformal
-	if conformal.Radii == nil && e.Smoothing.Sigma > 0 {
-		conformal.Radii = []float64{e.Smoothing.Sigma / 2}
+	if conformal.Radii == nil {
+		conformal.Radii = e.defaultRadii()
 	}
 	if len(conformal.Alpha) == 0 {
 		return e.At("conformal.alpha").Errorf("conformal.alpha is an empty list")
@@ -173,6 +119,14 @@ func (e *Experiment) resolveSettings() error {
 		return e.At("tuned_on").Errorf("tuned_on is cut short or damaged: paste it as colep tune printed it")
 	}
 	return cmp.Or(distinct(e, "conformal.alpha", conformal.Alpha), distinct(e, "conformal.radii", conformal.Radii), e.resolveAttack())
+}
+
+// defaultRadii has no scale to go by without noise, unless an attack gives one.
+func (e *Experiment) defaultRadii() []float64 {
+	if e.Smoothing.Sigma == 0 && e.Attack != nil && e.Attack.Radii != nil {
+		return slices.Clone(e.Attack.Radii)
+	}
+	return []float64{e.Smoothing.Sigma / 2}
 }
 
 func (e *Experiment) resolveAttack() error {
