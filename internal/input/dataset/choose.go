@@ -88,7 +88,7 @@ func sample(images []int32, count int, seed uint64) []int32 {
 func (s *Set) applyLimit(classes []string) {
 	cause, before := "", absent(classes, s.labels)
 	if limit := s.entry.Limit; limit > 0 && limit < len(s.chosen) {
-		s.chosen, s.labels = s.chosen[:limit], s.labels[:limit]
+		s.chosen, s.labels, s.pastLimit = s.chosen[:limit], s.labels[:limit], s.labels[limit:]
 		cause = fmt.Sprintf("limit takes the first %d images, which drops classes (sample takes a random subset); ", limit)
 	}
 	after := absent(classes, s.labels)

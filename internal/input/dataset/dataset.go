@@ -19,12 +19,13 @@ import (
 // Set is the images that a data entry selects, in the order of their source.
 // It may be read from many goroutines at once.
 type Set struct {
-	entry    experiment.Data
-	source   *source
-	shape    extent.Shape
-	chosen   []int32 // positions in the source
-	labels   []int32 // the class of each chosen image
-	warnings []string
+	entry     experiment.Data
+	source    *source
+	shape     extent.Shape
+	chosen    []int32 // positions in the source
+	labels    []int32 // the class of each chosen image
+	pastLimit []int32 // the classes of those that limit leaves out
+	warnings  []string
 }
 
 // source is a whole data set, or one published part of it.
@@ -40,6 +41,8 @@ type source struct {
 	name   func(image int) string
 	read   func(image int) (*picture, error)
 	close  func() error
+	// groupings are the ways to group its images, by name.
+	groupings map[string]grouping
 
 	warnings []string
 }
@@ -105,11 +108,19 @@ func blame(at badinput.Position, err error) error {
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
 		return fmt.Errorf("%w (set TMPDIR to a folder with more room)", err)
 	}
-	if errors.Is(err, syscall.EIO) || errors.Is(err, syscall.ESTALE) {
+	if isMachineFault(err) {
 		return err
 	}
 	return &badinput.Error{At: at, Err: err}
 }
+
+func isMachineFault(err error) bool {
+	return errors.Is(err, syscall.EIO) || errors.Is(err, syscall.ESTALE)
+}
+
+// HasPixels is false for data with only labels. Shape and Read then give stand-ins,
+// which tell the images apart and mean nothing else.
+func (s *Set) HasPixels() bool { return !s.entry.LabelsOnly() }
 
 // Len is the number of images.
 func (s *Set) Len() int { return len(s.chosen) }
@@ -130,28 +141,30 @@ func (s *Set) Warnings() []string { return slices.Clone(s.warnings) }
 // filled in. Store it to prepare new images in the same way later.
 func (s *Set) Entry() experiment.Data { return s.entry }
 
-// Read fills pixels, of Shape's size, with an image: channels last, in [0, 1].
+// Read fills pixels, of Shape's size, with an image: channels last, within the entry's Bounds.
 func (s *Set) Read(i int, pixels []float32) error {
-	if size := s.shape.Size(); len(pixels) != size {
-		return fmt.Errorf("a buffer of %d values cannot take an image of %d", len(pixels), size)
-	}
 	p, err := s.prepared(i)
 	if err != nil {
 		return err
 	}
-	p.fill(pixels)
-	return nil
+	return p.fill(pixels)
 }
 
+// prepared is prepare, with an error that is fit for the user.
 func (s *Set) prepared(i int) (*picture, error) {
-	p, err := s.source.read(int(s.chosen[i]))
-	if err == nil {
-		p, err = p.prepare(&s.entry, s.shape)
-	}
+	p, err := s.prepare(i)
 	if err != nil {
-		return nil, blame(badinput.Position{}, fmt.Errorf("%s: image %s: %w", s.entry.Path, s.Name(i), err))
+		return nil, blame(badinput.Position{}, s.imageError(i, err))
 	}
 	return p, nil
+}
+
+func (s *Set) prepare(i int) (*picture, error) {
+	p, err := s.source.read(int(s.chosen[i]))
+	if err != nil {
+		return nil, err
+	}
+	return p.prepare(&s.entry, s.shape)
 }
 
 // Close releases the set's files.
@@ -165,9 +178,9 @@ func (s *Set) Close() error {
 // findShape takes what the entry and the source leave open from the first
 // image, which it also reads so that a fault shows at once.
 func (s *Set) findShape() error {
-	first, err := s.source.read(int(s.chosen[0]))
+	first, err := s.firstReadable()
 	if err != nil {
-		return fmt.Errorf("%s: image %s: %w", s.entry.Path, s.Name(0), err)
+		return err
 	}
 	s.shape = first.shape
 	s.shape.C = cmp.Or(s.entry.Channels, s.source.shape.C, 3)
@@ -177,8 +190,8 @@ func (s *Set) findShape() error {
 	case s.entry.Resize > 0:
 		s.shape.H, s.shape.W = s.entry.Resize, s.entry.Resize
 	}
-	if max(s.shape.H, s.shape.W) > maxSide {
-		return fmt.Errorf("images of %d×%d are past the limit of %d a side: set size", s.shape.H, s.shape.W, maxSide)
+	if s.shape.H*s.shape.W > maxPrepared {
+		return fmt.Errorf("images of %d×%d are past the limit of %d pixels: set size", s.shape.H, s.shape.W, maxPrepared)
 	}
 	_, err = first.prepare(&s.entry, s.shape)
 	return err

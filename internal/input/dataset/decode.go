@@ -11,55 +11,13 @@ import (
 	"io"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 
-	"colep/internal/input/badinput"
-	"colep/internal/input/experiment"
 	"colep/internal/input/extent"
 )
 
 const maxFileSize = 256 << 20
-
-// ReadImage decodes one PNG, JPEG or PPM file and prepares it as the entry's
-// images are. If the entry is nil or gives no size, the whole image is resized
-// to the shape.
-func ReadImage(path string, entry *experiment.Data, shape extent.Shape) ([]float32, error) {
-	pixels, err := readImage(func() (*picture, error) { return decodeFile(path) }, entry, shape)
-	if err != nil {
-		return nil, blame(badinput.Position{File: path}, err)
-	}
-	return pixels, nil
-}
-
-// DecodeImage is ReadImage for a file's content.
-func DecodeImage(content io.Reader, entry *experiment.Data, shape extent.Shape) ([]float32, error) {
-	pixels, err := readImage(func() (*picture, error) { return decodeStream(content) }, entry, shape)
-	if err != nil {
-		return nil, blame(badinput.Position{}, err)
-	}
-	return pixels, nil
-}
-
-func readImage(decode func() (*picture, error), entry *experiment.Data, shape extent.Shape) ([]float32, error) {
-	if err := checkSize(shape); err != nil {
-		return nil, err
-	}
-	preparation := experiment.Data{Size: []int{shape.H, shape.W}}
-	if entry != nil {
-		preparation.Format, preparation.Resize = entry.Format, entry.Resize
-	}
-	fillDefaults(&preparation)
-	p, err := decode()
-	if err != nil {
-		return nil, err
-	}
-	if p, err = p.prepare(&preparation, shape); err != nil {
-		return nil, err
-	}
-	pixels := make([]float32, shape.Size())
-	p.fill(pixels)
-	return pixels, nil
-}
 
 var errLargeFile = fmt.Errorf("the file is past the limit of %d MiB", maxFileSize>>20)
 
@@ -87,7 +45,7 @@ func decodeStream(content io.Reader) (*picture, error) {
 	if header := ppmHeader.FindSubmatch(raw[:min(len(raw), 1024)]); header != nil {
 		return decodePPM(header, raw[len(header[0]):])
 	}
-	config, _, err := image.DecodeConfig(bytes.NewReader(raw))
+	config, format, err := image.DecodeConfig(bytes.NewReader(raw))
 	if errors.Is(err, image.ErrFormat) {
 		return nil, errors.New("it is not a PNG, JPEG or binary PPM file")
 	} else if err != nil {
@@ -100,7 +58,20 @@ func decodeStream(content io.Reader) (*picture, error) {
 	if err != nil {
 		return nil, err
 	}
-	return fromImage(decoded), nil
+	p := fromImage(decoded)
+	const pngColourType, greyAndAlpha = 25, 4 // which the decoder gives as colour
+	p.grey = isGrey(config.ColorModel) || format == "png" && raw[pngColourType] == greyAndAlpha
+	return p, nil
+}
+
+func isGrey(model color.Model) bool {
+	if palette, ok := model.(color.Palette); ok {
+		return !slices.ContainsFunc(palette, func(c color.Color) bool {
+			r, g, b := opaque(c)
+			return r != g || g != b
+		})
+	}
+	return model == color.GrayModel || model == color.Gray16Model
 }
 
 // fromImage drops any alpha and keeps the colour under it, as Pillow's

@@ -38,6 +38,9 @@ func Export(ctx context.Context, e *experiment.Experiment, training bool, folder
 		return nil, err
 	}
 	defer func() { _ = set.Close() }()
+	if !set.HasPixels() {
+		return nil, set.entry.At.Errorf("%s has only labels, and no images to export", set.entry.Path)
+	}
 	x := &exporter{set: set, heldOut: map[uint64]bool{}, warnings: set.Warnings()}
 	if training {
 		if err := x.findHeldOut(ctx, e); err != nil {
@@ -163,13 +166,13 @@ func (s *Set) each(ctx context.Context, visit func(i int, p *picture, fingerprin
 					return err
 				}
 				pixels := make([]float32, s.shape.Size())
-				pictures[i].fill(pixels)
+				err = pictures[i].fill(pixels)
 				fingerprints[i] = Fingerprint(pixels)
-				return nil
+				return err
 			})
 		}
 		if err := errors.Join(group.Wait(), ctx.Err()); err != nil {
-			return err
+			return Explain(ctx, err, s)
 		}
 		for i := range count {
 			if err := visit(first+i, pictures[i], fingerprints[i]); err != nil {

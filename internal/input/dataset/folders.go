@@ -93,9 +93,7 @@ func classFolders(root, parent string) (*source, error) {
 	}
 	s := fileSource(root, w.images, labels)
 	s.names, s.named = names, !numbered
-	if w.unread != nil {
-		s.warnings = []string{fmt.Sprintf("%s: leaving out images that are not PNG, JPEG or PPM: %s", root, some(w.unread))}
-	}
+	s.warnings = w.warnings()
 	return s, nil
 }
 
@@ -112,6 +110,13 @@ func folderNumbers(folders []string) (numbers []int, numbered bool) {
 type walk struct {
 	root           string
 	images, unread []string
+}
+
+func (w *walk) warnings() []string {
+	if w.unread == nil {
+		return nil
+	}
+	return []string{fmt.Sprintf("%s: leaving out images that are not PNG, JPEG or PPM: %s", w.root, some(w.unread))}
 }
 
 func (w *walk) visit(folder string, depth int) error {

@@ -17,7 +17,7 @@ type format struct {
 	name    string
 	matches func(path string) bool
 	// open may return a source beside an error, for the caller to close.
-	open func(path string, training bool) (*source, error)
+	open func(entry *experiment.Data, training bool) (*source, error)
 	// size and resize are the preparation that the data set is usually given.
 	size, resize int
 	mention      *regexp.Regexp // a path that seems to mean this format
@@ -31,31 +31,45 @@ var formats = []*format{
 		expected: "An .npz file holds the images as x and their labels as y: numpy.savez(path, x=images, y=labels)",
 	},
 	{
-		name: "gtsrb", matches: isGTSRB, open: openGTSRB, size: 32, mention: regexp.MustCompile(`gtsrb`),
+		name: experiment.LabelsFormat, matches: isNPY, open: openLabelsAlone, mention: regexp.MustCompile(`\.npy$`),
+		expected: "An .npy file holds the labels of recorded images: numpy.save(path, labels)",
+	},
+	{
+		name: "gtsrb", matches: isGTSRB, open: byPath(openGTSRB), size: 32, mention: regexp.MustCompile(`gtsrb`),
 		expected: "GTSRB is published at https://benchmark.ini.rub.de/gtsrb_dataset.html. Unpack GTSRB_Final_Training_Images.zip, " +
 			"GTSRB_Final_Test_Images.zip and GTSRB_Final_Test_GT.zip in one folder, which then holds GTSRB/Final_Training/Images, " +
 			"GTSRB/Final_Test/Images and GT-final_test.csv. The layouts of torchvision and Kaggle work too",
 	},
 	{
-		name: "cifar10", matches: isCIFAR, open: openCIFAR, mention: regexp.MustCompile(`cifar`),
+		name: "cifar10", matches: isCIFAR, open: byPath(openCIFAR), mention: regexp.MustCompile(`cifar`),
 		expected: "CIFAR-10 is published at https://www.cs.toronto.edu/~kriz/cifar.html. Unpack cifar-10-python.tar.gz or " +
 			"cifar-10-binary.tar.gz, and give the folder cifar-10-batches-py or cifar-10-batches-bin",
 	},
 	{
-		name: "awa2", matches: isAwA2, open: openAwA2, size: 224, resize: 256, mention: regexp.MustCompile(`awa2|animals.with`),
+		name: "awa2", matches: isAwA2, open: byPath(openAwA2), size: 224, resize: 256, mention: regexp.MustCompile(`awa2|animals.with`),
 		expected: "Animals with Attributes 2 is published at https://cvml.ista.ac.at/AwA2/. Unpack AwA2-data.zip, " +
 			"and give the folder Animals_with_Attributes2, which holds JPEGImages with a folder per class",
 	},
 	{
-		name: "idx", matches: isIDX, open: openIDX, mention: regexp.MustCompile(`mnist|idx3`),
+		name: "idx", matches: isIDX, open: byPath(openIDX), mention: regexp.MustCompile(`mnist|idx3`),
 		expected: "IDX files come in pairs such as t10k-images-idx3-ubyte.gz and t10k-labels-idx1-ubyte.gz: give their folder, " +
 			"or the file of images. Fashion-MNIST is published at https://github.com/zalandoresearch/fashion-mnist",
 	},
 	{
-		name: "folders", matches: isFolder, open: openFolders, mention: regexp.MustCompile(``),
+		name: "folders", matches: isFolder, open: byPath(openFolders), mention: regexp.MustCompile(``),
 		expected: "Give an .npz file, IDX files, the folder of GTSRB, CIFAR-10 or AwA2, " +
 			"or a folder that holds a folder of PNG, JPEG or PPM files per class",
 	},
+}
+
+// byPath serves the formats that hold bytes, and so have no range to choose.
+func byPath(open func(path string, training bool) (*source, error)) func(*experiment.Data, bool) (*source, error) {
+	return func(entry *experiment.Data, training bool) (*source, error) {
+		if low, high := entry.Bounds(); low != 0 || high != 1 {
+			return nil, fmt.Errorf("range is for .npz files: the pixels of %s are always in [0, 1]", entry.Path)
+		}
+		return open(entry.Path, training)
+	}
 }
 
 // errMissing marks a data set, or a piece of one, that is not where it should be.
@@ -84,14 +98,16 @@ func openSource(entry *experiment.Data, training bool) (*source, error) {
 	if f == nil {
 		return nil, explain(fmt.Errorf("%s is in no known format", entry.Path), nil, entry.Path)
 	}
-	s, err := f.open(entry.Path, training)
+	s, err := f.open(entry, training)
 	if errors.Is(err, errMissing) {
 		if f.name == "folders" && entry.Format == "" {
 			f = nil // it was only the last resort
 		}
 		return s, explain(err, f, entry.Path)
 	}
-	entry.Format = f.name
+	if !entry.LabelsOnly() { // as an .npz file may have turned out to be
+		entry.Format = f.name
+	}
 	fillDefaults(entry)
 	return s, err
 }
@@ -131,6 +147,8 @@ func fillDefaults(entry *experiment.Data) {
 }
 
 func isNPZ(path string) bool { return strings.EqualFold(filepath.Ext(path), ".npz") }
+
+func isNPY(path string) bool { return strings.EqualFold(filepath.Ext(path), ".npy") }
 
 func isFolder(path string) bool {
 	info, err := os.Stat(path)

@@ -48,7 +48,7 @@ func openGTSRB(root string, training bool) (s *source, err error) {
 		s, err = openGTSRBTest(root)
 	}
 	if err == nil {
-		s.parts = true
+		s.parts, s.groupings = true, map[string]grouping{"track": s.gtsrbTracks}
 	}
 	return s, err
 }

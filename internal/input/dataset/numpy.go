@@ -13,29 +13,66 @@ import (
 )
 
 // openNPZ reads x and y, or Keras's x_test and y_test or x_train and y_train.
-func openNPZ(path string, training bool) (*source, error) {
-	archive, err := npz.OpenArchive(path)
+// Recordings need only y.
+func openNPZ(entry *experiment.Data, training bool) (*source, error) {
+	archive, err := npz.OpenArchive(entry.Path)
 	if err != nil {
 		return nil, err
 	}
-	suffix := ""
-	if names := archive.Names(); !slices.Contains(names, "x") && slices.Contains(names, "x_test") {
+	names, suffix := archive.Names(), ""
+	if !slices.Contains(names, "x") && slices.Contains(names, "x_test") {
 		suffix = pick(training, "_train", "_test")
 	}
-	labels, err := readLabels(archive, "y"+suffix)
-	if err != nil {
-		return nil, errors.Join(err, archive.Close())
+	s := &source{name: strconv.Itoa, parts: suffix != "", close: archive.Close}
+	if s.labels, err = readLabels(archive, "y"+suffix); err != nil {
+		return s, err
+	}
+	s.groupings = arrayGroupings(archive, suffix, len(s.labels))
+	if entry.LabelsOnly() || entry.Recorded && !slices.Contains(names, "x"+suffix) {
+		return s, s.withoutPixels(entry)
 	}
 	images, err := archive.Open("x" + suffix)
 	if err != nil {
-		return nil, errors.Join(err, archive.Close())
+		return s, err
 	}
-	s := &source{labels: labels, name: strconv.Itoa, parts: suffix != ""}
 	s.close = func() error { return errors.Join(images.Close(), archive.Close()) }
-	if err := s.readFrom(images); err != nil {
-		return s, fmt.Errorf("%s: %w", path, err)
+	if err := s.readFrom(images, entry); err != nil {
+		return s, fmt.Errorf("%s: %w", entry.Path, err)
 	}
 	return s, nil
+}
+
+// openLabelsAlone reads an .npy file of labels, or y from an .npz file.
+func openLabelsAlone(entry *experiment.Data, training bool) (*source, error) {
+	if isNPZ(entry.Path) {
+		return openNPZ(entry, training)
+	}
+	array, err := npz.Open(entry.Path)
+	if err != nil {
+		return nil, err
+	}
+	s := &source{name: strconv.Itoa, close: array.Close}
+	if !entry.Recorded {
+		return s, fmt.Errorf("%s is one array, and data needs images and labels: numpy.savez(path, x=images, y=labels)", entry.Path)
+	}
+	if s.labels, err = labelsOf(array, entry.Path); err != nil {
+		return s, err
+	}
+	return s, s.withoutPixels(entry)
+}
+
+// withoutPixels gives each image two stand-in values, its row and its entry, so
+// that no two have one fingerprint.
+func (s *source) withoutPixels(entry *experiment.Data) error {
+	if !entry.Recorded {
+		return errors.New("labels alone are enough only when every model is a recording")
+	}
+	entry.Format, entry.Size, entry.Resize, entry.Channels = experiment.LabelsFormat, nil, 0, 0
+	s.shape, s.floats = extent.Shape{H: 1, W: 2, C: 1}, true
+	s.read = func(image int) (*picture, error) {
+		return &picture{shape: s.shape, floats: []float32{float32(image) / experiment.MaxImages, pick[float32](entry.Calibrates, 1, 0)}}, nil
+	}
+	return nil
 }
 
 func readLabels(archive *npz.Archive, name string) ([]int32, error) {
@@ -43,7 +80,19 @@ func readLabels(archive *npz.Archive, name string) ([]int32, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(shape) == 0 || shape[0] != len(values) {
+	return asLabels(values, shape, name)
+}
+
+func labelsOf(array *npz.Array, name string) ([]int32, error) {
+	values := make([]int64, min(array.Len(), experiment.MaxImages+1))
+	if err := npz.Read(array, 0, values); err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return asLabels(values, array.Shape, name)
+}
+
+func asLabels(values []int64, shape []int, name string) ([]int32, error) {
+	if len(shape) == 0 || shape[0] < len(values) || len(values) == 0 && shape[0] > 0 {
 		return nil, fmt.Errorf("%s has shape %v, and must hold one class number per image (take argmax of one-hot labels)", name, shape)
 	}
 	if err := checkCount(len(values)); err != nil {
@@ -66,70 +115,19 @@ func checkCount(images int) error {
 	return nil
 }
 
-func (s *source) readFrom(images *npz.Array) error {
-	shape, planar, err := imageShape(images.Shape)
+func (s *source) readFrom(array *npz.Array, entry *experiment.Data) error {
+	images, err := newStack(array, entry, extent.Shape{})
 	if err != nil {
 		return err
 	}
-	if images.Shape[0] != len(s.labels) {
-		return fmt.Errorf("x has %d images and y has %d labels", images.Shape[0], len(s.labels))
+	if images.count != len(s.labels) {
+		return fmt.Errorf("x has %d images and y has %d labels", images.count, len(s.labels))
 	}
-	if images.Kind != 'f' && images.Type() != "uint8" {
-		return fmt.Errorf("x is %s, and must be uint8 or float in [0, 1]", images.Type())
-	}
-	s.shape, s.floats = shape, images.Kind == 'f'
-	s.read = func(image int) (p *picture, err error) {
-		p = &picture{shape: shape}
-		if !s.floats {
-			p.bytes, err = readPixels[uint8](images, image, shape, planar)
-			return p, err
-		}
-		if p.floats, err = readPixels[float32](images, image, shape, planar); err != nil {
-			return nil, err
-		}
-		return p, checkUnitRange(p.floats)
-	}
+	s.shape, s.floats, s.read = images.shape, images.floats != nil, images.read
 	// One bad image means that all are in another scale: find out before hours of sampling.
 	for image := 0; s.floats && image < len(s.labels); image += 1 + len(s.labels)/256 {
 		if _, err := s.read(image); err != nil {
 			return fmt.Errorf("image %d: %w", image, err)
-		}
-	}
-	return nil
-}
-
-// imageShape takes the channels to be last unless only the first axis can be them.
-func imageShape(extents []int) (shape extent.Shape, planar bool, err error) {
-	usual := func(channels int) bool { return channels == 1 || channels == 3 }
-	switch {
-	case len(extents) == 3:
-		shape = extent.Shape{H: extents[1], W: extents[2], C: 1}
-	case len(extents) != 4:
-		return shape, false, fmt.Errorf("x has shape %v, and must be N×H×W×C, N×C×H×W or N×H×W", extents)
-	case !usual(extents[3]) && (usual(extents[1]) || extents[1] < extents[3] && extents[1] <= maxChannels):
-		shape, planar = extent.Shape{H: extents[2], W: extents[3], C: extents[1]}, true
-	default:
-		shape = extent.Shape{H: extents[1], W: extents[2], C: extents[3]}
-	}
-	return shape, planar, checkSize(shape)
-}
-
-func readPixels[T npz.Number](images *npz.Array, image int, shape extent.Shape, planar bool) ([]T, error) {
-	pixels := make([]T, shape.Size())
-	if err := npz.Read(images, image*len(pixels), pixels); err != nil {
-		return nil, err
-	}
-	if planar {
-		return channelsLast(pixels, shape.C), nil
-	}
-	return pixels, nil
-}
-
-func checkUnitRange(pixels []float32) error {
-	for _, value := range pixels {
-		if !(value >= 0 && value <= 1) {
-			return fmt.Errorf("it holds %v, and float images must be in [0, 1]: "+
-				"save them unnormalised, and give the mean and std under the model's normalize", value)
 		}
 	}
 	return nil

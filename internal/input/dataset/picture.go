@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// maxSide bounds a prepared image, and maxPixels one that is yet to be resized.
-	maxSide     = 4096
+	// maxPrepared bounds a prepared image's pixels, and maxPixels those of one that is yet to be resized.
+	maxPrepared = 1 << 24
 	maxPixels   = 1 << 26
 	maxChannels = 16
 )
@@ -20,6 +20,7 @@ type picture struct {
 	shape  extent.Shape
 	bytes  []uint8
 	floats []float32
+	grey   bool // its file has one channel, which decoding has spread over three
 }
 
 func checkSize(shape extent.Shape) error {
@@ -29,40 +30,50 @@ func checkSize(shape extent.Shape) error {
 	return nil
 }
 
-func (p *picture) fill(pixels []float32) {
+func (p *picture) fill(pixels []float32) error {
+	if size := p.shape.Size(); len(pixels) != size {
+		return fmt.Errorf("a buffer of %d values cannot take an image of %d", len(pixels), size)
+	}
 	copy(pixels, p.floats)
 	for i, value := range p.bytes {
 		pixels[i] = float32(value) / 255
 	}
+	return nil
 }
 
 // prepare converts the channels, then resizes and crops as the entry says.
 func (p *picture) prepare(entry *experiment.Data, shape extent.Shape) (*picture, error) {
 	p, err := p.withChannels(shape.C)
+	if err != nil {
+		return nil, err
+	}
+	down, across, err := scaling(p.shape, entry, shape)
 	switch {
 	case err != nil:
 		return nil, err
-	case entry.Resize > 0:
-		return p.resizeAndCrop(entry.Resize, shape)
-	case p.shape == shape:
-		return p, nil
-	case entry.Size == nil:
-		return nil, fmt.Errorf("it is %d×%d, not %d×%d: set the data's size to have images resized", p.shape.H, p.shape.W, shape.H, shape.W)
+	case entry.Resize > 0 || p.shape != shape:
+		return p.resized(down, across), nil
 	}
-	return p.resized(axis{p.shape.H, shape.H, 0, shape.H}, axis{p.shape.W, shape.W, 0, shape.W}), nil
+	return p, nil
 }
 
-// resizeAndCrop rounds as torchvision's Resize and CenterCrop do.
-func (p *picture) resizeAndCrop(shorter int, shape extent.Shape) (*picture, error) {
-	height, width := shorter, shorter*p.shape.W/p.shape.H
-	if p.shape.W < p.shape.H {
-		height, width = shorter*p.shape.H/p.shape.W, shorter
+// scaling says how the entry takes an image from one shape to another. It rounds
+// as torchvision's Resize and CenterCrop do.
+func scaling(from extent.Shape, entry *experiment.Data, to extent.Shape) (down, across axis, err error) {
+	height, width := to.H, to.W
+	switch shorter := entry.Resize; {
+	case shorter > 0 && from.W < from.H:
+		height, width = shorter*from.H/from.W, shorter
+	case shorter > 0:
+		height, width = shorter, shorter*from.W/from.H
+	case entry.Size == nil && (from.H != to.H || from.W != to.W):
+		return down, across, fmt.Errorf("it is %d×%d, not %d×%d: set the data's size to have images resized", from.H, from.W, to.H, to.W)
 	}
-	if height < shape.H || width < shape.W {
-		return nil, fmt.Errorf("resize is %d, too small to crop %d×%d from", shorter, shape.H, shape.W)
+	if height < to.H || width < to.W {
+		return down, across, fmt.Errorf("resize is %d, too small to crop %d×%d from", entry.Resize, to.H, to.W)
 	}
 	margin := func(spare int) int { return int(math.RoundToEven(float64(spare) / 2)) }
-	return p.resized(axis{p.shape.H, height, margin(height - shape.H), shape.H}, axis{p.shape.W, width, margin(width - shape.W), shape.W}), nil
+	return axis{from.H, height, margin(height - to.H), to.H}, axis{from.W, width, margin(width - to.W), to.W}, nil
 }
 
 // withChannels converts between grey and colour as Pillow does.

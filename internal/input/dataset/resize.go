@@ -12,6 +12,8 @@ const fractionBits = 22
 // axis scales from pixels to scaled ones, of which count are kept from first on.
 type axis struct{ from, scaled, first, count int }
 
+func (a axis) changes() bool { return a.from != a.scaled || a.from != a.count }
+
 // window is the source pixels behind one resized pixel.
 type window struct {
 	start   int
@@ -90,6 +92,6 @@ func blendFloats(into, runs []float32, w *window) {
 		for j, weight := range w.weights {
 			sum += float64(float64(runs[j*len(into)+i]) * weight)
 		}
-		into[i] = float32(min(sum, 1))
+		into[i] = float32(sum) // the weights are so near a sum of 1 that this stays within the range
 	}
 }

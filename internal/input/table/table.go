@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/sirupsen/logrus"
 )
 
 // maxTitleRows is how far down the header may be.
@@ -132,6 +134,11 @@ func (t *Table) Header(wanted string, isHeader func(Row) bool) (Row, error) {
 // Errorf returns an error that starts with the row's file and line.
 func (r Row) Errorf(format string, args ...any) error {
 	return fmt.Errorf("%s:%d: %w", r.Path, r.Line, fmt.Errorf(format, args...))
+}
+
+// Skip logs that the row is passed over, and what it was taken for.
+func (r Row) Skip(takenFor string) {
+	logrus.Warnf("%s:%d: skipping %.80q as %s", r.Path, r.Line, strings.Join(r.Cells, ", "), takenFor)
 }
 
 // Has reports whether a cell holds the word, in any letter case.
