@@ -7,7 +7,9 @@ import (
 	"slices"
 	"testing"
 
+	"colep/internal/fixture"
 	"colep/internal/output/results"
+	"colep/internal/run/folder"
 )
 
 // Each folder was written by the first release of its format. Never make one anew.
@@ -35,4 +37,31 @@ func sameFigures(a, b results.Row) bool {
 	return a.Method == b.Method && a.Input == b.Input && a.Guarantee == b.Guarantee &&
 		near(&a.Coverage, &b.Coverage) && near(&a.SetSize, &b.SetSize) &&
 		near(a.WorstCaseCoverage, b.WorstCaseCoverage) && near(a.CertifiedCoverage, b.CertifiedCoverage)
+}
+
+// The folder lacks only its images, which are the first of the fixture's.
+func TestAReleasedRunFolderTakesMoreDraws(t *testing.T) {
+	home := t.TempDir()
+	must(t, os.CopyFS(home, os.DirFS(filepath.Join("testdata", "format-1"))))
+	pixels, labels := fixture.Data(1)
+	fixture.WriteData(t, filepath.Join(home, "images.npz"), fixture.Shape, pixels, labels)
+	dir := filepath.Join(home, "run")
+	options := Options{Experiment: dir, Out: t.TempDir(), Device: "cpu", Set: []string{
+		"data.path=" + filepath.Join(home, "images.npz"), "smoothing.draws=230",
+		"models.0.file=" + filepath.Join(home, "main.onnx"), "models.1.file=" + filepath.Join(home, "concepts.onnx"),
+	}}
+	must(t, Run(t.Context(), options))
+	fresh := options.Out
+	released, err := folder.ReadManifest(dir)
+	must(t, err)
+	own, err := folder.ReadManifest(fresh)
+	if must(t, err); own.Engine.Instructions != released.Engine.Instructions {
+		t.Skipf("the folder is of the engine %s, and this machine's is %s", released.Engine, own.Engine)
+	}
+	options.Out = dir
+	must(t, Sample(t.Context(), options))
+	wantFinished(t, "with more draws", dir, false)
+	must(t, Certify(t.Context(), Options{Out: dir}))
+	wantFinished(t, "after certifying", dir, true)
+	sameResults(t, "starting from the released draws", dir, fresh)
 }

@@ -36,6 +36,9 @@ var (
 	Export  = Family{"export", exportLooks()}
 )
 
+// Single is the family of a file that stands alone.
+func Single(name string) Family { return Family{name: name} }
+
 const npyOpening = `(?s)^.NUMPY`
 
 // Draws is the recording of one model of a run.

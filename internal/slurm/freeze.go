@@ -104,7 +104,8 @@ func (r *run) survey(ctx context.Context, kind string) error {
 		pinned.Precision, pinned.Kernels = engine.Precision, engine.Instructions
 		r.experiment = &pinned
 	}
-	if r.needs, err = worker.Describe(ctx, r.experiment, engine, min(loginThreads, runtime.GOMAXPROCS(0))); err != nil {
+	runners := cmp.Or(r.stored, &folder.Manifest{}).Models
+	if r.needs, err = worker.Describe(ctx, r.experiment, engine, min(loginThreads, runtime.GOMAXPROCS(0)), runners...); err != nil {
 		return err
 	}
 	for _, at := range r.needs.Blocks() {
