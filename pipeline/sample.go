@@ -26,11 +26,13 @@ const glanceImages = 64
 
 // sample returns the manifest that it has stored.
 func sample(ctx context.Context, exp *experiment.Experiment, dir string, options Options) (*folder.Manifest, error) {
-	// A folder goes on with the runners that it was made with. A manifest that cannot
-	// be read settles nothing, and is replaced or refused below.
+	// A folder goes on with the engine and runners that it was made with. A manifest
+	// that cannot be read settles nothing, and is replaced or refused below.
 	stored, _ := folder.ReadManifest(dir)
 	stored = cmp.Or(stored, &folder.Manifest{})
-	work, err := worker.Open(exp, options.choice(), stored.Models...)
+	choice := options.choice()
+	choice.Recorded = stored.Engine
+	work, err := worker.Open(exp, choice, stored.Models...)
 	if err != nil {
 		return nil, err
 	}

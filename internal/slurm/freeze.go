@@ -128,7 +128,8 @@ func (r *run) expectEngine(kind string) (device.Engine, error) {
 		stored = r.stored.Engine
 	}
 	if kind == hardware.CUDA {
-		engine := device.Engine{Kind: kind, Instructions: cmp.Or(exp.Kernels, "general"), Precision: cmp.Or(exp.Precision, "fp16"), Revision: stored.Revision}
+		options := hardware.Choice{Options: device.Options{Precision: exp.Precision, Kernels: exp.Kernels}, Recorded: stored}.GPUOptions()
+		engine := device.Engine{Kind: kind, Instructions: options.Kernels, Precision: options.Precision, Revision: stored.Revision}
 		if engine.Instructions == "resident" && engine.Precision != "fp16" {
 			return engine, badinput.Errorf("the resident kernels need precision fp16")
 		}

@@ -239,3 +239,16 @@ func TestSubmitKeepsAUsersFiles(t *testing.T) {
 		c.contains(c.read(name), "mine")
 	}
 }
+
+func TestAFolderKeepsItsKernels(t *testing.T) {
+	c := newCluster(t)
+	c.command("colep-gpu", "")
+	c.options.Device = "cuda"
+	for _, step := range []struct{ setting, want string }{{"seed=1", "resident"}, {"kernels=general", "general"}, {"seed=1", "general"}} {
+		c.submit(set(step.setting))
+		manifest, err := folder.ReadManifest(c.options.Out)
+		if c.must(err); manifest.Engine.Instructions != step.want {
+			t.Errorf("with %s the engine is %s", step.setting, manifest.Engine)
+		}
+	}
+}
