@@ -25,6 +25,14 @@ func (s spans) with(from, to, length int) spans {
 	return append(s, next)
 }
 
+// reversed copies each element back to where it came from.
+func (s spans) reversed() spans {
+	for i := range s {
+		s[i].from, s[i].to = s[i].to, s[i].from
+	}
+	return s
+}
+
 func (b *builder) addCopy(from, to *buffer, list spans) {
 	s := step{from: from, to: to}
 	s.op, s.spans, s.count = C.OP_COPY, store(&b.memory, list), C.int32_t(len(list))

@@ -168,14 +168,14 @@ func (b *builder) lowerDirect(s *step, c convolution, pairs []pair) {
 // lowerDense treats a dense layer as a 1×1 convolution. If its weights overflow
 // the cache and it is a fair share of the network's work, the convolution's
 // pixels are the groups of a batch.
-func (b *builder) lowerDense(s *step, weights []float32, networkFLOPs int64) {
+func (b *builder) lowerDense(s *step, weights []float32) {
 	c := convolution{
 		in: plan.Shape{H: 1, W: 1, C: s.from.size}, out: plan.Shape{H: 1, W: 1, C: s.to.size},
 		window: plan.Square(1, 1, 0), weights: weights,
 	}
 	s.setGeometry(c.in, c.out, c.window)
 	pairs := c.pairs()
-	if len(weights) > blockWeights && 2*int64(len(weights)) > networkFLOPs/100 {
+	if len(weights) > blockWeights && 2*int64(len(weights)) > b.flops/100 {
 		s.across_groups = true
 		whole, in, out := pairs[0].inside, s.from.stride(), s.to.stride()
 		pairs = nil

@@ -16,6 +16,7 @@ import (
 type builder struct {
 	memory
 	lanes   int
+	flops   int64 // of the plan that is being added
 	steps   []step
 	buffers []*buffer
 	inputs  []*buffer
@@ -69,18 +70,30 @@ func (b *builder) addPlan(p *plan.Plan, column int) {
 	for i, input := range p.Inputs {
 		values[input] = b.inputs[i]
 	}
+	b.flops = p.FLOPs()
 	lastReads := p.LastReads()
 	for i := range p.Steps {
 		source := &p.Steps[i]
-		// Adding to a residual in place keeps one tensor fewer in cache.
-		if r := source.Residual; r != plan.None && lastReads[r] == i && r != source.In[0] && !slices.Contains(p.Inputs, r) {
-			values[source.Out] = values[r]
+		// Working in place keeps one tensor fewer in cache.
+		if v := overwritable(source); v != plan.None && lastReads[v] == i && !slices.Contains(p.Inputs, v) {
+			values[source.Out] = values[v]
 		} else {
 			values[source.Out] = b.newBuffer(p.Shapes[source.Out].Size())
 		}
 		b.addStep(p, source, values)
 	}
 	b.addCopy(values[p.Output], b.output, spans{}.with(0, column, p.OutputSize()))
+}
+
+// overwritable is an operand that the step's kernel can write its output over, or None.
+func overwritable(s *plan.Step) plan.Value {
+	switch {
+	case s.Residual != plan.None && s.Residual != s.In[0]:
+		return s.Residual
+	case slices.Contains([]plan.Op{plan.Affine, plan.LayerNorm, plan.GroupNorm, plan.Multiply, plan.Softmax, plan.ActivationGradient}, s.Op):
+		return s.In[0]
+	}
+	return plan.None
 }
 
 // translate gives the kernels' name for a kind. Plans and jobs are validated
@@ -96,6 +109,10 @@ func translate[Kind comparable, Name any](table map[Kind]Name, kind Kind) Name {
 var simpleOps = map[plan.Op]C.enum_op{
 	plan.MaxPool:             C.OP_MAX_POOL,
 	plan.AveragePool:         C.OP_AVERAGE_POOL,
+	plan.Multiply:            C.OP_MULTIPLY,
+	plan.Softmax:             C.OP_SOFTMAX,
+	plan.LayerNormGradient:   C.OP_NORMALIZE_GRADIENT,
+	plan.GroupNormGradient:   C.OP_NORMALIZE_GRADIENT,
 	plan.ActivationGradient:  C.OP_ACTIVATION_GRADIENT,
 	plan.MaxPoolGradient:     C.OP_MAX_POOL_GRADIENT,
 	plan.AveragePoolGradient: C.OP_AVERAGE_POOL_GRADIENT,
@@ -105,6 +122,15 @@ func (b *builder) addStep(p *plan.Plan, source *plan.Step, values []*buffer) {
 	in, out := p.Shapes[source.In[0]], p.Shapes[source.Out]
 	s := step{from: values[source.In[0]], to: values[source.Out]}
 	s.setGeometry(in, out, source.Window)
+	s.epsilon = C.float(source.Epsilon)
+	if source.Op == plan.GroupNorm || source.Op == plan.GroupNormGradient {
+		s.groups = C.int32_t(source.Groups)
+	}
+	if source.Residual != plan.None {
+		s.has_residual, s.with = true, values[source.Residual]
+	} else if len(source.In) > 1 {
+		s.with, s.second_shape = values[source.In[1]], lowerShape(p.Shapes[source.In[1]])
+	}
 	switch source.Op {
 	case plan.Slice:
 		b.addCopy(s.from, s.to, sliceSpans(source, in, out))
@@ -117,51 +143,53 @@ func (b *builder) addStep(p *plan.Plan, source *plan.Step, values []*buffer) {
 			b.addCopy(values[value], s.to, concatSpans(out, start, share))
 			start += share
 		}
-	case plan.Conv, plan.Dense, plan.Affine:
-		if source.Residual != plan.None {
-			s.has_residual, s.with = true, values[source.Residual]
-		}
-		b.addWeighted(s, p, source)
+	case plan.Conv, plan.Dense, plan.Affine, plan.LayerNorm, plan.GroupNorm:
+		b.addWeighted(s, *source, in, out)
+	case plan.GroupedConv:
+		b.addGrouped(s, *source, in, out)
+	case plan.MatMul:
+		b.lowerMatMul(&s, source.Product, in, p.Shapes[source.In[1]], out)
+		b.emit(s)
+	case plan.Resample:
+		s.op, s.rows, s.columns = C.OP_RESAMPLE, b.lowerTaps(source.Rows, in.W*in.C), b.lowerTaps(source.Columns, in.C)
+		b.emit(s)
 	default:
-		if len(source.In) > 1 {
-			s.with = values[source.In[1]]
-		}
 		s.op, s.count_padding, s.activation = translate(simpleOps, source.Op), C.bool(source.CountPadding), lowerActivation(source.Of)
 		b.emit(s)
 	}
 }
 
-// addWeighted fuses a ReLU into the step, and gives any other activation a
-// step of its own.
-func (b *builder) addWeighted(s step, p *plan.Plan, source *plan.Step) {
-	kind := source.Activation.Kind
-	if kind != plan.ReLU {
-		s.floor = C.float(math.Inf(-1))
+// addWeighted takes of the grouped convolutions only the depthwise ones.
+func (b *builder) addWeighted(s step, source plan.Step, in, out plan.Shape) {
+	s.setGeometry(in, out, source.Window)
+	if source.Activation.Kind != plan.ReLU {
+		s.floor, s.activation = C.float(math.Inf(-1)), lowerActivation(source.Activation)
 	}
 	s.bias = floats(store(&b.memory, source.Bias))
-	layer := convolution{p.Shapes[source.In[0]], p.Shapes[source.Out], source.Window, source.Weights}
+	layer := convolution{in, out, source.Window, source.Weights}
 	switch {
 	case source.Op == plan.Affine:
 		s.op, s.weights = C.OP_AFFINE, floats(store(&b.memory, source.Weights))
+	case source.Op == plan.LayerNorm || source.Op == plan.GroupNorm:
+		s.op, s.weights = C.OP_NORMALIZE, floats(store(&b.memory, source.Weights))
 	case source.Op == plan.Dense:
-		b.lowerDense(&s, source.Weights, p.FLOPs())
+		b.lowerDense(&s, source.Weights)
+	case source.Op == plan.GroupedConv:
+		b.lowerDepthwise(&s, layer, source.Bias)
 	case layer.suitsWinograd():
 		b.lowerWinograd(&s, layer)
 	default:
 		b.lowerDirect(&s, layer, layer.pairs())
 	}
 	b.emit(s)
+}
 
-	if kind != plan.Identity && kind != plan.ReLU {
-		activate := step{to: s.to}
-		activate.op, activate.out_shape, activate.activation = C.OP_ACTIVATE, s.out_shape, lowerActivation(source.Activation)
-		b.emit(activate)
-	}
+func lowerShape(shape plan.Shape) C.struct_shape {
+	return C.struct_shape{C.int32_t(shape.H), C.int32_t(shape.W), C.int32_t(shape.C)}
 }
 
 func (s *step) setGeometry(in, out plan.Shape, w plan.Window) {
-	s.in_shape = C.struct_shape{C.int32_t(in.H), C.int32_t(in.W), C.int32_t(in.C)}
-	s.out_shape = C.struct_shape{C.int32_t(out.H), C.int32_t(out.W), C.int32_t(out.C)}
+	s.in_shape, s.out_shape = lowerShape(in), lowerShape(out)
 	s.window = C.struct_window{
 		C.int32_t(w.H), C.int32_t(w.W), C.int32_t(w.StrideH), C.int32_t(w.StrideW), C.int32_t(w.PadTop), C.int32_t(w.PadLeft),
 	}
@@ -170,6 +198,8 @@ func (s *step) setGeometry(in, out plan.Shape, w plan.Window) {
 var activationKinds = map[plan.ActivationKind]C.enum_activation_kind{
 	plan.Identity: C.IDENTITY, plan.ReLU: C.RELU, plan.LeakyReLU: C.LEAKY_RELU,
 	plan.Clip: C.CLIP, plan.Sigmoid: C.SIGMOID, plan.Tanh: C.TANH,
+	plan.SiLU: C.SILU, plan.GELU: C.GELU, plan.TanhGELU: C.TANH_GELU, plan.HardSwish: C.HARD_SWISH,
+	plan.ELU: C.ELU, plan.Sqrt: C.SQUARE_ROOT, plan.Reciprocal: C.RECIPROCAL,
 }
 
 func lowerActivation(a plan.Activation) C.struct_activation {

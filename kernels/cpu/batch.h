@@ -26,7 +26,21 @@ struct window {
     int32_t height, width, stride_y, stride_x, pad_top, pad_left;
 };
 
-enum activation_kind { IDENTITY, RELU, LEAKY_RELU, CLIP, SIGMOID, TANH };
+enum activation_kind {
+    IDENTITY,
+    RELU,
+    LEAKY_RELU,
+    CLIP,
+    SIGMOID,
+    TANH,
+    SILU,
+    GELU,
+    TANH_GELU,
+    HARD_SWISH,
+    ELU,
+    SQUARE_ROOT,
+    RECIPROCAL,
+};
 
 struct activation {
     enum activation_kind kind;
@@ -62,15 +76,51 @@ struct span {
     int32_t from, to, length;
 };
 
+// A depthwise convolution takes a band of channels at a time, and a strip of pixels.
+enum { BAND = 12, DEPTHWISE_STRIP = 7 };
+
+// A product of matrices takes so many rows of A, and so much of the depth, at a
+// time. B is packed in panels of columns.
+enum { MATMUL_ROWS = 8, MATMUL_DEPTH = 68, MATMUL_PANEL = 3 };
+
+// Matrix m of a tensor is head m % heads of block m / heads.
+struct matrices {
+    int32_t offset, heads;
+    int32_t block_stride, head_stride, row_stride, column_stride;
+};
+
+struct product {
+    struct matrices a, b, out;
+    int32_t count, rows, columns, depth;
+    float scale;
+};
+
+struct term {
+    int32_t source;
+    float coefficient;
+};
+
+// Taps give each row, or each column, of a resampled image so many terms.
+struct taps {
+    const int32_t *counts;
+    const struct term *terms;
+};
+
 enum op {
     OP_DIRECT,
     OP_WINOGRAD,
+    OP_DEPTHWISE,
     OP_AFFINE,
-    OP_ACTIVATE,
+    OP_NORMALIZE,
+    OP_MULTIPLY,
+    OP_MATMUL,
+    OP_SOFTMAX,
+    OP_RESAMPLE,
     OP_COPY,
     OP_MAX_POOL,
     OP_AVERAGE_POOL,
     OP_ACTIVATION_GRADIENT,
+    OP_NORMALIZE_GRADIENT,
     OP_MAX_POOL_GRADIENT,
     OP_AVERAGE_POOL_GRADIENT,
 };
@@ -80,16 +130,21 @@ struct step {
     bool across_groups; // serves all groups at once, to read its weights once
     bool has_residual, count_padding;
     struct tensor in, out, scratch;
-    struct tensor second; // the residual, or a gradient's forward tensor
-    struct shape in_shape, out_shape;
+    struct tensor second; // the residual, or the second operand
+    struct shape in_shape, second_shape, out_shape;
     struct window window;
-    struct activation activation;
-    float floor; // 0 for a fused ReLU, else minus infinity
+    float floor; // 0 for a ReLU, which is applied in registers, else minus infinity
+    struct activation activation; // any other
     const float *weights, *bias;
     const struct task *tasks;
     const struct span *spans;
     int32_t count;        // of tasks or spans
-    int32_t tiles, plane; // Winograd: tiles in a block, vectors in a scratch plane
+    int32_t tiles;        // in a block of Winograd's algorithm
+    int32_t plane;        // vectors in a plane or row of the scratch tensor
+    int32_t groups;       // of a normalisation, or 0 for one of each pixel
+    float epsilon;
+    const struct product *product;
+    const struct taps *rows, *columns;
 };
 
 enum head_kind { HEAD_SOFTMAX, HEAD_SIGMOID, HEAD_PROBABILITY };
@@ -102,11 +157,6 @@ struct head {
 };
 
 enum instruction_op { CIRCUIT_LINEAR, CIRCUIT_LOG_SUM_EXP, CIRCUIT_LOG, CIRCUIT_EXP };
-
-struct term {
-    int32_t source;
-    float coefficient;
-};
 
 // An instruction's terms follow those of the instruction before it.
 struct instruction {

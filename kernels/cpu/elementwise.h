@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "functions.h"
+#include "activation.h"
 
 static void affine(const struct step *step, const vec *in, const vec *residual, vec *out) {
     int size = shape_size(step->out_shape), channels = step->out_shape.channels;
@@ -12,50 +12,22 @@ static void affine(const struct step *step, const vec *in, const vec *residual, 
             vec x = mad(in[pixel + c], splat(step->weights[c]), splat(step->bias[c]));
             out[pixel + c] = at_least(residual ? x + residual[pixel + c] : x, floor);
         }
+        activate(&step->activation, out + pixel, channels);
     }
 }
 
-INLINE vec activation_at(struct activation activation, vec x) {
-    switch (activation.kind) {
-    case RELU:
-        return at_least(x, splat(0));
-    case LEAKY_RELU:
-        return choose(x > 0.f, x, x * activation.slope);
-    case CLIP:
-        return clamp(x, activation.min, activation.max);
-    case SIGMOID:
-        return sigmoid(x);
-    case TANH:
-        return hyperbolic_tangent(x);
-    case IDENTITY:
-        return x;
-    }
-    return splat(__builtin_nanf("")); // an unknown kind must not pass for the identity
-}
-
-// slope_at is the activation's slope where it gave y.
-INLINE vec slope_at(struct activation activation, vec y) {
-    switch (activation.kind) {
-    case RELU:
-        return choose(y > 0.f, splat(1), splat(0));
-    case LEAKY_RELU:
-        return choose(y > 0.f, splat(1), splat(activation.slope));
-    case CLIP:
-        return choose((y > activation.min) & (y < activation.max), splat(1), splat(0));
-    case SIGMOID:
-        return y * (1 - y);
-    case TANH:
-        return 1 - y * y;
-    case IDENTITY:
-        return splat(1);
-    }
-    return splat(__builtin_nanf(""));
-}
-
-static void activate(const struct step *step, vec *values) {
-    struct activation activation = step->activation;
-    for (int i = 0, size = shape_size(step->out_shape); i < size; i++) {
-        values[i] = activation_at(activation, values[i]);
+// multiply repeats the second factor along its axes of size 1. It may write over the first.
+static void multiply(const struct step *step, const vec *in, const vec *second, vec *out) {
+    struct shape shape = step->out_shape, part = step->second_shape;
+    int x_stride = part.width > 1 ? part.channels : 0, c_stride = part.channels > 1;
+    int y_stride = part.height > 1 ? part.width * part.channels : 0;
+    for (int y = 0; y < shape.height; y++) {
+        for (int x = 0; x < shape.width; x++, in += shape.channels, out += shape.channels) {
+            const vec *factors = second + y * y_stride + x * x_stride;
+            for (int c = 0; c < shape.channels; c++) {
+                out[c] = in[c] * factors[c * c_stride];
+            }
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-// Pooling and its gradients.
+// Pooling, its gradients, and resampling.
 
 #pragma once
 
@@ -98,6 +98,27 @@ static void average_pool_gradient(const struct step *step, const vec *gradient, 
                     out[at + c] = mad(gradient[c], factor, out[at + c]);
                 }
             }
+        }
+    }
+}
+
+static void resample(const struct step *step, const vec *in, vec *out) {
+    int channels = step->out_shape.channels;
+    const struct term *rows = step->rows->terms;
+    for (int y = 0; y < step->out_shape.height; rows += step->rows->counts[y++]) {
+        const struct term *columns = step->columns->terms;
+        for (int x = 0; x < step->out_shape.width; columns += step->columns->counts[x++]) {
+            memset(out, 0, channels * sizeof(vec));
+            for (int i = 0; i < step->rows->counts[y]; i++) {
+                for (int j = 0; j < step->columns->counts[x]; j++) {
+                    const vec *pixel = in + rows[i].source + columns[j].source;
+                    vec weight = splat(rows[i].coefficient * columns[j].coefficient);
+                    for (int c = 0; c < channels; c++) {
+                        out[c] = mad(pixel[c], weight, out[c]);
+                    }
+                }
+            }
+            out += channels;
         }
     }
 }

@@ -3,7 +3,7 @@
 
 #pragma once
 
-#include "vector.h"
+#include "activation.h"
 
 // The sums of two pixels and six channels take 12 of AVX2's 16 registers, and
 // need 8 loads for 12 multiplications.
@@ -85,6 +85,10 @@ INLINE void direct_task(int pixels, const struct step *step, const struct task *
             direct_panel(pixels, 1, step, task, channel, in, residual, out);
         }
         channel += width;
+    }
+    for (int p = 0; task->last && step->activation.kind != IDENTITY && p < pixels; p++) {
+        activate(&step->activation, out + task->out[p] + task->channel_from,
+                 task->channel_to - task->channel_from);
     }
 }
 

@@ -2,8 +2,11 @@
 
 #pragma once
 
+#include "depthwise.h"
 #include "elementwise.h"
+#include "matmul.h"
 #include "noise.h"
+#include "normalize.h"
 #include "pool.h"
 #include "reduce.h"
 #include "winograd.h"
@@ -74,19 +77,34 @@ static void finish_group(const struct batch *batch, int group) {
 static void run_step(const struct step *step, vec *arena, int group, int groups) {
     const vec *in = locate(arena, step->in, group), *second = locate(arena, step->second, group);
     const vec *residual = step->has_residual ? second : NULL;
-    vec *out = locate(arena, step->out, group);
+    vec *out = locate(arena, step->out, group), *scratch = locate(arena, step->scratch, group);
     switch (step->op) {
     case OP_DIRECT:
         direct(step, groups, in, residual, out);
         break;
     case OP_WINOGRAD:
-        winograd(step, in, residual, out, locate(arena, step->scratch, group));
+        winograd(step, in, residual, out, scratch);
+        break;
+    case OP_DEPTHWISE:
+        depthwise(step, in, out, scratch);
         break;
     case OP_AFFINE:
         affine(step, in, residual, out);
         break;
-    case OP_ACTIVATE:
-        activate(step, out);
+    case OP_NORMALIZE:
+        normalize(step, in, residual, out);
+        break;
+    case OP_MULTIPLY:
+        multiply(step, in, second, out);
+        break;
+    case OP_MATMUL:
+        matmul(step, in, second, out, scratch);
+        break;
+    case OP_SOFTMAX:
+        softmax(step, in, out);
+        break;
+    case OP_RESAMPLE:
+        resample(step, in, out);
         break;
     case OP_COPY:
         copy_spans(step, in, out);
@@ -99,6 +117,9 @@ static void run_step(const struct step *step, vec *arena, int group, int groups)
         break;
     case OP_ACTIVATION_GRADIENT:
         activation_gradient(step, in, second, out);
+        break;
+    case OP_NORMALIZE_GRADIENT:
+        normalize_gradient(step, in, second, out);
         break;
     case OP_MAX_POOL_GRADIENT:
         max_pool_gradient(step, in, second, out);

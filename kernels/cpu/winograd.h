@@ -202,6 +202,10 @@ INLINE void write_tile(int side, bool has_residual, const struct step *step, int
     for (; channel < shape.channels; channel++) {
         write_strip(side, 1, has_residual, step, planes, channel, &tile);
     }
+    for (int i = 0; step->activation.kind != IDENTITY && i < TILE && top + i < shape.height; i++) {
+        activate(&step->activation, tile.pixels[i][0],
+                 min_int(TILE, shape.width - left) * shape.channels);
+    }
 }
 
 INLINE void multiply_tiles(int pixels, int width, int inputs, int outputs, const vec *in,

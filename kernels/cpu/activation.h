@@ -1,0 +1,149 @@
+// Activations and their slopes.
+
+#pragma once
+
+#include "functions.h"
+
+// gated is x * sigmoid(logit). It spares what keeps a tiny sigmoid's digits,
+// because some networks spend a quarter of their time here.
+INLINE vec gated(vec x, vec logit) {
+    // A minimax fit of 2^r for |r| <= 1/2, within 1e-7.
+    static const float fit[] = {0.00132647313f, 0.00967153284f, 0.0555073393f,
+                                0.240222418f,   0.693146977f,   1};
+    // Adding this leaves the nearest integer, as a biased exponent, in the low bits.
+    const vec rounder = splat(0x1.8p23f + 127);
+
+    vec power = clamp(logit * -1.44269504f, -126, 128); // 2^128 is infinity
+    vec shifted = power + rounder;
+    vec rest = power - (shifted - rounder);
+    return x / mad(polynomial(rest, fit, 6), (vec)((uvec)shifted << 23), splat(1));
+}
+
+// gelu_logit is the logit of the normal distribution function, fitted so that
+// GELU is within 1e-7.
+INLINE vec gelu_logit(vec x) {
+    static const float fit[] = {3.61821816e-9f,  -2.67273492e-7f, 7.94593479e-6f, -1.10553985e-4f,
+                                -6.59152179e-5f, 0.0726678298f,   1.59576898f};
+    return x * polynomial(at_most(x * x, splat(36)), fit, 7);
+}
+
+// The tanh form of GELU has the logit LINEAR * x + CUBIC * x^3.
+static const float TANH_GELU_LINEAR = 1.59576912f, TANH_GELU_CUBIC = 0.0713548163f;
+
+INLINE vec tanh_gelu_logit(vec x) {
+    return x * mad(x * x, splat(TANH_GELU_CUBIC), splat(TANH_GELU_LINEAR));
+}
+
+INLINE vec exponential_less_one(vec x) {
+    // Near 0 the subtraction would leave only the exponential's rounding.
+    static const float taylor[] = {1.f / 720, 1.f / 120, 1.f / 24, 1.f / 6, 1.f / 2, 1};
+    return choose(x * x < 0.0625f, x * polynomial(x, taylor, 6), exponential(x) - 1);
+}
+
+INLINE vec activation_at(enum activation_kind kind, struct activation activation, vec x) {
+    switch (kind) {
+    case IDENTITY:
+        return x;
+    case RELU:
+        return at_least(x, splat(0));
+    case LEAKY_RELU:
+        return choose(x > 0.f, x, x * activation.slope);
+    case CLIP:
+        return clamp(x, activation.min, activation.max);
+    case SIGMOID:
+        return sigmoid(x);
+    case TANH:
+        return hyperbolic_tangent(x);
+    case SILU:
+        return gated(x, x);
+    case GELU:
+        return gated(x, gelu_logit(x));
+    case TANH_GELU:
+        return gated(x, tanh_gelu_logit(x));
+    case HARD_SWISH:
+        return x * clamp(mad(x, splat(1.f / 6), splat(0.5f)), 0, 1);
+    case ELU:
+        return choose(x > 0.f, x, exponential_less_one(x) * activation.slope);
+    case SQUARE_ROOT:
+        return square_root(x);
+    case RECIPROCAL:
+        return 1 / x;
+    }
+    return splat(__builtin_nanf("")); // an unknown kind must not pass for the identity
+}
+
+// gated_slope is that of x * sigmoid(logit), where the logit rises by `rise`.
+INLINE vec gated_slope(vec x, vec logit, vec rise) {
+    vec gate = sigmoid(logit);
+    return mad(gate * (1 - gate) * rise, x, gate);
+}
+
+// slope_at takes the output of the kinds up to TANH, and the input of the others.
+INLINE vec slope_at(struct activation activation, vec at) {
+    const vec x = at, y = at;
+    switch (activation.kind) {
+    case IDENTITY:
+        return splat(1);
+    case RELU:
+        return choose(y > 0.f, splat(1), splat(0));
+    case LEAKY_RELU:
+        return choose(y > 0.f, splat(1), splat(activation.slope));
+    case CLIP:
+        return choose((y > activation.min) & (y < activation.max), splat(1), splat(0));
+    case SIGMOID:
+        return y * (1 - y);
+    case TANH:
+        return 1 - y * y;
+    case SILU:
+        return gated_slope(x, x, splat(1));
+    case GELU:
+        return mad(x * 0.398942280f, exponential(x * x * -0.5f), gated(splat(1), gelu_logit(x)));
+    case TANH_GELU:
+        return gated_slope(x, tanh_gelu_logit(x),
+                           mad(x * x, splat(3 * TANH_GELU_CUBIC), splat(TANH_GELU_LINEAR)));
+    case HARD_SWISH:
+        return choose(x <= -3.f, splat(0),
+                      choose(x >= 3.f, splat(1), mad(x, splat(1.f / 3), splat(0.5f))));
+    case ELU:
+        return choose(x > 0.f, splat(1), exponential(x) * activation.slope);
+    case SQUARE_ROOT:
+        return choose(x == 0.f, splat(0), 0.5f / square_root(x));
+    case RECIPROCAL:
+        return -1 / (x * x);
+    }
+    return splat(__builtin_nanf(""));
+}
+
+INLINE void activate_as(enum activation_kind kind, struct activation activation, vec *values,
+                        int count) {
+    UNROLL_TWICE
+    for (int i = 0; i < count; i++) {
+        values[i] = activation_at(kind, activation, values[i]);
+    }
+}
+
+// activate is called by each kernel on what it has just written, while that is
+// still in cache. The kinds that are common after large layers have loops of their own.
+NOINLINE void activate(const struct activation *activation, vec *values, int count) {
+    switch (activation->kind) {
+    case IDENTITY:
+        break;
+    case RELU:
+        activate_as(RELU, *activation, values, count);
+        break;
+    case CLIP:
+        activate_as(CLIP, *activation, values, count);
+        break;
+    case SILU:
+        activate_as(SILU, *activation, values, count);
+        break;
+    case GELU:
+        activate_as(GELU, *activation, values, count);
+        break;
+    case HARD_SWISH:
+        activate_as(HARD_SWISH, *activation, values, count);
+        break;
+    default:
+        activate_as(activation->kind, *activation, values, count);
+    }
+}
