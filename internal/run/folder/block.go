@@ -143,6 +143,10 @@ func Reader(names ...string) func(path string) (*Block, error) {
 }
 
 func read(path string, wanted func(statistic string) bool) (*Block, error) {
+	return atomicfile.Reread(func() (*Block, error) { return readOnce(path, wanted) })
+}
+
+func readOnce(path string, wanted func(statistic string) bool) (*Block, error) {
 	archive, err := npz.OpenArchive(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return NewBlock(), nil

@@ -20,10 +20,6 @@ func (w *Worker) prepareAttack(wanted *needs.Attack, noise device.Noise) (settin
 	}, err
 }
 
-func (w *Worker) attack(task Task, needed needs.Statistic) (int, error) {
-	return w.attackStep(context.Background(), task, needed)
-}
-
 // attackStep takes one step. The pixels are its whole state, so it resumes exactly.
 func (w *Worker) attackStep(ctx context.Context, task Task, needed needs.Statistic) (int, error) {
 	settings, err := w.prepareAttack(task.Attack, task.Noise)

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"colep/internal/device"
-	"colep/internal/device/hardware"
 	"colep/internal/run/needs"
 )
 
@@ -38,7 +37,7 @@ func (w *Worker) draw(task Task, pending []needs.Statistic) (int, error) {
 		}
 	}
 
-	fresh := w.newStatistics(len(task.Images), draws)
+	fresh := w.Job.NewStatisticsOf(len(task.Images), draws)
 	started, passes := time.Now(), draws.Len()
 	var logits []float32
 	var err error
@@ -84,13 +83,6 @@ func (w *Worker) keep(task Task, needed needs.Statistic, logits []float32, draws
 		values = append(values, logits[i*draws.Len()*width:][:draws.Len()*width]...)
 	}
 	statistic.Values, statistic.Done, statistic.Shape = values, draws.To, []int{len(task.Images), draws.To, width}
-}
-
-func (w *Worker) newStatistics(images int, draws device.Draws) []device.Statistics {
-	if w.device.Engine().Kind == hardware.CPU {
-		return w.Job.NewStatisticsOf(images, draws)
-	}
-	return w.Job.NewStatistics(images)
 }
 
 // merge adds one statistic's columns of the device's output to the block.

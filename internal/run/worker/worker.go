@@ -107,7 +107,7 @@ func (w *Worker) Fill(ctx context.Context, task Task) error {
 			return nil
 		}
 		started := time.Now()
-		passes, err := w.step(task, pending)
+		passes, err := w.step(ctx, task, pending)
 		if err != nil {
 			return err
 		}
@@ -119,9 +119,9 @@ func (w *Worker) Fill(ctx context.Context, task Task) error {
 
 // step does a little of what is pending, and returns the passes per image. The
 // attack comes first, since all else reads its images, and the long work last.
-func (w *Worker) step(task Task, pending []needs.Statistic) (int, error) {
+func (w *Worker) step(ctx context.Context, task Task, pending []needs.Statistic) (int, error) {
 	if i := slices.IndexFunc(pending, func(s needs.Statistic) bool { return s.Kind == needs.AttackedPixels }); i >= 0 {
-		return w.attack(task, pending[i])
+		return w.attackStep(ctx, task, pending[i])
 	}
 	if task.Attack != nil {
 		task.Images = withPixels(task.Images, task.Block.Statistics[needs.PixelsName].Values)
