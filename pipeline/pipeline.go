@@ -119,6 +119,9 @@ func Certify(ctx context.Context, options Options) error {
 		if err != nil {
 			return err
 		}
+		if err := folder.Guard(dir); err != nil {
+			return err
+		}
 		if err := certify(ctx, dir, stored, sweepMark(len(dirs), options.Set), options); err != nil {
 			return err
 		}

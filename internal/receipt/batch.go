@@ -73,6 +73,10 @@ func (b *Batch) create(name string) (*os.File, error) {
 	if b.discarded {
 		return nil, fs.ErrClosed
 	}
+	// What killed writers left may fill the disk. Later, this batch's own files could be old too.
+	if folder := filepath.Dir(name); !slices.ContainsFunc(b.names, func(added string) bool { return filepath.Dir(added) == folder }) {
+		atomicfile.RemoveAbandoned(filepath.Join(b.dir, folder))
+	}
 	file, err := atomicfile.CreatePartial(filepath.Join(b.dir, name))
 	if err == nil {
 		b.names, b.partials[name] = append(b.names, name), file.Name()
@@ -145,7 +149,8 @@ func (b *Batch) plan(origin Origin) ([]func() error, error) {
 		if len(setAside) > 0 {
 			logrus.Infof("%s: keeping the earlier %s in %s", b.dir, strings.Join(setAside, ", "), filepath.Join(Folder, "replaced"))
 		}
-		b.tidy(found.earlier)
+		found.earlier.removeOld()
+		atomicfile.RemoveAbandoned(filepath.Join(b.dir, Folder))
 		return nil
 	}), nil
 }
@@ -163,15 +168,4 @@ func ignoreAbsence(err error) error {
 		return nil
 	}
 	return err
-}
-
-func (b *Batch) tidy(earlier receipts) {
-	earlier.removeOld()
-	folders := map[string]bool{Folder: true}
-	for _, name := range b.names {
-		folders[filepath.Dir(name)] = true
-	}
-	for folder := range folders {
-		atomicfile.RemoveAbandoned(filepath.Join(b.dir, folder))
-	}
 }
