@@ -7,9 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"runtime"
 	"strings"
 
@@ -17,6 +15,7 @@ import (
 
 	"colep/internal/input/experiment"
 	"colep/internal/input/npz"
+	"colep/internal/receipt"
 )
 
 // Exported says what Export wrote.
@@ -41,18 +40,17 @@ func Export(ctx context.Context, e *experiment.Experiment, training bool, folder
 	if !set.HasPixels() {
 		return nil, set.entry.At.Errorf("%s has only labels, and no images to export", set.entry.Path)
 	}
+	if err := receipt.Export.Guard(folder, "x.npy", "y.npy", "fingerprints.npy", "images.txt", "experiment.json"); err != nil {
+		return nil, err
+	}
 	x := &exporter{set: set, heldOut: map[uint64]bool{}, warnings: set.Warnings()}
 	if training {
 		if err := x.findHeldOut(ctx, e); err != nil {
 			return nil, err
 		}
 	}
-	if err := os.MkdirAll(folder, 0o777); err != nil {
-		return nil, err
-	}
-	if err := os.Remove(filepath.Join(folder, "experiment.json")); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
+	batch := receipt.Export.Begin(ctx, folder)
+	defer batch.Discard()
 	for _, file := range []struct {
 		name  string
 		write func(*os.File) error
@@ -63,13 +61,12 @@ func Export(ctx context.Context, e *experiment.Experiment, training bool, folder
 		{"images.txt", func(f *os.File) error { _, err := f.WriteString(x.names.String()); return err }},
 		{"experiment.json", func(f *os.File) error { return json.NewEncoder(f).Encode(description) }},
 	} {
-		f, err := os.Create(filepath.Join(folder, file.name))
-		if err != nil {
+		if err := batch.AddFile(file.name, file.write); err != nil {
 			return nil, err
 		}
-		if err := errors.Join(file.write(f), f.Close()); err != nil {
-			return nil, errors.Join(err, os.Remove(f.Name()))
-		}
+	}
+	if err := batch.Commit(receipt.Origin{}); err != nil {
+		return nil, err
 	}
 	return &Exported{Images: len(x.labels), Warnings: x.warnings}, nil
 }
