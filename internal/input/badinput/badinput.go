@@ -8,6 +8,9 @@ package badinput
 import (
 	"errors"
 	"fmt"
+	"regexp"
+	"strconv"
+	"unicode/utf8"
 )
 
 // Position is where a user wrote something. File may also be an option.
@@ -45,11 +48,23 @@ var Err = errors.New("bad input")
 // Is serves errors.Is.
 func (e *Error) Is(target error) bool { return target == Err }
 
+// Error shortens what the message quotes, such as a rule of a thousand names.
 func (e *Error) Error() string {
+	message := quotation.ReplaceAllStringFunc(e.Err.Error(), func(quoted string) string {
+		if text, err := strconv.Unquote(quoted); err == nil && utf8.RuneCountInString(text) > maxQuoted {
+			return fmt.Sprintf("%.*q…", maxQuoted, text)
+		}
+		return quoted
+	})
 	if e.At.File == "" {
-		return e.Err.Error()
+		return message
 	}
-	return e.At.String() + ": " + e.Err.Error()
+	return e.At.String() + ": " + message
 }
+
+const maxQuoted = 200 // characters, which any name fits in
+
+// quotation is what %q writes, where a word may start.
+var quotation = regexp.MustCompile(`\B"(?:[^"\\\n]|\\.)*"`)
 
 func (e *Error) Unwrap() error { return e.Err }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
 	"colep/internal/input/experiment"
 	"colep/internal/input/table"
@@ -96,7 +95,7 @@ func (s *Set) applyLimit(classes []string) {
 		cause = ""
 	}
 	if len(after) > 0 {
-		s.warnings = append(s.warnings, fmt.Sprintf("%s: %sthere are no images of %s", s.entry.Path, cause, some(after)))
+		s.warnings = append(s.warnings, fmt.Sprintf("%s: %sthere are no images of %s", s.entry.Path, cause, table.Some(after)))
 	}
 }
 
@@ -112,15 +111,6 @@ func absent(classes []string, labels []int32) []string {
 		}
 	}
 	return names
-}
-
-// some lists the first few names.
-func some(names []string) string {
-	const shown = 8
-	if len(names) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-	}
-	return strings.Join(names, ", ")
 }
 
 // classOfLabel maps the source's labels to classes, or to dropped.
@@ -149,7 +139,7 @@ func (s *Set) classOfLabel(classes []string) (func(label int32) int32, error) {
 			others[label] = ""
 		}
 		others = slices.DeleteFunc(others, func(name string) bool { return name == "" })
-		s.warnings = append(s.warnings, fmt.Sprintf("%s: leaving out the folders that are not classes: %s", s.entry.Path, some(others)))
+		s.warnings = append(s.warnings, fmt.Sprintf("%s: leaving out the folders that are not classes: %s", s.entry.Path, table.Some(others)))
 	}
 	return func(label int32) int32 {
 		if class, ok := mapping[label]; ok {

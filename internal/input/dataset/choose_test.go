@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	logtest "github.com/sirupsen/logrus/hooks/test"
+
 	"colep/internal/input/experiment"
 	"colep/internal/input/npz"
 )
@@ -28,6 +30,9 @@ func TestListForms(t *testing.T) {
 		"\ufeffHeld-out images\r\n\r\nDOG\\4.PNG\r\n# and\r\n./cat/2.png \r\n",
 		"label;file\ncat;/home/me/pets/cat/2.png\ndog;4.png\n",
 		"cat/2\n4\n4\n",
+		"cat/2.png 0\ndog/4.png  1\n",
+		"1 cat/2.png\n2 dog/4.png\n",
+		"name,file\ncat,cat/2\ndog,4\n",
 	} {
 		root := pets(t, "list.txt", list)
 		entry := experiment.Data{Path: filepath.Join(root, "pets"), List: filepath.Join(root, "list.txt")}
@@ -38,6 +43,7 @@ func TestListForms(t *testing.T) {
 	for list, want := range map[string]string{
 		"cat/9.png\ncat/0.png": `list.txt:1: there is no image "cat/9.png"`,
 		"cat/0.png\ncat/4.png": `list.txt:2: there is no image "cat/4.png"`,
+		"cat/x\ncat/0":         `list.txt:1: there is no image "cat/x"`,
 		"2.png":                "more than one image",
 		"0,1,3":                "one image a line",
 		"cat/0.png,cat/1.png":  "one image a line",
@@ -47,6 +53,39 @@ func TestListForms(t *testing.T) {
 		_, err := Open(&experiment.Data{Path: filepath.Join(root, "pets"), List: filepath.Join(root, "list.txt")}, []string{"cat", "dog"})
 		wantError(t, err, want)
 	}
+}
+
+func TestListsOfRows(t *testing.T) {
+	open := func(list string) (*Set, error) { // the labels are 2, 0, 1
+		return Open(&experiment.Data{Path: "testdata/last.npz", List: filepath.Join(tree(t, "l.csv", list), "l.csv")}, abc)
+	}
+	for _, list := range []string{
+		"index,label\n0,2\n1,0", "label,index\n2,0\n0,1", ",index\n1,0\n2,1", "0,2\n1,0", "2;0\n0;1", "index label\n0 2\n1 0",
+		"0.0\n1.0", "0.000000000000000000e+00\n1.000000000000000000e+00", "0.0,2.0\n1.0,0.0",
+	} {
+		set := must(open(list))
+		equal(t, []any{listing(set), set.Close()}, []any{"0=2 1=0", nil})
+	}
+	for list, want := range map[string]string{
+		"0,1\n1,2\n2,2": "a header such as index,label", "0\n1.5": `no image "1.5"`, "0\n1.000": `no image "1.000"`, "Held out, 2\n0\n1": "start a title with #",
+	} {
+		_, err := open(list)
+		wantError(t, err, want)
+	}
+}
+
+func TestAMisspeltImageIsNoTitle(t *testing.T) {
+	log := logtest.NewGlobal()
+	open := func(list string) (*Set, error) {
+		root := tree(t, "a/tabby.png", dot(0), "a/old tom.png", dot(1), "l.txt", list)
+		return Open(&experiment.Data{Path: root, List: filepath.Join(root, "l.txt")}, abc[:1])
+	}
+	for _, first := range []string{"taby", "old tmo"} {
+		_, err := open(first + "\ntabby")
+		wantError(t, err, "l.txt:1: there is no image")
+	}
+	equal(t, listing(must(open("Pets to test\nold tom"))), "a/old tom.png=0")
+	equal(t, strings.HasSuffix(log.LastEntry().Message, `l.txt:1: skipping "Pets to test" as a title`), true)
 }
 
 func TestSampleIsSeededAndNested(t *testing.T) {

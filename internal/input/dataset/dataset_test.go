@@ -212,13 +212,14 @@ func TestAwA2IsResizedAndCropped(t *testing.T) {
 }
 
 func TestFolders(t *testing.T) {
-	root := tree(t, "Cat/1.PNG", dot(1), "Cat/more/2.jpg", dot(2), "Cat/._1.PNG", "", "Cat/3.webp", "", "Cat/Thumbs.db", "",
+	root := tree(t, "Cat/1.PNG", dot(1), "Cat/more/2.jpg", dot(2), "Cat/._1.PNG", "", "Cat/3.heic", "", "4.png", dot(4), "Cat/Thumbs.db", "",
 		"dog/1.ppm", dot(3), "fox/1.ppm", fixture("images/colour.ppm"), ".git/x.png", "")
 	set := opened(t, experiment.Data{Path: root, Channels: 1}, "dog", "cat")
 	equal(t, listing(set), "Cat/1.PNG=1 Cat/more/2.jpg=1 dog/1.ppm=0")
 	equal(t, allPixels(t, set), counting(4)[1:])
 	equal(t, set.Warnings(), []string{
-		root + ": leaving out images that are not PNG, JPEG or PPM: Cat/3.webp", root + ": leaving out the folders that are not classes: fox",
+		root + ": leaving out files that are not PNG, JPEG, PPM, BMP, TIFF or WebP: Cat/3.heic",
+		root + ": leaving out images that are in no class's folder: 4.png", root + ": leaving out the folders that are not classes: fox",
 	})
 	wantError(t, opened(t, experiment.Data{Path: root}, "dog", "fox").Read(1, make([]float32, 3)), "fox/1.ppm: it is 7×9, not 1×1")
 	_, err := Open(&experiment.Data{Path: root}, []string{"dogs"})

@@ -14,6 +14,10 @@ import (
 	"slices"
 	"strconv"
 
+	_ "golang.org/x/image/bmp"  // registers the format
+	_ "golang.org/x/image/tiff" // registers the format
+	_ "golang.org/x/image/webp" // registers the format
+
 	"colep/internal/input/extent"
 )
 
@@ -47,21 +51,32 @@ func decodeStream(content io.Reader) (*picture, error) {
 	}
 	config, format, err := image.DecodeConfig(bytes.NewReader(raw))
 	if errors.Is(err, image.ErrFormat) {
-		return nil, errors.New("it is not a PNG, JPEG or binary PPM file")
+		return nil, errors.New("it is not a " + imageFormats + " file")
 	} else if err != nil {
-		return nil, err
+		return nil, undecodable(err)
 	}
 	if err := checkSize(extent.Shape{H: config.Height, W: config.Width, C: 3}); err != nil {
 		return nil, err
 	}
 	decoded, _, err := image.Decode(bytes.NewReader(raw))
 	if err != nil {
-		return nil, err
+		return nil, undecodable(err)
 	}
-	p := fromImage(decoded)
+	p := fromImage(decoded, pick(format == "webp", videoToRGB, color.YCbCrToRGB))
 	const pngColourType, greyAndAlpha = 25, 4 // which the decoder gives as colour
 	p.grey = isGrey(config.ColorModel) || format == "png" && raw[pngColourType] == greyAndAlpha
 	return p, nil
+}
+
+func undecodable(err error) error {
+	return fmt.Errorf("it is damaged, or of a rare kind that colep cannot decode (%w): if other programs open it, save it again as PNG", err)
+}
+
+// videoToRGB is BT.601 with black at 16 and white at 235, as lossy WebP has it. JPEG uses all of 0 to 255.
+func videoToRGB(y, cb, cr uint8) (r, g, b uint8) {
+	luma, blue, red := 298*(int(y)-16)+128, int(cb)-128, int(cr)-128
+	level := func(scaled int) uint8 { return uint8(min(max(scaled>>8, 0), 255)) }
+	return level(luma + 409*red), level(luma - 100*blue - 208*red), level(luma + 516*blue)
 }
 
 func isGrey(model color.Model) bool {
@@ -76,7 +91,10 @@ func isGrey(model color.Model) bool {
 
 // fromImage drops any alpha and keeps the colour under it, as Pillow's
 // convert("RGB") does. Grey survives the way back to one channel exactly.
-func fromImage(decoded image.Image) *picture {
+func fromImage(decoded image.Image, toRGB func(y, cb, cr uint8) (r, g, b uint8)) *picture {
+	if withAlpha, ok := decoded.(*image.NYCbCrA); ok {
+		decoded = &withAlpha.YCbCr
+	}
 	bounds := decoded.Bounds()
 	p := &picture{shape: extent.Shape{H: bounds.Dy(), W: bounds.Dx(), C: 3}}
 	p.bytes = make([]uint8, 0, p.shape.Size())
@@ -84,7 +102,7 @@ func fromImage(decoded image.Image) *picture {
 	if photo, ok := decoded.(*image.YCbCr); ok { // spares an allocation per pixel
 		colourAt = func(x, y int) (r, g, b uint8) {
 			c := photo.YCbCrAt(x, y)
-			return color.YCbCrToRGB(c.Y, c.Cb, c.Cr)
+			return toRGB(c.Y, c.Cb, c.Cr)
 		}
 	}
 	for y := bounds.Min.Y; y < bounds.Max.Y; y++ {

@@ -85,7 +85,7 @@ func (s *Set) ungrouped() string {
 		if err != nil { // an array of text, say
 			return fmt.Sprintf("the data has an array %s, but split.groups is not set, %s", name, consequence)
 		}
-		if groups := len(slices.Compact(slices.Sorted(slices.Values(s.selected(all))))); groups < s.Len() {
+		if groups := countGroups(s.selected(all)); groups < s.Len() {
 			return fmt.Sprintf("the %d images form %d groups by %s, but split.groups is not set, %s; set it to %[3]s", s.Len(), groups, name, consequence)
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"colep/internal/input/table"
 )
 
 const (
@@ -16,12 +18,16 @@ const (
 	maxFolderLabel = 100_000
 )
 
+// imageFormats are those that decodeStream reads.
+const imageFormats = "PNG, JPEG, PPM, BMP, TIFF or WebP"
+
 func isImageFile(name string) bool {
-	return slices.Contains([]string{".png", ".jpg", ".jpeg", ".ppm", ".pgm", ".pnm"}, strings.ToLower(path.Ext(name)))
+	return slices.Contains([]string{".png", ".jpg", ".jpeg", ".ppm", ".pgm", ".pnm", ".bmp", ".tif", ".tiff", ".webp"}, strings.ToLower(path.Ext(name)))
 }
 
-func isOtherImage(name string) bool {
-	return slices.Contains([]string{".bmp", ".gif", ".tif", ".tiff", ".webp", ".heic", ".avif"}, strings.ToLower(path.Ext(name)))
+// isClutter is true of files that nobody takes for images.
+func isClutter(name string) bool {
+	return slices.Contains([]string{".txt", ".csv", ".md", ".json", ".xml", ".yaml", ".db", ".ini"}, strings.ToLower(path.Ext(name)))
 }
 
 // fileSource reads images from files, which are named by their path below root.
@@ -67,7 +73,7 @@ func openAwA2(root string, _ bool) (*source, error) {
 // classFolders reads the folders in parent, in order of name. If all their
 // names are numbers, those are the labels.
 func classFolders(root, parent string) (*source, error) {
-	folders, _, err := readFolder(parent)
+	top, err := readFolder(parent)
 	if err != nil {
 		return nil, err
 	}
@@ -75,11 +81,11 @@ func classFolders(root, parent string) (*source, error) {
 	if err != nil {
 		return nil, err
 	}
-	numbers, numbered := folderNumbers(folders)
+	numbers, numbered := folderNumbers(top.folders)
 	var names []string
 	var labels []int32
 	w := walk{root: root}
-	for i, folder := range folders {
+	for i, folder := range top.folders {
 		if err := w.visit(filepath.Join(prefix, folder), 0); err != nil {
 			return nil, err
 		}
@@ -89,7 +95,10 @@ func classFolders(root, parent string) (*source, error) {
 		labels = append(labels, slices.Repeat([]int32{int32(label)}, len(w.images)-len(labels))...)
 	}
 	if len(w.images) == 0 {
-		return nil, missing("folders of PNG, JPEG or PPM images", parent)
+		return nil, missing("folders of "+imageFormats+" images", parent)
+	}
+	for _, file := range slices.DeleteFunc(top.files, func(name string) bool { return !isImageFile(name) }) {
+		w.loose = append(w.loose, filepath.Join(prefix, file))
 	}
 	s := fileSource(root, w.images, labels)
 	s.names, s.named = names, !numbered
@@ -106,35 +115,45 @@ func folderNumbers(folders []string) (numbers []int, numbered bool) {
 	return numbers, numbered
 }
 
-// walk gathers the paths of images below root.
+// walk gathers the paths of images below root, and of what it leaves out.
 type walk struct {
-	root           string
-	images, unread []string
+	root                           string
+	images, unread, special, loose []string
 }
 
-func (w *walk) warnings() []string {
-	if w.unread == nil {
-		return nil
+func (w *walk) warnings() (warnings []string) {
+	for _, left := range []struct {
+		what  string
+		names []string
+	}{
+		{"files that are not " + imageFormats, w.unread}, {"what is not a regular file", w.special}, {"images that are in no class's folder", w.loose},
+	} {
+		if left.names != nil {
+			warnings = append(warnings, fmt.Sprintf("%s: leaving out %s: %s", w.root, left.what, table.Some(left.names)))
+		}
 	}
-	return []string{fmt.Sprintf("%s: leaving out images that are not PNG, JPEG or PPM: %s", w.root, some(w.unread))}
+	return warnings
 }
 
 func (w *walk) visit(folder string, depth int) error {
 	if depth > maxFolderDepth {
 		return fmt.Errorf("%s is past the limit of %d folders deep", filepath.Join(w.root, folder), maxFolderDepth)
 	}
-	folders, files, err := readFolder(filepath.Join(w.root, folder))
+	found, err := readFolder(filepath.Join(w.root, folder))
 	if err != nil {
 		return err
 	}
-	for _, file := range files {
+	for _, file := range found.files {
 		if isImageFile(file) {
 			w.images = append(w.images, filepath.Join(folder, file))
-		} else if isOtherImage(file) {
+		} else if !isClutter(file) {
 			w.unread = append(w.unread, filepath.Join(folder, file))
 		}
 	}
-	for _, inner := range folders {
+	for _, name := range found.special {
+		w.special = append(w.special, filepath.Join(folder, name))
+	}
+	for _, inner := range found.folders {
 		if err := w.visit(filepath.Join(folder, inner), depth+1); err != nil {
 			return err
 		}
@@ -142,18 +161,29 @@ func (w *walk) visit(folder string, depth int) error {
 	return checkCount(len(w.images))
 }
 
-// readFolder lists a folder in order of name. It follows links, and skips what
-// file managers and editors leave behind.
-func readFolder(folder string) (folders, files []string, err error) {
+// contents are the names in a folder, in order. Special ones are pipes, sockets and devices.
+type contents struct{ folders, files, special []string }
+
+// readFolder follows links, and skips what file managers and editors leave behind.
+// A broken link counts as a file, so that a lost image is an error.
+func readFolder(folder string) (found contents, err error) {
 	entries, err := os.ReadDir(folder)
 	for _, entry := range entries {
-		switch name := entry.Name(); {
+		name, kind := entry.Name(), entry.Type()
+		if kind == fs.ModeSymlink {
+			if target, err := os.Stat(filepath.Join(folder, name)); err == nil {
+				kind = target.Mode().Type()
+			}
+		}
+		switch {
 		case name[0] == '.' || name == "__MACOSX":
-		case entry.IsDir() || entry.Type() == fs.ModeSymlink && isFolder(filepath.Join(folder, name)):
-			folders = append(folders, name)
+		case kind.IsDir():
+			found.folders = append(found.folders, name)
+		case kind.IsRegular() || kind == fs.ModeSymlink:
+			found.files = append(found.files, name)
 		default:
-			files = append(files, name)
+			found.special = append(found.special, name)
 		}
 	}
-	return folders, files, err
+	return found, err
 }

@@ -58,7 +58,7 @@ var formats = []*format{
 	{
 		name: "folders", matches: isFolder, open: byPath(openFolders), mention: regexp.MustCompile(``),
 		expected: "Give an .npz file, IDX files, the folder of GTSRB, CIFAR-10 or AwA2, " +
-			"or a folder that holds a folder of PNG, JPEG or PPM files per class",
+			"or a folder that holds a folder of " + imageFormats + " files per class",
 	},
 }
 
@@ -82,10 +82,12 @@ var archiveName = regexp.MustCompile(`(?i)\.(zip|tar|tgz|tar\.gz)$`)
 // openSource detects the entry's format, unless it is given, and opens it.
 func openSource(entry *experiment.Data, training bool) (*source, error) {
 	f := formatNamed(entry.Format)
-	if _, err := os.Stat(entry.Path); errors.Is(err, fs.ErrNotExist) {
+	if info, err := os.Stat(entry.Path); errors.Is(err, fs.ErrNotExist) {
 		return nil, explain(fmt.Errorf("%s does not exist", entry.Path), f, entry.Path)
 	} else if err != nil {
 		return nil, err
+	} else if !info.IsDir() && !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is neither a folder nor a regular file", entry.Path)
 	}
 	if archiveName.MatchString(entry.Path) && !isFolder(entry.Path) && entry.Format != "npz" {
 		return nil, explain(fmt.Errorf("%s is an archive: unpack it", entry.Path), f, entry.Path)

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sirupsen/logrus"
+
 	"colep/internal/input/experiment"
 	"colep/internal/input/npz"
 	"colep/internal/input/table"
@@ -31,7 +33,14 @@ func Groups(e *experiment.Experiment, sets ...*Set) (groups []string, err error)
 	if err != nil {
 		return nil, blame(e.At("split.groups"), fmt.Errorf("split.groups: %w", err))
 	}
+	if groups != nil && countGroups(groups) == len(groups) {
+		logrus.Warnf("split.groups gives every image a group of its own, such as %.80q, and so has no effect", groups[0])
+	}
 	return groups, nil
+}
+
+func countGroups(groups []string) int {
+	return len(slices.Compact(slices.Sorted(slices.Values(groups))))
 }
 
 func ownGroups(name string, sets []*Set) ([]string, error) {
@@ -108,18 +117,9 @@ var groupWords = []string{"group", "groups", "track"}
 
 // readGroups reads a group on each line, or an image and its group.
 func readGroups(file string, sets []*Set) ([]string, error) {
-	t, err := table.Read(file, maxListSize)
+	rows, err := readRows(file, indexImages(sets[0].source))
 	if err != nil {
 		return nil, err
-	}
-	var rows []table.Row
-	for row, ok := t.Next(); ok; row, ok = t.Next() {
-		if !strings.HasPrefix(row.Cells[0], "#") {
-			rows = append(rows, row)
-		}
-	}
-	if t.Err() != nil {
-		return nil, t.Err()
 	}
 	groupColumn := -1
 	if header := slices.IndexFunc(rows[:min(len(rows), maxTitleLines+1)], func(row table.Row) bool { return groupHeader(row) >= 0 }); header >= 0 {

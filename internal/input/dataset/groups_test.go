@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"colep/internal/input/experiment"
 	"colep/internal/input/npz"
 )
 
@@ -86,14 +85,4 @@ func TestARandomOrderIsSeldomDoubted(t *testing.T) {
 	if alarms > 2000*falseAlarm {
 		t.Errorf("%d alarms", alarms)
 	}
-}
-
-func TestAllUnreadableImagesAreNamed(t *testing.T) {
-	root := tree(t, "a/0.png", "", "a/1.png", dot(1), "a/2.png", "P5 2 1 255\nab", "a/3.png", "")
-	set := opened(t, experiment.Data{Path: root}, "a")
-	err := Explain(t.Context(), set.Read(0, make([]float32, 3)), set)
-	wantError(t, err, "3 images cannot be read:\n  a/0.png, a/3.png: it is not a PNG")
-	wantError(t, err, "\n  a/2.png: it is 1×2, not 1×1")
-	_, err = Open(&experiment.Data{Path: tree(t, "a/0.png", "", "a/1.png", "")}, abc[:1])
-	wantError(t, err, "a/0.png, a/1.png")
 }

@@ -104,11 +104,11 @@ func labelledFiles(root, folder, labelFile string) (*source, error) {
 	if min(classColumn, fileColumn) < 0 {
 		return nil, header.Errorf("the header names a column twice")
 	}
-	_, present, err := readFolder(folder)
+	found, err := readFolder(folder)
 	if err != nil {
 		return nil, err
 	}
-	present = slices.DeleteFunc(present, func(name string) bool { return !isImageFile(name) })
+	present := slices.DeleteFunc(found.files, func(name string) bool { return !isImageFile(name) })
 	prefix, err := filepath.Rel(root, folder)
 	if err != nil {
 		return nil, err

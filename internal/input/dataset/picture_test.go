@@ -17,7 +17,7 @@ import (
 func TestPixelsEqualPillows(t *testing.T) {
 	expected := must(npz.OpenArchive("testdata/expected.npz"))
 	defer expected.Close()
-	equal(t, len(expected.Names()), 34)
+	equal(t, len(expected.Names()), 41)
 	for _, name := range expected.Names() {
 		want, extents, err := npz.Load[float32](expected, name)
 		equal(t, err, nil)
@@ -36,13 +36,25 @@ func TestPixelsEqualPillows(t *testing.T) {
 			must(fmt.Sscan(parts[2], &entry.Resize))
 		}
 		// JPEG leaves its arithmetic to the decoder, and Go does not smooth chroma.
-		levels := pick(strings.HasSuffix(file, ".jpg"), 4.0, 0)
+		levels := pick(strings.HasSuffix(file, ".jpg") || strings.HasPrefix(file, "lossy"), 4.0, 0)
 		got := must(ReadImage("testdata/images/"+file, &entry, extent.Shape{H: extents[0], W: extents[1], C: extents[2]}))
 		for i := range want {
 			if !(math.Abs(math.Round(float64(got[i])*255)-float64(want[i])) <= levels) {
 				t.Errorf("%s: value %d is %v, and Pillow gives %v", name, i, got[i]*255, want[i])
 				break
 			}
+		}
+	}
+}
+
+// Pillow 13 resizes this image downwards first. Stored runs depend on the other order.
+func TestTallImagesKeepTheirPixels(t *testing.T) {
+	got := must(ReadImage("testdata/tall/image.png", nil, extent.Shape{H: 32, W: 32, C: 3}))
+	equal(t, Fingerprint(got), uint64(0x3ee402cf25e80cab))
+	pillows, _ := exported[float64](t, "testdata/tall", "pillow13.npy")
+	for i, value := range got {
+		if math.Abs(math.Round(float64(value)*255)-pillows[i]) > 1 {
+			t.Fatalf("value %d is %v, and Pillow gives %v", i, value*255, pillows[i])
 		}
 	}
 }

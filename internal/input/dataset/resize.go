@@ -46,8 +46,9 @@ func (a axis) windows() []window {
 	return windows
 }
 
-// resized equals Pillow's bilinear resize, followed by a crop: across, then
-// down, with rounding after each. It computes only what the crop keeps.
+// resized is Pillow's bilinear resize, followed by a crop: across, then down, with
+// rounding after each. Pillow goes down first for some tall images, but stored runs
+// depend on this order. It computes only what the crop keeps.
 func (p *picture) resized(down, across axis) *picture {
 	result := &picture{shape: extent.Shape{H: down.count, W: across.count, C: p.shape.C}}
 	if p.floats != nil {

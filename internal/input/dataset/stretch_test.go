@@ -23,7 +23,7 @@ func TestStretchOfKnownCases(t *testing.T) {
 			t.Errorf("%+v: got %v", c, got)
 		}
 	}
-	for file, want := range map[string]float64{"grey.jpg": 3, "grey.pgm": 3, "colour.png": 1} {
+	for file, want := range map[string]float64{"grey.jpg": 3, "grey.pgm": 3, "grey.bmp": 3, "grey_alpha.png": 3, "palette.png": 1, "colour.png": 1} {
 		shape := must(decodeFile("testdata/images/" + file)).shape
 		shape.C = 3
 		equal(t, math.Round(math.Pow(must(ReadQuery("testdata/images/"+file, nil, shape)).Stretch, 2)), want)

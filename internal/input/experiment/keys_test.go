@@ -2,8 +2,10 @@ package experiment
 
 import (
 	"encoding/json"
+	"fmt"
 	"math"
 	"path/filepath"
+	"strings"
 	"testing"
 )
 
@@ -52,4 +54,52 @@ func TestRadiiWithoutNoise(t *testing.T) {
 	equal(t, load(t, path, "smoothing=null").Conformal.Radii, []float64{0})
 	equal(t, load(t, path, "smoothing=null", "attack.radii=0.3").Conformal.Radii, []float64{0.3})
 	wantError(t, load(t, path, "smoothing=null", "attack={}").Require(NeedSplit), "the attack has no radius")
+}
+
+func TestClassesFromAFileOrACount(t *testing.T) {
+	for content, want := range map[string]string{
+		"stop\ntench, Tinca tinca\n":                         "stop|tench, Tinca tinca",
+		"\ufeff# signs\r\nstop,,\r\n\r\n\"give, way\",,\r\n": "stop|give, way",
+		"  1\tstop\n  2\tgive way\n":                         "stop|give way",
+		"id,name\n0,stop\n1,give way\n":                      "stop|give way",
+		"20 km\n30 km\n":                                     "20 km|30 km",
+		"0\n1\n":                                             "0|1",
+	} {
+		e := restored(t, load(t, files(t, "e.yaml", "classes: names.txt", "names.txt", content)))
+		equal(t, strings.Join(e.Classes, "|"), want)
+	}
+	for content, want := range map[string]string{"a\nb\na": `names.txt:3: classes lists "a" twice`, "0 a\n2 b\n1 c": "names.txt:2: the number 2", "\n": "names no class"} {
+		_, err := Load(files(t, "e.yaml", "classes: names.txt", "names.txt", content), nil)
+		wantError(t, err, want)
+	}
+	path := files(t, "e.yaml", "classes: 3")
+	equal(t, load(t, path, "classes.1=one").Classes, []string{"0", "one", "2"})
+	for override, want := range map[string]string{"classes=999999999": "from 1 to 10000", "classes=absent.txt": "absent.txt: no such file"} {
+		_, err := Load(path, []string{override})
+		wantError(t, err, want)
+	}
+}
+
+func TestResultRowsAreLimited(t *testing.T) {
+	var values []string
+	for i := range 71 {
+		values = append(values, fmt.Sprint(float64(i+1)/100))
+	}
+	list := "=[" + strings.Join(values, ", ") + "]"
+	for _, radii := range []string{"conformal.radii", "attack.radii"} {
+		_, err := Load(files(t, "e.yaml", signs), []string{"conformal.alpha" + list, radii + list})
+		wantError(t, err, "past the limit of 10000 result rows")
+	}
+}
+
+func TestALongRuleIsNotEchoedWhole(t *testing.T) {
+	path, names := files(t, "e.yaml", signs), strings.Repeat("round, ", 5000)
+	for rule, want := range map[string]string{"stop => " + names + "ronud": `…: no model outputs "ronud"`, "stop " + names: `rule "stop round, `} {
+		e, err := Load(path, []string{"knowledge.circuits.0.rules.0=" + rule})
+		if err == nil {
+			err = e.Require(NeedModels)
+		}
+		wantError(t, err, want)
+		equal(t, len(err.Error()) < 500, true)
+	}
 }

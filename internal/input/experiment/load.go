@@ -19,6 +19,7 @@ const (
 	MaxLeaves   = 20_000
 	MaxRules    = 200_000 // single rules, after lists and matrices are expanded
 	MaxImages   = 1 << 24
+	maxRows     = 10_000 // of results, on clean images
 	maxFileSize = 8 << 20
 	maxName     = 200 // bytes
 )
@@ -111,10 +112,7 @@ func apply(tree *node, settings []setting) error {
 			return err
 		}
 	}
-	if err := lengthen(tree, "knowledge"); err != nil {
-		return err
-	}
-	return lengthen(tree, "models")
+	return cmp.Or(lengthen(tree, "classes"), lengthen(tree, "knowledge"), lengthen(tree, "models"))
 }
 
 // lengthen replaces a section's shorthand with what it stands for.
@@ -122,6 +120,8 @@ func lengthen(tree *node, section string) error {
 	value := tree.get(section)
 	switch {
 	case value.null():
+	case section == "classes" && value.kind == yaml.ScalarNode:
+		return spellClasses(tree, value)
 	case section == "knowledge" && value.kind == yaml.ScalarNode:
 		return includeKnowledge(tree, value)
 	case section == "sweep":

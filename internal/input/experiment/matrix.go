@@ -2,20 +2,15 @@ package experiment
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
-	"unicode"
+
+	"github.com/sirupsen/logrus"
 
 	"colep/circuit"
 	"colep/internal/input/badinput"
 	"colep/internal/input/table"
-)
-
-const (
-	awa2Matrix = "predicate-matrix-binary.txt"
-	maxCells   = 1 << 22
 )
 
 // Matrix is a file that says which classes have which attributes.
@@ -24,12 +19,6 @@ type Matrix struct {
 	Attributes []string `json:"attributes,omitempty"` // nil for all
 
 	At badinput.Position `json:"-"`
-}
-
-// grid is a matrix as read: a row of cells for each class.
-type grid struct {
-	classes, attributes []string
-	rows                []table.Row
 }
 
 // inlineMatrix adds a rule class => attribute for each 1 of the circuit's matrix.
@@ -41,7 +30,7 @@ func (e *Experiment) inlineMatrix(c *Circuit) error {
 	if matrix.File == "" {
 		return matrix.At.Errorf("the matrix needs a file")
 	}
-	g, err := e.readGrid(matrix.File)
+	g, err := e.readGrid(matrix.File, matrix.Attributes)
 	if err != nil {
 		return matrix.At.Errorf("%w", err)
 	}
@@ -69,6 +58,18 @@ func (e *Experiment) matrixRules(g *grid, matrix *Matrix) ([]Rule, error) {
 	concepts, err := e.conceptNames(wanted)
 	if err != nil {
 		return nil, err
+	}
+	if err := g.checkCrosses(); err != nil {
+		return nil, err
+	}
+	var others []string
+	for r, class := range g.classes {
+		if !slices.Contains(rows, r) {
+			others = append(others, strconv.Quote(class))
+		}
+	}
+	if others != nil {
+		logrus.Infof("%s: skipping the rows that are not classes: %s", matrix.File, table.Some(others))
 	}
 	blankIsNo := !slices.ContainsFunc(g.rows, func(row table.Row) bool { return slices.ContainsFunc(row.Cells, isNo) })
 	var rules []Rule
@@ -119,114 +120,4 @@ func locate(wanted, names []string, path, what string) ([]int, error) {
 		}
 	}
 	return positions, nil
-}
-
-func isYes(cell string) bool { return isMark(cell, 1, "true", "yes", "y", "x") }
-func isNo(cell string) bool  { return isMark(cell, 0, "false", "no", "n", "-") }
-
-func isMark(cell string, number float64, words ...string) bool {
-	value, ok := table.Number(cell)
-	return ok && value == number || slices.Contains(words, strings.ToLower(cell))
-}
-
-func (e *Experiment) readGrid(path string) (*grid, error) {
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		return readAwA2(filepath.Join(path, awa2Matrix))
-	}
-	if strings.HasPrefix(filepath.Base(path), "predicate-matrix") && filepath.Ext(path) == ".txt" {
-		return readAwA2(path)
-	}
-	return e.readNamedGrid(path)
-}
-
-// readAwA2 takes the names from the two lists beside the matrix.
-func readAwA2(path string) (*grid, error) {
-	rows, err := table.Lines(path, maxFileSize)
-	if err != nil {
-		return nil, err
-	}
-	g := &grid{}
-	if g.classes, err = table.NumberedNames(filepath.Join(filepath.Dir(path), "classes.txt"), maxFileSize); err != nil {
-		return nil, err
-	}
-	if g.attributes, err = table.NumberedNames(filepath.Join(filepath.Dir(path), "predicates.txt"), maxFileSize); err != nil {
-		return nil, err
-	}
-	for _, row := range rows {
-		row.Cells = strings.FieldsFunc(row.Cells[0], func(r rune) bool { return unicode.IsSpace(r) || r == ',' || r == ';' })
-		if len(row.Cells) != len(g.attributes) {
-			return nil, row.Errorf("the row has %d values, and predicates.txt has %d attributes", len(row.Cells), len(g.attributes))
-		}
-		g.rows = append(g.rows, row)
-	}
-	if len(g.rows) != len(g.classes) {
-		return nil, fmt.Errorf("%s has %d rows, and classes.txt has %d classes", path, len(g.rows), len(g.classes))
-	}
-	return g, nil
-}
-
-// readNamedGrid reads a CSV whose header names the attributes, with the classes
-// in one of its columns.
-func (e *Experiment) readNamedGrid(path string) (*grid, error) {
-	t, err := table.Read(path, maxFileSize)
-	if err != nil {
-		return nil, err
-	}
-	header, err := t.Header("attribute names", func(row table.Row) bool { return len(row.Cells) > 1 })
-	if err != nil {
-		return nil, err
-	}
-	var rows []table.Row
-	for row, ok := t.Next(); ok; row, ok = t.Next() {
-		if rows = append(rows, row); len(rows)*len(header.Cells) > maxCells {
-			return nil, row.Errorf("the matrix is past the limit of %d cells", maxCells)
-		}
-	}
-	if t.Err() != nil {
-		return nil, t.Err()
-	}
-	classes, leaves := table.NewIndex(e.Classes), table.NewIndex(e.leaves)
-	g := &grid{rows: make([]table.Row, len(rows))}
-	for column, name := range header.Cells {
-		cells := make([]string, len(rows))
-		for i, row := range rows {
-			cells[i] = row.Cells[column]
-		}
-		switch hasValues := slices.ContainsFunc(cells, isValue); {
-		case g.classes == nil && classes.Find(name) < 0 && namesClasses(cells, classes):
-			g.classes = cells
-		case name == "" && column == 0: // row numbers, as pandas writes them
-		case name == "" && hasValues:
-			return nil, header.Errorf("column %d has values and no name", column+1)
-		case hasValues || leaves.Find(name) >= 0 || name != "" && strings.Join(cells, "") == "": // else it holds remarks
-			g.attributes = append(g.attributes, name)
-			for i, row := range rows {
-				g.rows[i] = table.Row{Path: path, Line: row.Line, Cells: append(g.rows[i].Cells, cells[i])}
-			}
-		}
-	}
-	if g.classes == nil {
-		return nil, header.Errorf("no column names the classes: the matrix needs a row per class and a column per attribute")
-	}
-	return g, nil
-}
-
-// namesClasses is true of a column with a class's name in it. Where classes are
-// called 0 and 1, or yes and no, an attribute's column is told by its repeats.
-func namesClasses(cells []string, classes table.Index) bool {
-	seen := map[int]bool{}
-	for _, cell := range cells {
-		if class := classes.Find(cell); class >= 0 {
-			if seen[class] && isValue(cell) {
-				return false
-			}
-			seen[class] = true
-		}
-	}
-	return len(seen) > 0
-}
-
-func isValue(cell string) bool {
-	_, isNumber := table.Number(cell)
-	return isNumber || isYes(cell) || isNo(cell)
 }

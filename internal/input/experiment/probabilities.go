@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sirupsen/logrus"
+
 	"colep/internal/input/badinput"
 	"colep/internal/input/table"
 )
@@ -94,6 +96,9 @@ func (e *Experiment) leafColumns(header table.Row) ([]int, error) {
 		if _, ok := needed[name]; ok && columns[leaf] == table.Missing {
 			return nil, header.Errorf("there is no column for %q%s", name, Suggest(name, others))
 		}
+	}
+	if others = slices.DeleteFunc(others, func(name string) bool { return name == "" || name == "index" || name == "label" }); len(others) > 0 {
+		logrus.Infof("%s: skipping the columns that are neither classes nor concepts: %s", header.Path, table.Some(others))
 	}
 	return columns, nil
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	logtest "github.com/sirupsen/logrus/hooks/test"
+
 	"colep/internal/input/table"
 )
 
@@ -18,6 +20,10 @@ func TestMatrixForms(t *testing.T) {
 		"\ufeffAnimals;;\r\n;;\r\n;swims;eats meat\r\nCat, Black and White;FALSE;1,0\r\nKiller Whale;yes;TRUE\r\n",
 		",swims,,class,remarks,eats meat\n0,1,,killer+whale,checked,1\n1,0,,\"cat, black and white\",,1\n",
 		"\tswims\teats meat\nkiller_whale\tx\tx\ncat, black and white\t\tx\n",
+		"class,swims,eats meat\nkiller+whale,✓,1\n\"cat, black and white\",,✔\ufe0f\n",
+		"class;swims;eats meat\nkiller+whale;WAHR;WAHR\ncat, black and white;FALSCH;WAHR\n",
+		"Attributes, version 2\nclass,swims,eats meat\nox,0,0\nkiller+whale,1,1\n\"cat, black and white\",0,1\n",
+		"By Ann, Bo, Cy, and Di\n,swims,eats meat,notes\nox,,,not sure\nkiller+whale,1,1\n\"cat, black and white\",,1\n",
 	} {
 		equal(t, rulesOf(load(t, files(t, "e.yaml", animals, "m.csv", matrix))), want)
 	}
@@ -29,15 +35,31 @@ func TestMatrixForms(t *testing.T) {
 func TestMatrixMistakes(t *testing.T) {
 	const cat = "\"cat, black and white\",0,1\n"
 	for matrix, want := range map[string]string{
-		",a,b\nkiller+whale,1,0.7\n" + cat:     `m.csv:2: "0.7" under "b" is neither 0 nor 1`,
-		",a,b\nkiller+whale,,1\n" + cat:        `m.csv:2: "" under "a"`,
-		",a,b\nkiler+whale,1,1\n" + cat:        `no row for class "killer+whale" (did you mean "kiler+whale"?)`,
-		",killer+whale\na,1\n":                 "a row per class",
-		",a,a\nkiller+whale,1,1\n" + cat:       `more than one column for attribute "a"`,
-		",a,b\nkiller+whale,1,1\n" + cat + cat: "more than one row",
+		",a,b\nkiller+whale,1,0.7\n" + cat:                    `m.csv:2: "0.7" under "b" is neither 0 nor 1`,
+		",a,b\nkiller+whale,,1\n" + cat:                       `m.csv:2: "" under "a"`,
+		",a,b\nkiler+whale,1,1\n" + cat:                       `no row for class "killer+whale" (did you mean "kiler+whale"?)`,
+		",a,b\nkiller+whale,●,1\n\"cat, black and white\",,1": `"●" under "a" is neither`,
+		",a,b\nkiller+whale,✓,x\n" + cat:                      "x may mean yes or no",
+		",killer+whale\na,1\n":                                "a row per class",
+		",a,a\nkiller+whale,1,1\n" + cat:                      `more than one column for attribute "a"`,
+		",a,b\nkiller+whale,1,1\n" + cat + cat:                "more than one row",
 	} {
 		_, err := Load(files(t, "e.yaml", animals, "m.csv", matrix), nil)
 		wantError(t, err, want)
+	}
+}
+
+func TestWhatAMatrixSkipsIsLogged(t *testing.T) {
+	log := logtest.NewGlobal()
+	load(t, files(t, "e.yaml", animals, "m.csv", "Draft\nclass,swims,furry\nox,0,\nkiller+whale,1,\n\"cat, black and white\",0,kyllä"))
+	var logged string
+	for _, entry := range log.AllEntries() {
+		logged += entry.Message
+	}
+	for _, want := range []string{`m.csv:1: skipping "Draft"`, `column 3, "furry", as remarks`, `not classes: "ox"`} {
+		if !strings.Contains(logged, want) {
+			t.Errorf("%s is not in %s", want, logged)
+		}
 	}
 }
 

@@ -55,7 +55,7 @@ func (e *Experiment) checkClasses() error {
 	case count == 1 && strings.ContainsAny(e.Classes[0], ",;"):
 		return e.At("classes").Errorf("classes must be a list in brackets with commas, such as [cat, dog]")
 	case count == 0:
-		return e.At("classes").Errorf("classes is missing: list their names in the order of the labels")
+		return e.At("classes").Errorf("classes is missing: list their names in the order of the labels, or give a text file of them or their count")
 	case count > MaxClasses:
 		return e.At("classes").Errorf("%d classes are past the limit of %d", count, MaxClasses)
 	}
@@ -100,6 +100,14 @@ func (e *Experiment) resolveSettings() error {
 	}
 	if len(conformal.Alpha) == 0 {
 		return e.At("conformal.alpha").Errorf("conformal.alpha is an empty list")
+	}
+	radii := conformal.Radii
+	if e.Attack != nil {
+		radii = slices.Compact(slices.Sorted(slices.Values(slices.Concat(radii, e.Attack.Radii))))
+	}
+	const defaultMethods = 8 // at most
+	if rows := len(conformal.Alpha) * len(radii) * cmp.Or(len(conformal.Methods), defaultMethods); rows > maxRows {
+		return e.At("conformal").Errorf("%d values of alpha and %d radii, for each method, are past the limit of %d result rows", len(conformal.Alpha), len(radii), maxRows)
 	}
 	if e.Smoothing.KeepDraws > e.Smoothing.Draws {
 		return e.At("smoothing.keep_draws").Errorf("smoothing.keep_draws is %d, more than the %d draws", e.Smoothing.KeepDraws, e.Smoothing.Draws)

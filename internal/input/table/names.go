@@ -87,8 +87,11 @@ func NumberedNames(path string, limit int64) ([]string, error) {
 		switch {
 		case len(cells) >= 2 && (number == 0 || number == 1):
 			names = append(names, norm.NFC.String(cells[1-number]))
-		case names != nil: // lines above the first name are a title
+		case names != nil:
 			return nil, row.Errorf("expected the number %d and a name, not %.60q", len(names)+1, strings.Join(cells, " "))
+		default:
+			row.Cells = cells
+			row.Skip("a title")
 		}
 	}
 	if t.Err() == nil && names == nil {

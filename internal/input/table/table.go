@@ -13,8 +13,8 @@ import (
 	"github.com/sirupsen/logrus"
 )
 
-// maxTitleRows is how far down the header may be.
-const maxTitleRows = 20
+// MaxTitleRows is how far down the header may be.
+const MaxTitleRows = 20
 
 // Table yields the rows of a file separated by commas, semicolons or tabs.
 type Table struct {
@@ -56,7 +56,7 @@ func separator(text string) rune {
 		if line = quoted.ReplaceAllString(strings.TrimRight(line, " \t\n"), ""); strings.ContainsAny(line, ",;\t") {
 			lines = append(lines, line)
 		}
-		if len(lines) == 2*maxTitleRows {
+		if len(lines) == 2*MaxTitleRows {
 			break
 		}
 	}
@@ -94,15 +94,10 @@ func (t *Table) Next() (Row, bool) {
 				used = i + 1
 			}
 		}
-		switch {
-		case used == 0:
-		case t.width > 0 && used > t.width:
-			t.err = row.Errorf("the row has %d cells and the header %d (decimal commas need semicolons between cells)", used, t.width)
-		case t.width > 0:
-			row.Cells = append(cells[:used], make([]string, t.width-used)...)
-			return row, true
-		default:
-			row.Cells = cells[:used]
+		if row.Cells = cells[:used]; used > 0 && t.width > 0 {
+			t.err = row.Widen(t.width)
+		}
+		if used > 0 && t.err == nil {
 			return row, true
 		}
 	}
@@ -115,15 +110,20 @@ func (t *Table) Err() error { return t.err }
 // Header skips any title and returns the first row that isHeader accepts. The
 // error says that no row has what is wanted.
 func (t *Table) Header(wanted string, isHeader func(Row) bool) (Row, error) {
-	for range maxTitleRows {
+	var titles []Row
+	for range MaxTitleRows {
 		row, ok := t.Next()
 		if !ok {
 			break
 		}
 		if isHeader(row) {
+			for _, title := range titles {
+				title.Skip("a title")
+			}
 			t.width = len(row.Cells)
 			return row, nil
 		}
+		titles = append(titles, row)
 	}
 	if t.err != nil {
 		return Row{}, t.err
@@ -136,6 +136,15 @@ func (r Row) Errorf(format string, args ...any) error {
 	return fmt.Errorf("%s:%d: %w", r.Path, r.Line, fmt.Errorf(format, args...))
 }
 
+// Widen gives the row as many cells as its header has.
+func (r *Row) Widen(width int) error {
+	if len(r.Cells) > width {
+		return r.Errorf("the row has %d cells and the header %d (decimal commas need semicolons between cells)", len(r.Cells), width)
+	}
+	r.Cells = append(r.Cells, make([]string, width-len(r.Cells))...)
+	return nil
+}
+
 // Skip logs that the row is passed over, and what it was taken for.
 func (r Row) Skip(takenFor string) {
 	logrus.Warnf("%s:%d: skipping %.80q as %s", r.Path, r.Line, strings.Join(r.Cells, ", "), takenFor)
@@ -144,6 +153,15 @@ func (r Row) Skip(takenFor string) {
 // Has reports whether a cell holds the word, in any letter case.
 func (r Row) Has(word string) bool {
 	return slices.ContainsFunc(r.Cells, func(cell string) bool { return fold(cell) == fold(word) })
+}
+
+// Some lists the first few names, for a message.
+func Some(names []string) string {
+	const shown = 8
+	if len(names) > shown {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+	}
+	return strings.Join(names, ", ")
 }
 
 // Number reads a finite number with a decimal point or comma, or a percentage.

@@ -10,6 +10,7 @@ import struct
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -32,6 +33,8 @@ def write_images() -> None:
     colour = Image.fromarray(noise(7, 9, 3))
     ramp = np.mgrid[0:24, 0:32].sum(axis=0)[..., None] * [2, 3, 4]
     smooth = Image.fromarray(ramp.astype(np.uint8))
+    # One hue throughout leaves nothing to how a decoder enlarges the colour planes.
+    tinted = (ramp[..., 1:2] + [80, 30, 0]).astype(np.uint8)
     images = {
         "colour.png": colour,
         "colour.ppm": colour,
@@ -45,10 +48,21 @@ def write_images() -> None:
         "colour.jpg": smooth,
         "grey.jpg": smooth.convert("L"),
         "cmyk.jpg": smooth.convert("CMYK"),
+        "colour.bmp": colour,
+        "grey.bmp": colour.convert("L"),
+        "colour.tiff": colour,
+        "palette.tiff": colour.quantize(16),
+        "lossless.webp": colour,
+        "lossy.webp": Image.fromarray(tinted),
+        "lossy_alpha.webp": Image.fromarray(np.dstack([tinted, tinted[..., 0]])),
+    }
+    options: dict[str, dict[str, Any]] = {
+        "colour.tiff": {"compression": "tiff_lzw"},
+        "lossless.webp": {"lossless": True},
     }
     Path("images").mkdir(exist_ok=True)
     for name, image in images.items():
-        image.save(f"images/{name}")
+        image.save(f"images/{name}", **options.get(name, {}))
         expected[f"rgb/{name}"] = np.asarray(Image.open(f"images/{name}").convert("RGB"))
     expected["grey"] = np.asarray(colour.convert("L"))[..., None]
 
