@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/sirupsen/logrus"
+	"golang.org/x/text/unicode/norm"
 
 	"colep/internal/input/experiment"
 	"colep/internal/input/npz"
@@ -122,11 +123,11 @@ func readGroups(file string, sets []*Set) ([]string, error) {
 		return nil, err
 	}
 	groupColumn := -1
-	if header := slices.IndexFunc(rows[:min(len(rows), maxTitleLines+1)], func(row table.Row) bool { return groupHeader(row) >= 0 }); header >= 0 {
+	if header := slices.IndexFunc(rows[:min(len(rows), maxTitleLines+1)], func(row table.Row) bool { return row.Column(groupWords...) >= 0 }); header >= 0 {
 		for _, title := range rows[:header] {
 			title.Skip("a title")
 		}
-		groupColumn, rows = groupHeader(rows[header]), rows[header+1:]
+		groupColumn, rows = rows[header].Column(groupWords...), rows[header+1:]
 	}
 	if len(rows) > 0 && len(rows[0].Cells) > 1 {
 		return groupsByName(file, rows, pick(groupColumn < 0, 1, groupColumn), sets)
@@ -134,8 +135,9 @@ func readGroups(file string, sets []*Set) ([]string, error) {
 	return groupsInOrder(file, rows, sets)
 }
 
-func groupHeader(row table.Row) int {
-	return slices.IndexFunc(row.Cells, func(cell string) bool { return slices.Contains(groupWords, strings.ToLower(cell)) })
+// groupName joins spellings that may be one group's, as parting them would void the guarantee.
+func groupName(cell string) string {
+	return rowNumber(strings.TrimRight(strings.ToLower(norm.NFKC.String(cell)), "."))
 }
 
 // groupsInOrder takes a line for each image of the source, or for each selected one.
@@ -145,7 +147,7 @@ func groupsInOrder(file string, rows []table.Row, sets []*Set) ([]string, error)
 		if len(row.Cells) > 1 {
 			return nil, row.Errorf("the row has %d cells and the first has one", len(row.Cells))
 		}
-		lines[i] = row.Cells[0]
+		lines[i] = groupName(row.Cells[0])
 	}
 	selected, whole := 0, len(sets[0].source.labels)
 	for _, s := range sets {
@@ -182,7 +184,7 @@ func groupsByName(file string, rows []table.Row, groupColumn int, sets []*Set) (
 			if len(row.Cells) <= max(groupColumn, nameColumn) {
 				return nil, row.Errorf("the row needs an image and its group")
 			}
-			name, group := row.Cells[nameColumn], row.Cells[groupColumn]
+			name, group := row.Cells[nameColumn], groupName(row.Cells[groupColumn])
 			switch image := index.find(name); {
 			case image == table.Missing: // the file may cover more than this source
 			case image == table.Ambiguous:

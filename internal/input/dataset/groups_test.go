@@ -27,7 +27,7 @@ func TestGroups(t *testing.T) {
 		{three, "groups: track, calibration: {part: rest, list: three.txt}", "", "7 9 4 7"},
 		{three, "groups: g.txt", "ann\nann\nbo\ncy\n", "ann bo cy"},
 		{three, "groups: g.txt, calibration: {part: rest, list: three.txt}", "di\nann\nbo\ncy\n", "di bo cy ann"},
-		{three, "groups: g.txt", "Patients\r\nGroup\r\nann\r\nbo\r\nann", "ann bo ann"},
+		{three, "groups: g.txt", "Patients\r\nGroup\r\nann\r\nbo\r\nAnn.", "ann bo ann"},
 		{three, "groups: g.txt", "3,cy\n0,ann\n2,bo", "ann bo cy"},
 		{training, "groups: track", "", "00000/00002 00000/00002 00001/00002"},
 		{training, "groups: g.txt", "group;file\nq;00001/00002_00000\np;00002_00001.ppm\np;00000/00002_00000.ppm", "p p q"},

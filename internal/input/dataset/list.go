@@ -98,8 +98,8 @@ func skipTitles(rows []table.Row, index imageIndex) (rest []table.Row, column in
 		if slices.ContainsFunc(row.Cells, func(cell string) bool { return index.find(cell) != table.Missing }) {
 			break
 		}
-		if word := slices.IndexFunc(imageWords, row.Has); word >= 0 {
-			column = slices.IndexFunc(row.Cells, func(cell string) bool { return strings.EqualFold(cell, imageWords[word]) })
+		if named := row.Column(imageWords...); named >= 0 {
+			column = named
 		} else if slices.ContainsFunc(row.Cells, index.resembles) {
 			break
 		} else {

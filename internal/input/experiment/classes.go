@@ -1,7 +1,9 @@
 package experiment
 
 import (
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -31,65 +33,93 @@ func spellClasses(tree, given *node) error {
 	return nil
 }
 
-// readClasses reads a name on each line. No line is taken for a title, which would
-// move every label by one, unless the lines below it are numbered.
 func readClasses(file *node) ([]*node, error) {
 	path, err := file.path()
 	if err != nil {
 		return nil, err
 	}
-	rows, err := table.Lines(path, maxFileSize)
+	read := classLines
+	if slices.Contains([]string{".csv", ".tsv"}, strings.ToLower(filepath.Ext(path))) {
+		read = classTable
+	}
+	rows, err := read(path)
+	if err == nil {
+		err = checkNumbers(rows)
+	}
 	if err != nil {
-		return nil, file.Errorf("classes: %w", err)
+		return nil, file.Errorf("%w", err)
 	}
 	if len(rows) == 0 {
-		return nil, file.Errorf("classes: %s names no class", path)
-	}
-	rows, err = withoutNumbers(rows)
-	if err != nil {
-		return nil, file.Errorf("classes: %w", err)
+		return nil, file.Errorf("%s names no class", path)
 	}
 	names := make([]*node, len(rows))
 	for i, row := range rows {
-		name := strings.TrimRight(row.Cells[0], ",;\t ") // a spreadsheet's empty columns
-		if quoted := quotedCell.FindStringSubmatch(name); quoted != nil {
-			name = strings.ReplaceAll(quoted[1], `""`, `"`)
-		}
-		names[i] = scalar(origin{Position: badinput.Position{File: path, Line: row.Line}}, name)
+		names[i] = scalar(origin{Position: badinput.Position{File: path, Line: row.Line}}, row.Cells[0])
 	}
 	return names, nil
 }
 
-var (
-	quotedCell   = regexp.MustCompile(`^"((?:[^"]|"")*)"$`)
-	numberedLine = regexp.MustCompile(`^"?(\d{1,9})"?[\s,;:]+([^\s,;:].*)$`)
-)
+// checkNumbers asks that the numbers, which follow the names if there are any, count up from 0 or 1.
+func checkNumbers(rows []table.Row) error {
+	first := 0.0
+	for i, row := range rows {
+		if len(row.Cells) == 1 {
+			continue
+		}
+		number, ok := table.Number(row.Cells[1])
+		if i == 0 && number == 1 {
+			first = 1
+		}
+		if !ok || number != first+float64(i) {
+			return row.Errorf("the number %q is where %v should be: list the classes in the order of their labels", row.Cells[1], first+float64(i))
+		}
+	}
+	return nil
+}
 
-// withoutNumbers strips the numbers of a list whose lines are all numbered, from
-// the first that has a 0 or a 1 on. Names such as "20 km" and "30 km" stay whole.
-func withoutNumbers(rows []table.Row) ([]table.Row, error) {
-	var numbers []int
-	var names []table.Row
-	for _, row := range rows {
-		if match := numberedLine.FindStringSubmatch(row.Cells[0]); match != nil {
-			number, _ := strconv.Atoi(match[1]) // the pattern admits only digits
-			row.Cells = match[2:]
-			numbers, names = append(numbers, number), append(names, row)
-		} else if names != nil {
+var numberedLine = regexp.MustCompile(`^(\d{1,9})[\s,;:]+(.+)$`)
+
+// classLines reads a name on each line. None is taken for a title, which would move
+// every label by one. If all are numbered from 0 or 1 on, that is no part of the
+// names; "20 km" and "30 km" stay whole.
+func classLines(path string) ([]table.Row, error) {
+	rows, err := table.Lines(path, maxFileSize)
+	numbered := slices.Clone(rows)
+	for i, row := range rows {
+		match := numberedLine.FindStringSubmatch(row.Cells[0])
+		if match == nil || i == 0 && !slices.Contains([]string{"", "1"}, strings.TrimLeft(match[1], "0")) {
 			return rows, nil
 		}
+		numbered[i].Cells = []string{match[2], match[1]}
 	}
-	titles := rows[:len(rows)-len(names)]
-	if len(names) < 2 || numbers[0] > 1 || len(titles) > len(names) {
-		return rows, nil
+	return numbered, err
+}
+
+// What heads the columns of a table of classes, the surest first.
+var (
+	nameHeaders   = []string{"name", "class name", "classname", "signname", "class"}
+	numberHeaders = []string{"id", "class id", "classid", "index", "label"}
+)
+
+// classTable reads the column of names, and any of numbers, below a header.
+func classTable(path string) ([]table.Row, error) {
+	t, err := table.Read(path, maxFileSize)
+	if err != nil {
+		return nil, err
 	}
-	for i, number := range numbers {
-		if number != numbers[0]+i {
-			return nil, names[i].Errorf("the number %d is where %d should be: list the classes in the order of their labels, and put a name that starts with a number in quotes", number, numbers[0]+i)
+	header, err := t.Header("the column name: add one, or give a .txt file with a name on each line", func(row table.Row) bool { return row.Column(nameHeaders...) >= 0 })
+	if err != nil {
+		return nil, err
+	}
+	names, numbers := header.Column(nameHeaders...), header.Column(numberHeaders...)
+	var rows []table.Row
+	for row, ok := t.Next(); ok; row, ok = t.Next() {
+		cells := []string{row.Cells[names]}
+		if numbers >= 0 {
+			cells = append(cells, row.Cells[numbers])
 		}
+		row.Cells = cells
+		rows = append(rows, row)
 	}
-	for _, title := range titles {
-		title.Skip("a title")
-	}
-	return names, nil
+	return rows, t.Err()
 }

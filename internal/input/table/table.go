@@ -151,8 +151,16 @@ func (r Row) Skip(takenFor string) {
 }
 
 // Has reports whether a cell holds the word, in any letter case.
-func (r Row) Has(word string) bool {
-	return slices.ContainsFunc(r.Cells, func(cell string) bool { return fold(cell) == fold(word) })
+func (r Row) Has(word string) bool { return r.Column(word) >= 0 }
+
+// Column finds the first of the words that some cell holds, or is Missing.
+func (r Row) Column(words ...string) int {
+	for _, word := range words {
+		if column := slices.IndexFunc(r.Cells, func(cell string) bool { return fold(cell) == fold(word) }); column >= 0 {
+			return column
+		}
+	}
+	return Missing
 }
 
 // Some lists the first few names, for a message.
