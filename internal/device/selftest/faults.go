@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"colep/internal/device"
 	"colep/internal/network/plan"
@@ -38,7 +39,7 @@ func checkOutputErrors(d device.Device) error {
 // checkNaN follows one bad pixel through activations and pools, whose
 // comparisons could drop it.
 func checkNaN(d device.Device) error {
-	for _, activation := range plantest.Activations {
+	for _, activation := range slices.Concat(plantest.Activations, plantest.ModernActivations) {
 		n := plantest.NewNet(1, plan.Shape{H: 8, W: 8, C: 3})
 		x := n.Pool(plan.MaxPool, n.Affine(n.Image, plan.None, activation), plan.Square(2, 2, 0))
 		x = n.Conv(x, 16, plan.Square(1, 1, 0), plan.None, activation)
@@ -54,7 +55,7 @@ func checkNaN(d device.Device) error {
 		}
 		err = sampler.Sample(testNoise, images, device.Draws{To: 1}, job.NewStatistics(len(images)))
 		if err := errors.Join(expectOutputError(err, device.OutputError{Image: images[2].Index}), sampler.Close()); err != nil {
-			return fmt.Errorf("activation %d: %w", activation.Kind, err)
+			return fmt.Errorf("activation %v: %w", activation.Kind, err)
 		}
 	}
 	return nil

@@ -35,10 +35,10 @@ type Check struct {
 // Checks lists what Run runs, for callers that want to pick or time them.
 func Checks() []Check {
 	checks := []Check{{"noise", checkNoise}}
-	for _, c := range plantest.Cases(1) {
+	for _, c := range append(plantest.Cases(1), plantest.ModernCases(1)...) {
 		checks = append(checks, Check{"network/" + c.Name, func(d device.Device) error { return Network(d, c.Plan, 3) }})
 	}
-	for _, c := range plantest.Forward(2) {
+	for _, c := range append(plantest.Forward(2), plantest.ModernForward(2)...) {
 		checks = append(checks, Check{"sampler/" + c.Name, func(d device.Device) error { return Sampler(d, c.Plan, 2) }})
 	}
 	return append(checks,

@@ -131,5 +131,18 @@ func checkEqualBytes(d device.Device) error {
 	if !reflect.DeepEqual(whole, pieces) {
 		return errors.New("sampling in pieces differs from sampling at once")
 	}
+	listed := job.NewStatisticsOf(3, draws)
+	if err := errors.Join(
+		sampler.Sample(testNoise, images, device.Draws{From: 7, To: 13}, listed),
+		sampler.Sample(testNoise, images, device.Draws{From: 2, To: 7}, listed),
+	); err != nil {
+		return err
+	}
+	for i, one := range listed {
+		counts := make([]uint32, len(whole[i].Histograms))
+		if device.Tally(counts, one.DrawBins, draws.Len()); !reflect.DeepEqual(counts, whole[i].Histograms) {
+			return errors.New("the listed bins of the draws differ from their histograms")
+		}
+	}
 	return nil
 }
