@@ -37,8 +37,21 @@ type term struct {
 	reach []float64
 }
 
+// Check names the first step of a plan that cannot be bounded.
+func Check(p *plan.Plan) error {
+	for _, s := range p.Steps {
+		if !s.Activation.Kind.Basic() {
+			return fmt.Errorf("node %q ends in the activation %v, which cannot be bounded", s.Name, s.Activation.Kind)
+		}
+		if !s.Basic() {
+			return fmt.Errorf("node %q is a %v step, which cannot be bounded", s.Name, s.Op)
+		}
+	}
+	return nil
+}
+
 func newNetwork(p *plan.Plan) (*network, error) {
-	if err := p.Validate(); err != nil {
+	if err := errors.Join(p.Validate(), Check(p)); err != nil {
 		return nil, err
 	}
 	if len(p.Inputs) != 1 {
@@ -71,9 +84,6 @@ func newNetwork(p *plan.Plan) (*network, error) {
 }
 
 func newLayer(p *plan.Plan, s *plan.Step) (layer, error) {
-	if !s.Activation.Kind.Basic() {
-		return layer{}, fmt.Errorf("node %q has the activation %v, which cannot be bounded", s.Name, s.Activation.Kind)
-	}
 	in, out := p.Shapes[s.In[0]], p.Shapes[s.Out]
 	l := layer{Step: s, bias: make([]float64, out.Size())}
 	add := func(operand plan.Value, matrix linear) {
@@ -99,7 +109,7 @@ func newLayer(p *plan.Plan, s *plan.Step) (layer, error) {
 			offset += p.Shapes[operand].Size() / (out.H * out.W)
 		}
 	default:
-		return l, fmt.Errorf("node %q is a %v step, which cannot be bounded", s.Name, s.Op)
+		return l, fmt.Errorf("a %v step cannot be bounded", s.Op)
 	}
 	if s.Op.Weighted() {
 		l.bias = slices.Repeat(widen(s.Bias), out.Size()/len(s.Bias))

@@ -5,9 +5,7 @@ package ensemble
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 
@@ -15,27 +13,12 @@ import (
 
 	"colep/internal/device"
 	"colep/internal/input/badinput"
-	"colep/internal/input/dataset"
 	"colep/internal/input/experiment"
-	"colep/internal/input/npz"
+	"colep/internal/network/crown"
 	"colep/internal/network/onnx"
-	"colep/internal/network/ort"
 	"colep/internal/network/plan"
 	"colep/internal/network/readout"
 )
-
-// Model is a loaded model. Exactly one of its plan, network and recording is set.
-type Model struct {
-	readout.Record
-	Name      string
-	Plan      *plan.Plan // with its normalisation
-	TrainedOn []uint64   // fingerprints of images
-
-	at        badinput.Position
-	image     plan.Shape
-	network   *ort.Network
-	recording *npz.Array
-}
 
 // Ensemble is the models of one experiment, for images of one shape.
 type Ensemble struct {
@@ -43,33 +26,55 @@ type Ensemble struct {
 	Models []*Model
 	Heads  readout.Heads
 
+	front *front
+	whole *plan.Plan // a native front and all the native models behind it, as one
+
 	external sync.Mutex // devices take turns on ONNX Runtime
+	warned   sync.Map   // the heads whose logits were said to look like probabilities
 }
 
 // Load opens the experiment's models. One that a run has recorded keeps its runner,
 // since the run's statistics rest on that runner's arithmetic.
 func Load(exp *experiment.Experiment, image plan.Shape, threads int, recorded ...readout.Record) (*Ensemble, error) {
 	e := &Ensemble{Image: image}
-	for _, entry := range exp.Models {
-		model, err := load(entry, image, threads, exp.Smoothing.Sigma, recorded)
-		if err != nil {
-			e.Close()
-			return nil, blame(entry.At, err)
-		}
-		e.Models = append(e.Models, model)
-	}
-	var err error
-	if e.Heads, err = readout.Resolve(exp, e.Records()); err != nil {
+	if err := e.load(exp, loader{threads: threads, sigma: exp.Smoothing.Sigma, recorded: recorded}); err != nil {
 		e.Close()
 		return nil, err
 	}
 	return e, nil
 }
 
+func (e *Ensemble) load(exp *experiment.Experiment, l loader) (err error) {
+	input := e.Image
+	if exp.Front != nil {
+		if e.front, err = l.front(exp.Front, e.Image); err != nil {
+			return blame(exp.Front.At, err)
+		}
+		input, l.sigma = e.front.output, 0 // behind a denoiser, a model does not meet the noise
+	}
+	for _, entry := range exp.Models {
+		model, err := l.model(entry, exp.Classes, input)
+		if err != nil && e.front != nil {
+			err = fmt.Errorf("%w (its images are the output of the front, %s)", err, e.front.Name)
+		}
+		if err != nil {
+			return blame(entry.At, err)
+		}
+		e.Models = append(e.Models, model)
+	}
+	if e.front != nil {
+		if err := e.putBehindFront(exp.Front); err != nil {
+			return blame(exp.Front.At, err)
+		}
+	}
+	e.Heads, err = readout.Resolve(exp, e.Records())
+	return err
+}
+
 // LoadAlone opens one ONNX file, and takes all its outputs as classes. A zero
 // shape is read from the file.
 func LoadAlone(path string, image plan.Shape, threads, copies int) (*Ensemble, error) {
-	model, err := load(experiment.Model{File: path}, image, threads, 0, nil)
+	model, err := loader{threads: threads}.model(experiment.Model{File: path}, nil, image)
 	if err != nil {
 		return nil, blame(badinput.Position{}, err)
 	}
@@ -94,54 +99,6 @@ func blame(at badinput.Position, err error) error {
 	return at.Errorf("%w", err)
 }
 
-func load(entry experiment.Model, image plan.Shape, threads int, sigma float64, recorded []readout.Record) (*Model, error) {
-	if entry.Recorded != "" {
-		return loadRecording(entry)
-	}
-	var mean, std []float64
-	if entry.Normalize != nil {
-		mean, std = entry.Normalize.Mean, entry.Normalize.Std
-	}
-	file, err := onnx.Load(entry.File, image)
-	_, unsupported := errors.AsType[*onnx.UnsupportedError](err)
-	if err != nil && !unsupported {
-		return nil, err
-	}
-	model := &Model{Name: filepath.Base(entry.File), Record: readout.Record{SHA256: file.SHA256, Runner: readout.Native}, at: entry.At, image: file.Input.Image}
-	if !unsupported && slices.ContainsFunc(recorded, func(r readout.Record) bool { return r.SHA256 == file.SHA256 && r.Runner != readout.Native }) {
-		unsupported, err = true, errors.New("the run began there; in a new folder it would run natively")
-	}
-	var ports []plan.Port
-	if reason := err; unsupported {
-		if model.network, err = ort.Open(file, ort.Options{Mean: mean, Std: std, Threads: threads}); err != nil {
-			return nil, fmt.Errorf("%w; ONNX Runtime could run it, but: %w", reason, err)
-		}
-		version, err := ort.Version()
-		if err != nil {
-			return nil, err
-		}
-		model.Runner, ports = "onnxruntime "+version, model.network.Ports()
-		logrus.Infof("%s runs on the CPU through %s, because %v", model.Name, model.Runner, reason)
-	} else {
-		model.Plan, ports = file.Plan, file.Plan.Ports
-		if mean != nil {
-			if model.Plan, err = file.Plan.Normalized(mean, std); err != nil {
-				return nil, err
-			}
-		}
-	}
-	for _, port := range ports {
-		model.Outputs = append(model.Outputs, readout.Output{Name: port.Name, Width: port.Width, EndsIn: string(port.EndsIn)})
-	}
-	if trained, err := strconv.ParseFloat(file.Metadata["colep.sigma"], 64); err == nil && sigma > 0 && trained > 0 && trained != sigma {
-		logrus.Warnf("%s was trained with σ = %g but is run with σ = %g: the guarantee holds, but sets may be large", model.Name, trained, sigma)
-	}
-	if model.TrainedOn, err = dataset.DecodeFingerprints(file.Metadata["colep.trained_on"]); err != nil {
-		return nil, fmt.Errorf("%s: the record of its training images is damaged: %w", model.Name, err)
-	}
-	return model, nil
-}
-
 // Records describe the models.
 func (e *Ensemble) Records() []readout.Record {
 	var records []readout.Record
@@ -155,6 +112,9 @@ func (e *Ensemble) Records() []readout.Record {
 // Runtime runs were logged, with the reason, when they were loaded.
 func (e *Ensemble) LogRunners() {
 	var native []string
+	if e.front != nil && e.front.Plan != nil {
+		native = append(native, e.front.Name)
+	}
 	for _, model := range e.Models {
 		if model.Runner == readout.Native {
 			native = append(native, model.Name)
@@ -169,7 +129,20 @@ func (e *Ensemble) LogRunners() {
 func (e *Ensemble) RequireNative(task string) error {
 	for _, model := range e.Models {
 		if model.Plan == nil {
-			return model.at.Errorf("%s needs the native engine, but %s is %s", task, model.Name, describeRunner(model.Runner))
+			return model.at.Errorf("%s needs models that run natively, but %s is %s", task, model.Name, describeRunner(model.Runner))
+		}
+	}
+	return nil
+}
+
+// RequireBoundable refuses models that crown-ibp cannot bound, and names the cause.
+func (e *Ensemble) RequireBoundable() error {
+	if err := e.RequireNative("crown-ibp"); err != nil {
+		return err
+	}
+	for _, model := range e.Models {
+		if err := crown.Check(model.Plan); err != nil {
+			return model.at.Errorf("crown-ibp cannot be used with %s: %w; choose a certificate that uses smoothing", model.Name, err)
 		}
 	}
 	return nil
@@ -188,13 +161,21 @@ func (e *Ensemble) Explain(err error) error {
 	if !ok {
 		return err
 	}
+	name := e.Models[output.Model].Name
+	if e.front != nil { // they may have run as one
+		name = e.front.Name + " or a model behind it"
+	}
 	return fmt.Errorf("%s gave NaN, an infinity or (under activation: none) a value outside [0, 1] on image %d, so nothing can be certified; "+
-		"check its normalize setting, and on a GPU try precision: fp32", e.Models[output.Model].Name, output.Image)
+		"check its normalize setting, and on a GPU try precision: fp32", name, output.Image)
 }
 
 // Close releases the sessions and files of the models.
 func (e *Ensemble) Close() {
-	for _, model := range e.Models {
+	models := e.Models
+	if e.front != nil {
+		models = append(slices.Clip(models), e.front.Model)
+	}
+	for _, model := range models {
 		if model.network != nil {
 			_ = model.network.Close()
 		}

@@ -1,7 +1,11 @@
 package ensemble
 
 import (
+	"errors"
 	"slices"
+	"sync"
+
+	"github.com/sirupsen/logrus"
 
 	"colep/internal/device"
 	"colep/internal/input/npz"
@@ -11,12 +15,27 @@ import (
 const stagedValues = 1 << 22
 
 // Job describes the models to a device, with the scores to compute on each draw.
+// With a front, the job may have one model for them all.
 func (e *Ensemble) Job(scores []device.Score) *device.Job {
 	job := &device.Job{Image: e.Image, Heads: e.Heads.List, Classes: e.Heads.Classes, Leaves: e.Heads.Leaves, Scores: scores}
+	if e.whole != nil {
+		job.Models = []device.Model{{Plan: e.whole, Width: e.Heads.Columns}}
+		return job
+	}
 	for _, model := range e.Models {
-		job.Models = append(job.Models, device.Model{Plan: model.Plan, Width: model.Width()})
+		entry := device.Model{Width: model.Width()}
+		if !e.staged(model) {
+			entry.Plan = model.Plan
+		}
+		job.Models = append(job.Models, entry)
 	}
 	return job
+}
+
+// staged reports a model whose logits pass through Go. Behind a front, either all
+// models do or none, so that the front runs once.
+func (e *Ensemble) staged(model *Model) bool {
+	return model.Plan == nil || e.front != nil && e.whole == nil
 }
 
 // Sampler loads a job on a device. Its Logits hold the columns of every model,
@@ -26,7 +45,7 @@ func (e *Ensemble) Sampler(dev device.Device, job *device.Job) (device.Sampler, 
 	if err != nil {
 		return nil, err
 	}
-	return &sampler{Sampler: inner, device: dev, ensemble: e}, nil
+	return &sampler{Sampler: inner, device: dev, ensemble: e, loaded: map[*Model]device.Network{}}, nil
 }
 
 // sampler supplies the logits that the device's kernels cannot compute.
@@ -34,10 +53,19 @@ type sampler struct {
 	device.Sampler
 	device   device.Device
 	ensemble *Ensemble
+	loaded   map[*Model]device.Network // the own plans of staged models, once they have run
+}
+
+func (s *sampler) Close() error {
+	err := s.Sampler.Close()
+	for _, network := range s.loaded {
+		err = errors.Join(err, network.Close())
+	}
+	return err
 }
 
 func (s *sampler) Sample(noise device.Noise, images []device.Image, draws device.Draws, into []device.Statistics) error {
-	if !slices.ContainsFunc(s.ensemble.Models, func(model *Model) bool { return model.Plan == nil }) {
+	if !slices.ContainsFunc(s.ensemble.Models, s.ensemble.staged) {
 		return s.ensemble.Explain(s.Sampler.Sample(noise, images, draws, into))
 	}
 	for _, part := range cut(draws, len(images)*s.ensemble.Heads.Columns) {
@@ -61,53 +89,90 @@ func (s *sampler) Logits(noise device.Noise, images []device.Image, draws device
 	if err != nil {
 		return nil, s.ensemble.Explain(err)
 	}
-	column := 0
-	for _, model := range s.ensemble.Models {
-		if model.network != nil || model.recording != nil && noise.Sigma != 0 {
-			if err := s.supply(model, noise, images, draws, logits[column:]); err != nil {
-				return nil, err
-			}
+	for _, part := range cut(draws, len(images)*s.ensemble.Image.Size()) {
+		if err := s.supply(noise, images, draws, part, logits); err != nil {
+			return nil, err
 		}
-		column += model.Width()
 	}
+	s.ensemble.warnOfProbabilities(logits)
 	return logits, s.ensemble.Explain(s.ensemble.Heads.Check(logits, images))
 }
 
-// supply writes one model's columns, the first of which starts logits.
-func (s *sampler) supply(model *Model, noise device.Noise, images []device.Image, draws device.Draws, logits []float32) error {
-	width := model.Width()
-	for _, part := range cut(draws, len(images)*s.ensemble.Image.Size()) {
-		outputs, err := s.outputs(model, noise, images, part)
+func (e *Ensemble) warnOfProbabilities(logits []float32) {
+	for _, head := range e.Heads.LikeProbabilities(logits) {
+		if _, done := e.warned.LoadOrStore(head, true); !done {
+			model := e.Models[e.Heads.Models[head]]
+			logrus.Warnf("%s: outputs of %s that are taken for logits all lie between 0 and 1, and look like probabilities; "+
+				"if they are, set activation: none, or they pass through a second softmax or sigmoid", model.at, model.Name)
+		}
+	}
+}
+
+// supply writes the staged models' columns for a part of the draws.
+func (s *sampler) supply(noise device.Noise, images []device.Image, draws, part device.Draws, logits []float32) error {
+	inputs := sync.OnceValues(func() ([]float32, error) {
+		noisy, err := s.device.Noisy(noise, images, part)
+		if err != nil || s.ensemble.front == nil {
+			return noisy, err
+		}
+		return s.forward(s.ensemble.front.Model, noisy)
+	})
+	column := 0
+	for _, model := range s.ensemble.Models {
+		var outputs []float32
+		var err error
+		switch {
+		case model.recording != nil && noise.Sigma != 0:
+			outputs, err = replay(model, images, part)
+		case model.network != nil, model.own != nil && s.ensemble.staged(model):
+			if outputs, err = inputs(); err == nil {
+				outputs, err = s.forward(model, outputs)
+			}
+		}
 		if err != nil {
 			return err
 		}
-		for row := range len(images) * part.Len() {
-			at := row/part.Len()*draws.Len() + part.From - draws.From + row%part.Len()
-			copy(logits[at*s.ensemble.Heads.Columns:], outputs[row*width:][:width])
+		width := model.Width()
+		for row := range len(outputs) / width {
+			image, draw := row/part.Len(), part.From+row%part.Len()
+			at := image*draws.Len() + draw - draws.From
+			copy(logits[at*s.ensemble.Heads.Columns+column:], outputs[row*width:][:width])
 		}
+		column += width
 	}
 	return nil
 }
 
-func (s *sampler) outputs(model *Model, noise device.Noise, images []device.Image, draws device.Draws) ([]float32, error) {
-	if array := model.recording; array != nil {
-		perImage := draws.Len() * model.Width()
-		outputs := make([]float32, len(images)*perImage)
-		for i, image := range images {
-			first := (int(image.Index)*array.Shape[1] + draws.From) * model.Width()
-			if err := npz.Read(array, first, outputs[i*perImage:][:perImage]); err != nil {
-				return nil, err
-			}
+func replay(model *Model, images []device.Image, draws device.Draws) ([]float32, error) {
+	array, perImage := model.recording, draws.Len()*model.Width()
+	outputs := make([]float32, len(images)*perImage)
+	for i, image := range images {
+		first := (int(image.Index)*array.Shape[1] + draws.From) * model.Width()
+		if err := npz.Read(array, first, outputs[i*perImage:][:perImage]); err != nil {
+			return nil, err
 		}
-		return outputs, nil
 	}
-	noisy, err := s.device.Noisy(noise, images, draws)
-	if err != nil {
-		return nil, err
+	return outputs, nil
+}
+
+// forward runs a model's own part: ONNX Runtime if it needs that, then its plan.
+func (s *sampler) forward(model *Model, values []float32) (_ []float32, err error) {
+	if model.network != nil {
+		s.ensemble.external.Lock()
+		values, err = model.network.Forward(values)
+		s.ensemble.external.Unlock()
 	}
-	s.ensemble.external.Lock()
-	defer s.ensemble.external.Unlock()
-	return model.network.Forward(noisy)
+	if err != nil || model.own == nil {
+		return values, err
+	}
+	if s.loaded[model] == nil {
+		network, err := s.device.Load(model.own)
+		if err != nil {
+			return nil, err
+		}
+		s.loaded[model] = network
+	}
+	return s.loaded[model].Forward(values)
 }
 
 // cut divides draws into parts of about stagedValues values.

@@ -89,7 +89,8 @@ func truth(holds bool) float64 {
 }
 
 var unary = map[string]func(float64) float64{
-	"Sqrt": math.Sqrt, "Floor": math.Floor, "Ceil": math.Ceil,
+	"Sqrt": math.Sqrt, "Floor": math.Floor, "Ceil": math.Ceil, "Abs": math.Abs,
+	"Exp": math.Exp, "Log": math.Log, "Sin": math.Sin, "Cos": math.Cos, "Erf": math.Erf,
 	"Neg":        func(x float64) float64 { return -x },
 	"Reciprocal": func(x float64) float64 { return 1 / x },
 	"Not":        func(x float64) float64 { return truth(x == 0) },
@@ -97,15 +98,19 @@ var unary = map[string]func(float64) float64{
 
 var binaries = map[string]func(x, y float64) float64{
 	"Max": math.Max, "Min": math.Min, "Pow": math.Pow,
-	"Add":     func(x, y float64) float64 { return x + y },
-	"Sum":     func(x, y float64) float64 { return x + y },
-	"Sub":     func(x, y float64) float64 { return x - y },
-	"Mul":     func(x, y float64) float64 { return x * y },
-	"Div":     func(x, y float64) float64 { return x / y },
-	"Mod":     func(x, y float64) float64 { return x - y*math.Floor(x/y) },
-	"Equal":   func(x, y float64) float64 { return truth(x == y) },
-	"Less":    func(x, y float64) float64 { return truth(x < y) },
-	"Greater": func(x, y float64) float64 { return truth(x > y) },
+	"Add":            func(x, y float64) float64 { return x + y },
+	"Sum":            func(x, y float64) float64 { return x + y },
+	"Sub":            func(x, y float64) float64 { return x - y },
+	"Mul":            func(x, y float64) float64 { return x * y },
+	"Div":            func(x, y float64) float64 { return x / y },
+	"Mod":            func(x, y float64) float64 { return x - y*math.Floor(x/y) },
+	"Equal":          func(x, y float64) float64 { return truth(x == y) },
+	"Less":           func(x, y float64) float64 { return truth(x < y) },
+	"And":            func(x, y float64) float64 { return truth(x != 0 && y != 0) },
+	"Or":             func(x, y float64) float64 { return truth(x != 0 || y != 0) },
+	"LessOrEqual":    func(x, y float64) float64 { return truth(x <= y) },
+	"GreaterOrEqual": func(x, y float64) float64 { return truth(x >= y) },
+	"Greater":        func(x, y float64) float64 { return truth(x > y) },
 }
 
 func foldUnary(n *node) *tensor {

@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
@@ -15,6 +16,7 @@ import (
 	"strconv"
 
 	pb "github.com/advancedclimatesystems/gonnx/onnx"
+	"github.com/x448/float16"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
@@ -32,16 +34,16 @@ type file struct {
 }
 
 func read(path string) (*file, error) {
-	data, err := readLimited(os.Stat, os.Open, path, maxBytes)
+	data, err := readLimited(path, maxBytes)
 	if err != nil {
 		return nil, err
 	}
-	return parse(data, filepath.Dir(path))
+	return parse(data, path)
 }
 
 // readLimited reads a regular file of at most limit bytes.
-func readLimited(stat func(string) (os.FileInfo, error), open func(string) (*os.File, error), name string, limit int) ([]byte, error) {
-	info, err := stat(name)
+func readLimited(name string, limit int) ([]byte, error) {
+	info, err := os.Stat(name)
 	switch {
 	case err != nil:
 		return nil, err
@@ -50,7 +52,7 @@ func readLimited(stat func(string) (os.FileInfo, error), open func(string) (*os.
 	case info.Size() > int64(limit):
 		return nil, fmt.Errorf("a model and its weight files may have at most %d GiB", maxBytes>>30)
 	}
-	handle, err := open(name)
+	handle, err := os.Open(name)
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +62,8 @@ func readLimited(stat func(string) (os.FileInfo, error), open func(string) (*os.
 	return data, err
 }
 
-func parse(data []byte, folder string) (*file, error) {
+// parse takes the contents of the model at path.
+func parse(data []byte, path string) (*file, error) {
 	f := &file{proto: &pb.ModelProto{}, bytes: len(data)}
 	if err := proto.Unmarshal(data, f.proto); err != nil || len(f.proto.GetGraph().GetOutput()) == 0 {
 		return nil, errors.New("not an ONNX model, or one that is cut short (a PyTorch or Keras checkpoint must be exported first)")
@@ -68,6 +71,7 @@ func parse(data []byte, folder string) (*file, error) {
 	if nodes := len(f.proto.GetGraph().GetNode()); nodes > maxNodes {
 		return nil, fmt.Errorf("the model has %d nodes, and the limit is %d", nodes, maxNodes)
 	}
+	sortNodes(f.proto.GetGraph())
 	tensors := tensorsIn(f.proto.ProtoReflect(), nil)
 	external := map[string][]*pb.TensorProto{}
 	for _, t := range tensors {
@@ -79,7 +83,7 @@ func parse(data []byte, folder string) (*file, error) {
 	hash := sha256.New()
 	hash.Write(data)
 	for _, location := range slices.Sorted(maps.Keys(external)) {
-		weights, err := f.attach(folder, location, external[location])
+		weights, err := f.attach(path, location, external[location])
 		if err != nil {
 			return nil, fmt.Errorf("weight file %q: %w", location, err)
 		}
@@ -125,17 +129,37 @@ func externalField(t *pb.TensorProto, key string) string {
 	return ""
 }
 
-// attach reads one weight file, and gives each of its tensors their bytes.
-func (f *file) attach(folder, location string, tensors []*pb.TensorProto) ([]byte, error) {
+// readWeights follows a link only if it stays inside the folder of the model, or of
+// the file that the model itself links to, as in a Hugging Face cache.
+func readWeights(model, location string, limit int) ([]byte, error) {
 	if !filepath.IsLocal(location) {
 		return nil, errors.New("it must lie inside the model's folder")
 	}
-	root, err := os.OpenRoot(folder) // also stops links that lead outside
-	if err != nil {
+	folder, folderErr := realPath(filepath.Dir(model))
+	target, targetErr := realPath(model)
+	weights, weightsErr := realPath(filepath.Join(folder, location))
+	if err := cmp.Or(folderErr, targetErr, weightsErr); err != nil {
 		return nil, err
 	}
-	defer root.Close()
-	data, err := readLimited(root.Stat, root.Open, location, maxBytes-f.bytes)
+	for _, allowed := range []string{folder, filepath.Dir(target)} {
+		if relative, err := filepath.Rel(allowed, weights); err == nil && filepath.IsLocal(relative) {
+			return readLimited(weights, limit)
+		}
+	}
+	return nil, fmt.Errorf("it is a link that escapes from the model's folder, to %s; copy the file instead", weights)
+}
+
+func realPath(path string) (string, error) {
+	absolute, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(absolute)
+}
+
+// attach reads one weight file, and gives each of its tensors their bytes.
+func (f *file) attach(model, location string, tensors []*pb.TensorProto) ([]byte, error) {
+	data, err := readWeights(model, location, maxBytes-f.bytes)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, errors.New("it is missing; copy it along with the model")
 	} else if err != nil {
@@ -182,12 +206,15 @@ var encodings = map[pb.TensorProto_DataType]struct {
 	integer bool
 	decode  func([]byte) float64
 }{
-	pb.TensorProto_FLOAT:  {4, false, func(b []byte) float64 { return float64(math.Float32frombits(binary.LittleEndian.Uint32(b))) }},
-	pb.TensorProto_DOUBLE: {8, false, func(b []byte) float64 { return math.Float64frombits(binary.LittleEndian.Uint64(b)) }},
-	pb.TensorProto_INT32:  {4, true, func(b []byte) float64 { return float64(int32(binary.LittleEndian.Uint32(b))) }},
-	pb.TensorProto_INT64:  {8, true, func(b []byte) float64 { return float64(int64(binary.LittleEndian.Uint64(b))) }},
-	pb.TensorProto_BOOL:   {1, true, func(b []byte) float64 { return float64(b[0]) }},
+	pb.TensorProto_FLOAT:   {4, false, func(b []byte) float64 { return float64(math.Float32frombits(binary.LittleEndian.Uint32(b))) }},
+	pb.TensorProto_FLOAT16: {2, false, func(b []byte) float64 { return half(binary.LittleEndian.Uint16(b)) }},
+	pb.TensorProto_DOUBLE:  {8, false, func(b []byte) float64 { return math.Float64frombits(binary.LittleEndian.Uint64(b)) }},
+	pb.TensorProto_INT32:   {4, true, func(b []byte) float64 { return float64(int32(binary.LittleEndian.Uint32(b))) }},
+	pb.TensorProto_INT64:   {8, true, func(b []byte) float64 { return float64(int64(binary.LittleEndian.Uint64(b))) }},
+	pb.TensorProto_BOOL:    {1, true, func(b []byte) float64 { return float64(b[0]) }},
 }
+
+func half(bits uint16) float64 { return float64(float16.Frombits(bits).Float32()) }
 
 func hasNaN(t *pb.TensorProto) bool {
 	if encoding, known := encodings[pb.TensorProto_DataType(t.GetDataType())]; known && !encoding.integer {

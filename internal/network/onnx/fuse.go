@@ -26,7 +26,7 @@ func fuse(p *plan.Plan) (*plan.Plan, error) {
 	}
 	for i := range p.Steps {
 		switch step := &p.Steps[i]; step.Op {
-		case plan.Conv:
+		case plan.Conv, plan.GroupedConv:
 			f.absorbPadding(step)
 		case plan.Affine:
 			f.absorbAffine(step)
@@ -58,6 +58,9 @@ func (f fuser) absorbAffine(s *plan.Step) {
 	if unscaled && all(s.Bias, 0) && s.Residual == plan.None && f.activateBeforePool(s) {
 		return
 	}
+	if f.scaleProduct(s) {
+		return
+	}
 	fits := func(layer *plan.Step) bool {
 		return layer != nil && (layer.Residual == plan.None || unscaled && s.Residual == plan.None)
 	}
@@ -80,6 +83,20 @@ func (f fuser) absorbAffine(s *plan.Step) {
 	merged := *layer
 	merged.Out, merged.Activation, merged.Residual = s.Out, s.Activation, max(s.Residual, layer.Residual)
 	*s = merged
+}
+
+// scaleProduct folds a plain scaling into the MatMul before it.
+func (f fuser) scaleProduct(s *plan.Step) bool {
+	product := f.writer[s.In[0]]
+	if product == nil || product.Op != plan.MatMul || f.reads[product.Out] != 1 ||
+		!all(s.Weights, s.Weights[0]) || !all(s.Bias, 0) || s.Residual != plan.None || s.Activation.Kind != plan.Identity {
+		return false
+	}
+	merged := *product
+	merged.Out = s.Out
+	merged.Product.Scale *= s.Weights[0]
+	*s = merged
+	return true
 }
 
 // activateBeforePool moves an activation from after a max pool into the layer

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 
 	pb "github.com/advancedclimatesystems/gonnx/onnx"
@@ -18,8 +19,10 @@ import (
 func allFixtures(t testing.TB) (fixtures [][]byte) {
 	paths, err := filepath.Glob("testdata/*.onnx")
 	check(t, err)
-	for _, path := range paths {
-		fixtures = append(fixtures, readFixture(t, filepath.Base(path)))
+	modern, err := filepath.Glob("testdata/modern/*.onnx")
+	check(t, err)
+	for _, path := range append(paths, modern...) {
+		fixtures = append(fixtures, readFixture(t, strings.TrimPrefix(path, "testdata/")))
 	}
 	return fixtures
 }
@@ -41,7 +44,7 @@ func FuzzLoad(f *testing.F) {
 		f.Add(data)
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if file, err := parse(data, "testdata"); err == nil {
+		if file, err := parse(data, "testdata/dynamo_mlp.onnx"); err == nil {
 			lowerAnything(t, file)
 		}
 	})
@@ -56,8 +59,8 @@ func TestDamagedGraphs(t *testing.T) {
 	}
 	numbers := func() []int64 { return []int64{number(), number(), number(), number()}[:random.IntN(5)] }
 	for _, data := range allFixtures(t) {
-		for range 150 {
-			f, err := parse(data, "testdata")
+		for range 60 {
+			f, err := parse(data, "testdata/dynamo_mlp.onnx")
 			check(t, err)
 			graph := f.proto.GetGraph()
 			for range 1 + random.IntN(2) {

@@ -60,6 +60,16 @@ func (c *chain) swapped() *chain {
 	return c
 }
 
+func (c *chain) opset(version int64) *chain {
+	c.OpsetImport[0].Version = version
+	return c
+}
+
+func (c *chain) backwards() *chain {
+	slices.Reverse(c.Graph.Node)
+	return c
+}
+
 func (c *chain) load(t *testing.T, image plan.Shape) (*Model, error) {
 	c.Graph.Output = []*pb.ValueInfoProto{{Name: c.last}}
 	data, err := proto.Marshal(c.ModelProto)
@@ -86,31 +96,38 @@ func filled(value float64, dims ...int64) *pb.TensorProto {
 
 var tinyImage = plan.Shape{H: 2, W: 3, C: 1}
 
+var oneToSix = []float64{1, 2, 3, 4, 5, 6}
+
 func tiny() *chain { return newChain(0, 1, 2, 3) }
 
 // The image is 1 2 3 over 4 5 6.
 func TestOperatorsOnAWorkedExample(t *testing.T) {
 	window, lower := attribute("kernel_shape", 2, 2), &pb.AttributeProto{Name: "auto_pad", S: []byte("SAME_LOWER")}
+	oneHalf := &pb.TensorProto{DataType: int32(pb.TensorProto_FLOAT16), Int32Data: []int32{0x3800}}
 	for name, c := range map[string]struct {
 		model *chain
 		want  []float64
 	}{
-		"no work":       {newChain(0, 6).then("Identity"), []float64{1, 2, 3, 4, 5, 6}},
-		"free sizes":    {newChain(0, 0, 0, 0).then("Transpose", attribute("perm", 0, 1, 3, 2)), []float64{1, 4, 2, 5, 3, 6}},
-		"no channels":   {newChain(4, 2, 3).then("ReduceMean", list(1)), []float64{2.5, 3.5, 4.5}},
-		"same lower":    {tiny().then("Conv", filled(1, 1, 1, 2, 2), lower), []float64{1, 3, 5, 5, 12, 16}},
-		"ceil mode":     {tiny().then("AveragePool", window, attribute("strides", 2, 2), attribute("ceil_mode", 1)), []float64{3, 4.5}},
-		"backwards":     {tiny().then("Slice", list(-1), list(math.MinInt64), list(3), list(-2)), []float64{3, 1, 6, 4}},
-		"crop then pad": {tiny().then("Pad", list(0, 0, -1, 0, 0, 0, 0, -1)).then("Pad", list(0, 0, 0, 0, 0, 0, 0, 1)), []float64{4, 5, 0}},
-		"pad then add":  {tiny().then("Pad", list(0, 0, -1, 1, 0, 0, 0, 0)).then("Add", filled(1)), []float64{1, 5, 6, 7}},
-		"read twice":    {tiny().then("Mul", filled(2)).then("Neg").then("Relu").then("Sub", "x'"), []float64{-2, -4, -6, -8, -10, -12}},
-		"scaled sum":    {tiny().then("Mul", filled(2)).then("Add", "x").then("Mul", filled(2)), []float64{6, 12, 18, 24, 30, 36}},
-		"doubled":       {tiny().then("Max", filled(3)).then("Add", "x'"), []float64{6, 6, 6, 8, 10, 12}},
+		"no work":        {newChain(0, 6).then("Identity"), []float64{1, 2, 3, 4, 5, 6}},
+		"flat with ones": {newChain(0, 1, 6, 1, 1).then("Neg"), []float64{-1, -2, -3, -4, -5, -6}},
+		"gemm of rows":   {tiny().opset(29).then("Gemm", filled(1, 2, 1), filled(1), attribute("transA", 1)), []float64{6, 8, 10}},
+		"out of order":   {tiny().then("Neg").then("Add", filled(1)).backwards(), []float64{0, -1, -2, -3, -4, -5}},
+		"half weights":   {tiny().then("Cast", attribute("to", 10)).then("Mul", oneHalf), []float64{0.5, 1, 1.5, 2, 2.5, 3}},
+		"free sizes":     {newChain(0, 0, 0, 0).then("Transpose", attribute("perm", 0, 1, 3, 2)), []float64{1, 4, 2, 5, 3, 6}},
+		"no channels":    {newChain(4, 2, 3).then("ReduceMean", list(1)), []float64{2.5, 3.5, 4.5}},
+		"same lower":     {tiny().then("Conv", filled(1, 1, 1, 2, 2), lower), []float64{1, 3, 5, 5, 12, 16}},
+		"ceil mode":      {tiny().then("AveragePool", window, attribute("strides", 2, 2), attribute("ceil_mode", 1)), []float64{3, 4.5}},
+		"backwards":      {tiny().then("Slice", list(-1), list(math.MinInt64), list(3), list(-2)), []float64{3, 1, 6, 4}},
+		"crop then pad":  {tiny().then("Pad", list(0, 0, -1, 0, 0, 0, 0, -1)).then("Pad", list(0, 0, 0, 0, 0, 0, 0, 1)), []float64{4, 5, 0}},
+		"pad then add":   {tiny().then("Pad", list(0, 0, -1, 1, 0, 0, 0, 0)).then("Add", filled(1)), []float64{1, 5, 6, 7}},
+		"read twice":     {tiny().then("Mul", filled(2)).then("Neg").then("Relu").then("Sub", "x'"), []float64{-2, -4, -6, -8, -10, -12}},
+		"scaled sum":     {tiny().then("Mul", filled(2)).then("Add", "x").then("Mul", filled(2)), []float64{6, 12, 18, 24, 30, 36}},
+		"doubled":        {tiny().then("Max", filled(3)).then("Add", "x'"), []float64{6, 6, 6, 8, 10, 12}},
 	} {
 		model, err := c.model.load(t, tinyImage)
 		if err != nil {
 			t.Errorf("%s: %v", name, err)
-		} else if got := reference.Forward(model.Plan, []float64{1, 2, 3, 4, 5, 6}); reference.Distance(got, c.want) > 1e-7 {
+		} else if got := reference.Forward(model.Plan, oneToSix); reference.Distance(got, c.want) > 1e-7 {
 			t.Errorf("%s: got %v, want %v", name, got, c.want)
 		}
 	}
@@ -131,16 +148,14 @@ func TestMixingSamplesIsNeverLowered(t *testing.T) {
 	for _, batch := range []int64{0, 2} {
 		image := func() *chain { return newChain(batch, 1, 2, 3) }
 		for _, c := range []*chain{
-			image().then("Reshape", list(1, -1)),
-			image().then("Reshape", list(-1, 3)),
-			image().then("Flatten", attribute("axis", 0)),
-			image().then("Transpose", attribute("perm", 2, 1, 0, 3)),
 			image().then("Slice", list(-1), list(math.MinInt64), list(0), list(-1)),
 			image().then("Slice", list(0), list(1)),
 			image().then("Pad", list(1, 0, 0, 0, -1, 0, 0, 0)),
 			image().then("Gather", list(1, 0)),
 			image().then("Concat", "x", attribute("axis", 0)),
 			image().then("ReduceMax"),
+			image().then("Tile", list(2, 1, 1, 1)),
+			image().then("LayerNormalization", filled(1), attribute("axis", 0)),
 			image().then("Flatten").then("Softmax", attribute("axis", 0)),
 			image().then("Flatten").then("Gemm", filled(1, 2, 6), attribute("transA", 1)),
 			image().then("Add", filled(1, 2, 1, 1, 1)),
@@ -150,22 +165,83 @@ func TestMixingSamplesIsNeverLowered(t *testing.T) {
 			expectError(t, model, err, true, "may mix the samples")
 		}
 	}
-	byBatchSize := tiny().then("Shape", attribute("end", 1)).then("Cast", attribute("to", 1)).then("Div", "x").swapped()
-	model, err := byBatchSize.load(t, tinyImage)
-	expectError(t, model, err, true, "size of the batch")
+}
+
+func TestAMovedBatchIsABatchOfOne(t *testing.T) {
+	for _, move := range []func(*chain) *chain{
+		func(c *chain) *chain { return c.then("Reshape", list(1, -1)) },
+		func(c *chain) *chain { return c.then("Reshape", list(-1, 3)).then("Relu") },
+		func(c *chain) *chain { return c.then("Flatten", attribute("axis", 0)) },
+		func(c *chain) *chain { return c.then("Transpose", attribute("perm", 2, 1, 0, 3)) },
+	} {
+		for _, batch := range []int64{0, 1} {
+			model, err := move(newChain(batch, 1, 2, 3)).load(t, tinyImage)
+			check(t, err)
+			if got := reference.Forward(model.Plan, oneToSix); !slices.Equal(got, oneToSix) {
+				t.Errorf("got %v", got)
+			}
+		}
+		model, err := move(newChain(2, 1, 2, 3)).load(t, tinyImage)
+		expectError(t, model, err, true, "a free batch, or a batch of 1")
+	}
+}
+
+func TestOnlyTheWholeOfAnActivationIsRecognised(t *testing.T) {
+	gated := func(factor float64) *chain {
+		return tiny().then("Mul", filled(factor)).then("Sigmoid").then("Mul", "x")
+	}
+	for c, want := range map[*chain]plan.ActivationKind{
+		gated(1): plan.SiLU, gated(1.001): plan.Identity,
+		tiny().then("Min", filled(1000)).then("Sigmoid").then("Mul", "x'"): plan.SiLU,
+		tiny().then("Sigmoid").then("Mul", "x").then("Min", filled(1000)):  plan.Clip,
+	} {
+		model, err := c.load(t, tinyImage)
+		check(t, err)
+		last := model.Plan.Steps[len(model.Plan.Steps)-2] // before the flattening
+		if last.Activation.Kind != want {
+			t.Errorf("%s ends in %v, not %v", stepsOf(model.Plan), last.Activation.Kind, want)
+		}
+	}
+}
+
+func TestEndingsBehindOtherOperators(t *testing.T) {
+	flat := func() *chain { return tiny().then("Flatten") }
+	for c, want := range map[*chain]plan.Ending{
+		flat().then("Softmax").then("Identity"):                                 plan.SoftmaxEnding,
+		flat().then("Softmax").then("Cast", attribute("to", 1)):                 plan.ProbabilityEnding,
+		flat().then("Sigmoid").then("Concat", "x''", attribute("axis", 1)):      plan.ProbabilityEnding,
+		flat().then("Softmax").then("Gather", list(2, 0), attribute("axis", 1)): plan.ProbabilityEnding,
+		flat().then("LogSoftmax").then("Exp"):                                   plan.ProbabilityEnding,
+		flat().then("Sigmoid").then("Concat", "x'", attribute("axis", 1)):       "",
+		flat().then("Sigmoid").then("Mul", filled(5)):                           "",
+	} {
+		if model, err := c.load(t, tinyImage); model == nil || model.Outputs[0].Ending() != want {
+			t.Errorf("%v: got %+v and %v, want the ending %q", c.Graph.Node, model, err, want)
+		}
+	}
+}
+
+// ONNX Runtime starts at the second column here, and the standard at the first.
+func TestSamePaddingWithALongStride(t *testing.T) {
+	same := &pb.AttributeProto{Name: "auto_pad", S: []byte("SAME_UPPER")}
+	model, err := tiny().then("Conv", filled(1, 1, 1, 1, 1), same, attribute("strides", 1, 3)).load(t, tinyImage)
+	expectError(t, model, err, true, "SAME padding")
+	if got := reference.Forward(model.Disputed, oneToSix); !slices.Equal(got, []float64{1, 4}) {
+		t.Errorf("the standard's plan gives %v", got)
+	}
 }
 
 func TestUnsupportedModelsKeepTheirMetadata(t *testing.T) {
-	old := tiny().then("Relu")
-	old.OpsetImport[0].Version = 8
 	for want, c := range map[string]*chain{
 		`node "x''" (Erf): this operator`: tiny().then("Relu").then("Erf"),
-		"only as the last operator":       tiny().then("Flatten").then("Softmax").then("Neg"),
+		"only as the last operator":       tiny().then("Flatten").then("LogSoftmax").then("Neg"),
 		"over the whole of that output":   tiny().then("Softmax"),
-		"both of its inputs":              tiny().then("Mul", "x"),
+		"both of its inputs":              tiny().then("Neg").then("Max", "x"),
+		"(Erf): this operator":            tiny().then("Erf").then("Mul", "x").then("Flatten"),
+		"NaN or infinite":                 tiny().then("Gelu").then("Add", filled(math.Inf(-1))),
 		"pad with zeros":                  tiny().then("Pad", list(0, 0, 0, 1, 0, 0, 0, 1), filled(1)),
 		"too large for the size":          tiny().then("Pad", list(0, 0, 0, 0, 0, 0, 9000, 9000)),
-		"opset 8":                         old,
+		"opset 6":                         tiny().opset(6).then("Relu"),
 	} {
 		model, err := c.load(t, tinyImage)
 		if expectError(t, model, err, true, want); model != nil && model.Metadata["sigma"] != "0.25" {

@@ -2,9 +2,9 @@ package onnx
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"runtime"
-	"slices"
 
 	pb "github.com/advancedclimatesystems/gonnx/onnx"
 
@@ -12,51 +12,75 @@ import (
 )
 
 const (
-	oldestOpset = 9
+	oldestOpset = 7
 	// newestOpset is the last whose changes to the operators below are known.
 	newestOpset = 29
 )
 
 // operators lower one node each. Split, with its several results, is apart.
 var operators = map[string]func(*node) *tensor{
-	"Conv": conv, "Gemm": gemm, "MatMul": matMul,
-	"MaxPool": pool, "AveragePool": pool, "GlobalMaxPool": globalPool, "GlobalAveragePool": globalPool,
-	"ReduceMean": reduce, "ReduceMax": reduce, "BatchNormalization": batchNormalization,
+	"Conv": spatial(conv), "ConvTranspose": spatial(convTranspose), "Resize": spatial(resize), "Upsample": spatial(resize),
+	"Gemm": gemm, "MatMul": matMul, "Einsum": einsum, "Attention": attention,
+	"MaxPool": spatial(pool), "AveragePool": spatial(pool), "GlobalMaxPool": spatial(globalPool), "GlobalAveragePool": spatial(globalPool),
+	"ReduceMean": reduce, "ReduceMax": reduce, "ReduceSum": reduce, "ReduceL2": reduce,
+	"BatchNormalization": batchNormalization, "LayerNormalization": layerNormalization,
+	"GroupNormalization": groupNormalization, "InstanceNormalization": groupNormalization,
 
-	"Add": arithmetic, "Sum": arithmetic, "Sub": arithmetic, "Mul": arithmetic, "Div": arithmetic,
-	"Max": arithmetic, "Min": arithmetic, "Neg": negate,
-	"Relu": activation, "LeakyRelu": activation, "PRelu": activation, "Clip": activation,
-	"Sigmoid": activation, "Tanh": activation, "Softmax": softmax, "LogSoftmax": softmax,
+	"Add": arithmetic, "Sum": arithmetic, "Sub": arithmetic, "Mul": arithmetic, "Div": divide, "Max": arithmetic, "Min": arithmetic,
+	"Pow": power, "Neg": function, "Sqrt": function, "Reciprocal": function, "Erf": function,
+	"Relu": activation, "LeakyRelu": activation, "PRelu": activation, "Clip": activation, "Sigmoid": activation, "Tanh": activation,
+	"Gelu": activation, "Swish": activation, "HardSwish": activation, "HardSigmoid": activation, "Elu": activation, "Selu": activation,
+	"Softmax": softmax, "LogSoftmax": softmax,
 
 	"Identity": identity, "Dropout": dropout, "Cast": cast, "CastLike": cast,
 	"Reshape": reshape, "Flatten": flatten, "Squeeze": squeeze, "Unsqueeze": unsqueeze,
-	"Transpose": transpose, "Slice": slice, "Pad": pad, "Gather": gather, "Concat": concat, "Expand": expand,
+	"Transpose": transpose, "Slice": slice, "Pad": pad, "Gather": gather, "Concat": concat, "Expand": expand, "Tile": tile,
+	"DepthToSpace": shufflePixels, "SpaceToDepth": shufflePixels,
 
-	"Constant": constant, "ConstantOfShape": constantOfShape, "Shape": shape, "ReduceProd": product,
-	"Range": sequence, "Where": where, "Sqrt": foldUnary, "Reciprocal": foldUnary, "Floor": foldUnary,
-	"Ceil": foldUnary, "Not": foldUnary, "Pow": foldBinary, "Mod": foldBinary, "Equal": foldBinary,
-	"Less": foldBinary, "Greater": foldBinary,
+	"Constant": constant, "ConstantOfShape": constantOfShape, "Shape": shape, "ReduceProd": product, "Range": sequence, "Where": where,
+	"Floor": function, "Ceil": function, "Not": function, "Abs": function, "Exp": function, "Log": function, "Sin": function, "Cos": function,
+	"Mod": foldBinary, "Equal": foldBinary, "Less": foldBinary, "Greater": foldBinary, "LessOrEqual": foldBinary,
+	"GreaterOrEqual": foldBinary, "And": foldBinary, "Or": foldBinary,
 }
 
 // lowering is the state of one walk over a graph.
 type lowering struct {
 	builder      *plan.Builder
+	pixels       plan.Value // the image
 	opset        int
-	batch        int // the first dimension of every variable
+	batch        int // the first dimension of every variable, unless it is 1
 	budget       int // elements that may still be allocated
 	tensors      map[string]*tensor
 	initializers map[string]*pb.TensorProto
+	writers      map[string]*pb.NodeProto
 	layouts      map[[2]int][]int32
 	final        map[*pb.NodeProto]bool
+	// extended is set by the first thing that shows the plan not to be one that
+	// colep's first release made. Until then, steps are chosen as they were there.
+	extended bool
+	// disputed is a reason to leave the model to ONNX Runtime although it has a plan.
+	disputed *UnsupportedError
 }
 
-// lower turns the panics of node.malformed and node.unsupported into errors,
+// lower fills in a model's plan. It first follows the batch along the first axis,
+// which shows that no operator mixes samples. A graph that only moves that axis, as
+// attention often does, is then read as a function of a batch of one.
+func lower(f *file, model *Model, final map[*pb.NodeProto]bool) error {
+	err := lowerBatch(f, model, final, cmp.Or(model.Input.Batch, freeBatch))
+	if refusal, ok := errors.AsType[*UnsupportedError](err); ok && refusal.movesBatch && model.Input.Batch == 0 {
+		return lowerBatch(f, model, final, 1)
+	}
+	return err
+}
+
+// lowerBatch turns the panics of node.malformed and node.unsupported into errors,
 // which spares every operator a check after each attribute and operand.
-func lower(f *file, model *Model, final map[*pb.NodeProto]bool) (p *plan.Plan, err error) {
+func lowerBatch(f *file, model *Model, final map[*pb.NodeProto]bool, batch int) (err error) {
+	graph := f.proto.GetGraph()
 	builder, image := plan.NewBuilder(model.Input.Image)
 	n := &node{lowering: &lowering{
-		builder: builder, batch: cmp.Or(model.Input.Batch, freeBatch), final: final,
-		budget:  baseBudget + 2*f.bytes + 256*min(model.Input.Image.Size(), 1<<20),
+		builder: builder, pixels: image, batch: batch, final: final, writers: writers(graph),
+		budget:  baseBudget + 2*f.bytes + budgetPerPixel*min(model.Input.Image.Size(), 1<<20),
 		tensors: map[string]*tensor{}, initializers: map[string]*pb.TensorProto{}, layouts: map[[2]int][]int32{},
 	}}
 	defer func() {
@@ -64,10 +88,16 @@ func lower(f *file, model *Model, final map[*pb.NodeProto]bool) (p *plan.Plan, e
 		case nil:
 		case runtime.Error:
 			err = fmt.Errorf("%w: %w", ErrInternal, cause)
+			return
 		case error:
 			err = cause
 		default:
 			panic(cause)
+		}
+		// Such graphs hold things that a plan cannot, such as a mask of infinities.
+		// ONNX Runtime is the judge of whether they are malformed.
+		if err != nil && n.extended && !errors.As(err, new(*UnsupportedError)) {
+			err = &UnsupportedError{Reason: err.Error()}
 		}
 	}()
 
@@ -80,45 +110,33 @@ func lower(f *file, model *Model, final map[*pb.NodeProto]bool) (p *plan.Plan, e
 	if n.opset < oldestOpset || n.opset > newestOpset {
 		n.unsupported("the model has opset %d, outside %d to %d", n.opset, oldestOpset, newestOpset)
 	}
-	graph := f.proto.GetGraph()
+	n.extended = n.opset < 9
 	if len(graph.GetSparseInitializer()) > 0 {
 		n.unsupported("the model has sparse weights")
 	}
 	for _, t := range graph.GetInitializer() {
 		n.initializers[t.GetName()] = t
 	}
-	if model.Input.ChannelsFirst {
-		n.tensors[model.Input.Name] = n.channelsFirst(image)
-	} else {
-		n.tensors[model.Input.Name] = n.inOrder(image, model.Input.Dims...)
+	dims := append([]int{batch}, model.Input.Dims...)
+	if n.tensors[model.Input.Name] = n.inOrder(image, dims...); model.Input.ChannelsFirst {
+		n.tensors[model.Input.Name] = n.channelsFirst(image).reshaped(dims...)
 	}
-	for _, proto := range neededNodes(graph) {
+	for _, proto := range neededNodes(graph, model.Outputs) {
 		(&node{lowering: n.lowering, NodeProto: proto}).lower()
 	}
-	if p, err = builder.Finish(n.joinOutputs(model.Outputs)); err != nil {
-		return nil, err
+	p, err := builder.Finish(n.joinOutputs(model.Outputs))
+	if err != nil {
+		return err
 	}
-	p.Ports = n.ports(model.Outputs)
-	return fuse(p)
-}
-
-// neededNodes leaves out the nodes on which no output depends.
-func neededNodes(graph *pb.GraphProto) []*pb.NodeProto {
-	needed := map[string]bool{}
-	for _, output := range graph.GetOutput() {
-		needed[output.GetName()] = true
+	if p.Ports = n.ports(model.Outputs); !n.extended {
+		n.ungroup(p)
 	}
-	var nodes []*pb.NodeProto
-	for _, proto := range slices.Backward(graph.GetNode()) {
-		if slices.ContainsFunc(proto.GetOutput(), func(name string) bool { return name != "" && needed[name] }) {
-			nodes = append(nodes, proto)
-			for _, name := range proto.GetInput() {
-				needed[name] = true
-			}
-		}
+	if p, err = fuse(p); err == nil && n.disputed != nil {
+		model.Disputed = p
+		return n.disputed
 	}
-	slices.Reverse(nodes)
-	return nodes
+	model.Plan = p
+	return err
 }
 
 func (n *node) lower() {
@@ -131,7 +149,7 @@ func (n *node) lower() {
 	case operator == nil:
 		n.unsupported("this operator is not supported")
 	default:
-		results = []*tensor{operator(n)}
+		results = []*tensor{n.traced(operator)}
 	}
 	for i, name := range n.Output {
 		if name == "" {
@@ -149,14 +167,15 @@ func (n *node) lower() {
 // joinOutputs puts the outputs side by side in one vector, written by a step.
 func (n *node) joinOutputs(outputs []Output) plan.Value {
 	var parts []*tensor
-	for _, output := range outputs {
-		t := n.lookUp(output.Name)
+	for i, output := range outputs {
+		t := n.computed(n.lookUp(output.Name))
 		n.require(t.variable(), "output %q does not depend on the image", output.Name)
+		outputs[i].Dims = t.stored()
 		parts = append(parts, t.reshaped(n.batch, len(t.places)))
 	}
 	joined := n.join(parts, 1)
 	value := n.arrange(joined.value, joined.places, vector(len(joined.places)))
-	if value == 0 { // the image itself
+	if value == n.pixels {
 		value = n.builder.Add(plan.Unchanged("output", value, len(joined.places)), n.builder.Shape(value))
 	}
 	return value
@@ -178,6 +197,7 @@ func (n *node) ports(outputs []Output) []plan.Port {
 type node struct {
 	*lowering
 	*pb.NodeProto
+	oneAxis bool // it slides along a sequence
 }
 
 // name falls back on the node's output, since names are optional.
@@ -188,9 +208,11 @@ func (n *node) name() string {
 	return n.GetName()
 }
 
-func (n *node) unsupported(format string, args ...any) {
-	panic(&UnsupportedError{Node: n.name(), Op: n.GetOpType(), Reason: fmt.Sprintf(format, args...)})
+func (n *node) refusal(format string, args ...any) *UnsupportedError {
+	return &UnsupportedError{Node: n.name(), Op: n.GetOpType(), Reason: fmt.Sprintf(format, args...)}
 }
+
+func (n *node) unsupported(format string, args ...any) { panic(n.refusal(format, args...)) }
 
 func (n *node) malformed(format string, args ...any) {
 	if n.NodeProto == nil {
@@ -205,10 +227,26 @@ func (n *node) require(ok bool, format string, args ...any) {
 	}
 }
 
-// keepBatch refuses a node that touches the batch axis.
+// keepBatch refuses a node that works across a batch of several samples.
 func (n *node) keepBatch(ok bool) {
-	if !ok {
+	if !ok && n.batch > 1 {
 		n.unsupported("it works across the batch axis, and so may mix the samples of a batch")
+	}
+	n.extended = n.extended || !ok
+}
+
+// moveBatch is keepBatch for a node that may only be moving the batch axis.
+func (n *node) moveBatch(ok bool) {
+	n.useBatchSize(!ok && n.batch > 1, "it moves the batch axis, which is supported if the model is exported with a free batch, or a batch of 1")
+	n.keepBatch(ok)
+}
+
+// useBatchSize refuses what only a batch of one would allow.
+func (n *node) useBatchSize(uses bool, reason string) {
+	if uses {
+		refusal := n.refusal("%s", reason)
+		refusal.movesBatch = true
+		panic(refusal)
 	}
 }
 
@@ -216,5 +254,6 @@ func (n *node) keepBatch(ok bool) {
 func (n *node) emit(step plan.Step, out plan.Shape) plan.Value {
 	n.spend(out.H, out.W, out.C)
 	step.Name = n.name()
+	n.extended = n.extended || !step.Basic() && !n.narrow(&step)
 	return n.builder.Add(step, out)
 }

@@ -15,12 +15,16 @@ func dropout(n *node) *tensor {
 
 // withDims gives a tensor's elements other dimensions.
 func (n *node) withDims(t *tensor, dims []int) *tensor {
+	stored := dims
 	if t.variable() {
-		n.keepBatch(len(dims) > 0 && dims[0] == n.batch && !slices.Contains(dims[1:], freeBatch))
+		n.moveBatch(len(dims) > 0 && dims[0] == n.batch && !slices.Contains(dims[1:], freeBatch))
+		if len(dims) == 0 {
+			dims = []int{1} // a variable keeps one axis
+		}
+		stored = append([]int{dims[0] / n.batch}, dims[1:]...)
 	}
-	result := t.reshaped(dims...)
-	n.require(n.count(result.stored()...) == size(t.stored()), "%s cannot become %s", describeDims(t.dims), describeDims(dims))
-	return result
+	n.require(n.count(stored...) == size(t.stored()), "%s cannot become %s", describeDims(t.dims), describeDims(dims))
+	return t.reshaped(dims...)
 }
 
 func reshape(n *node) *tensor {
@@ -34,8 +38,8 @@ func reshape(n *node) *tensor {
 	if open := slices.Index(dims, -1); open >= 0 {
 		dims[open] = 1
 		known, total := dims, size(t.dims)
-		if t.variable() && open > 0 {
-			n.keepBatch(dims[0] == n.batch)
+		if t.variable() && open > 0 && n.batch > 1 {
+			n.moveBatch(dims[0] == n.batch)
 			known, total = dims[1:], len(t.places)
 		}
 		dims[open] = total / max(1, n.count(known...))
@@ -58,7 +62,7 @@ func squeeze(n *node) *tensor {
 	var dims []int
 	for axis, dim := range t.dims {
 		named := slices.Contains(axes, axis)
-		n.keepBatch(!named || axis > 0 || !t.variable())
+		n.moveBatch(!named || axis > 0 || !t.variable())
 		n.require(!named || dim == 1, "axis %d of %s is not 1", axis, describeDims(t.dims))
 		if !named && (len(axes) > 0 || dim != 1) {
 			dims = append(dims, dim)
@@ -90,7 +94,10 @@ func transpose(n *node) *tensor {
 }
 
 func (n *node) transposed(t *tensor, order ...int) *tensor {
-	n.keepBatch(!t.variable() || order[0] == 0)
+	n.moveBatch(!t.variable() || order[0] == 0)
+	if slices.IsSorted(order) {
+		return t
+	}
 	var walks []walk
 	for _, axis := range order {
 		walks = append(walks, whole(axis, t.stored()[axis]))
@@ -102,9 +109,7 @@ func (n *node) transposed(t *tensor, order ...int) *tensor {
 func (n *node) axesOrAll(input, count, rank int) []int {
 	axes := n.list("axes", input)
 	if len(axes) == 0 {
-		for axis := range count {
-			axes = append(axes, axis)
-		}
+		axes = axisRange(0, count)
 	}
 	return n.axes(axes, rank)
 }
@@ -121,10 +126,11 @@ func slice(n *node) *tensor {
 	for i, axis := range axes {
 		w := strided(axis, t.dims[axis], starts[i], ends[i], steps[i])
 		if axis == 0 && t.variable() {
-			n.keepBatch(w.length == n.batch && w.at(0) == 0)
-			continue
+			if n.keepBatch(w.length == n.batch && w.at(0) == 0); n.batch > 1 {
+				continue
+			}
 		}
-		n.keepBatch(!slices.Contains([]int{starts[i], ends[i], steps[i]}, freeBatch))
+		n.moveBatch(!slices.Contains([]int{starts[i], ends[i], steps[i]}, freeBatch))
 		walks[axis] = w
 	}
 	return n.rearrange(t, walks)
@@ -226,16 +232,19 @@ func concat(n *node) *tensor {
 	var data [][]float64
 	for i := range n.Input {
 		part := n.input(i)
-		if part.variable() != first.variable() {
-			n.unsupported("it joins a constant to a tensor that depends on the image")
+		parts, data = append(parts, part), append(data, part.data)
+	}
+	variable := slices.ContainsFunc(parts, (*tensor).variable)
+	for i, part := range parts {
+		if variable {
+			parts[i] = n.lifted(part)
 		}
 		n.require(len(part.dims) == len(first.dims) &&
 			slices.Equal(part.dims[:axis], first.dims[:axis]) && slices.Equal(part.dims[axis+1:], first.dims[axis+1:]),
 			"it cannot join %s to %s", describeDims(part.dims), describeDims(first.dims))
-		parts, data = append(parts, part), append(data, part.data)
 		result.dims[axis] += part.dims[axis]
 	}
-	if first.variable() {
+	if variable {
 		n.keepBatch(axis > 0)
 		return n.join(parts, axis)
 	}
@@ -247,13 +256,39 @@ func concat(n *node) *tensor {
 func expand(n *node) *tensor {
 	t := n.input(0)
 	dims := n.broadcastDims(t.dims, n.list("", 1))
-	if !t.variable() {
-		return n.broadcast(t, dims)
+	n.extended = n.extended || t.variable() && !slices.Equal(dims, t.dims)
+	return n.broadcast(t, dims)
+}
+
+func tile(n *node) *tensor {
+	t, repeats := n.input(0), integers(n.numbers(1).data)
+	n.require(len(repeats) == len(t.dims) && n.count(repeats...) > 0, "it has the repeats %v for %s", repeats, describeDims(t.dims))
+	n.keepBatch(!t.variable() || repeats[0] == 1)
+	walks := t.walks()
+	for axis, w := range walks {
+		walks[axis] = walk{axis, w.length * repeats[axis], func(i int) int { return i % w.length }}
 	}
-	if !slices.Equal(dims, t.dims) {
-		n.unsupported("it repeats a tensor that depends on the image")
+	return n.rearrange(t, walks)
+}
+
+// shufflePixels is DepthToSpace and SpaceToDepth.
+func shufflePixels(n *node) *tensor {
+	t, side := n.variableInput(0), n.int("blocksize", 0)
+	n.require(len(t.dims) == 4 && n.count(side, side) > 0, "it cannot cut %s into blocks of %d", describeDims(t.dims), side)
+	batch, c, h, w, channelsFirst := t.dims[0], t.dims[1], t.dims[2], t.dims[3], n.text("mode") == "CRD"
+	if n.OpType == "SpaceToDepth" {
+		order := []int{0, 3, 5, 1, 2, 4}
+		if channelsFirst {
+			order = []int{0, 1, 3, 5, 2, 4}
+		}
+		return n.transposed(n.withDims(t, []int{batch, c, h / side, side, w / side, side}), order...).reshaped(batch, c*side*side, h/side, w/side)
 	}
-	return t
+	c /= side * side
+	dims, order := []int{batch, side, side, c, h, w}, []int{0, 3, 4, 1, 5, 2}
+	if channelsFirst {
+		dims, order = []int{batch, c, side, side, h, w}, []int{0, 1, 4, 2, 5, 3}
+	}
+	return n.transposed(n.withDims(t, dims), order...).reshaped(batch, c, h*side, w*side)
 }
 
 func cast(n *node) *tensor {
@@ -266,7 +301,7 @@ func cast(n *node) *tensor {
 	t := n.input(0)
 	encoding, known := encodings[to]
 	switch {
-	case t.variable() && to == pb.TensorProto_FLOAT:
+	case t.variable() && known && !encoding.integer: // the engine chooses the precision
 		return t
 	case t.variable() || !known:
 		n.unsupported("a cast to %v is not supported", to)

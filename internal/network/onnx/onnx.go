@@ -16,8 +16,11 @@ import (
 
 // Model is a network read from a file.
 type Model struct {
-	Path     string
-	Plan     *plan.Plan        // nil with an UnsupportedError
+	Path string
+	Plan *plan.Plan // nil with an UnsupportedError
+	// Disputed stands in for Plan where ONNX Runtime departs from the standard,
+	// which this plan follows.
+	Disputed *plan.Plan
 	Metadata map[string]string // the file's metadata_props
 	SHA256   string            // in hex: of the file, then its weight files in order of name
 	Input    Input
@@ -29,6 +32,8 @@ type Model struct {
 type UnsupportedError struct {
 	Node, Op string // empty if the cause is not one node
 	Reason   string
+
+	movesBatch bool // a batch of one may be supported
 }
 
 func (e *UnsupportedError) Error() string {
@@ -72,7 +77,10 @@ func (f *file) model(image plan.Shape) (*Model, error) {
 	var final map[*pb.NodeProto]bool
 	model.Outputs, final = describeOutputs(graph)
 
-	model.Plan, err = lower(f, model, final)
+	if len(model.Outputs) == 0 {
+		return nil, errors.New("the model has no output of floats: export its logits or probabilities, not only its labels")
+	}
+	err = lower(f, model, final)
 	if unsupported := new(UnsupportedError); err != nil && !errors.As(err, &unsupported) {
 		return nil, err
 	}

@@ -20,6 +20,14 @@ import (
 
 var fixtureImage = plan.Shape{H: 12, W: 10, C: 3}
 
+func fixturePixels() []float64 {
+	image := make([]float64, fixtureImage.Size())
+	for i := range image {
+		image[i] = float64(i*37%101) / 100
+	}
+	return image
+}
+
 func readFixture(t testing.TB, name string) []byte {
 	t.Helper()
 	data, err := os.ReadFile(filepath.Join("testdata", name))
@@ -61,18 +69,14 @@ func TestExportedModelsMatchTheirFrameworks(t *testing.T) {
 	var outputs map[string][]float64
 	check(t, json.Unmarshal(readFixture(t, "torch.json"), &outputs))
 	check(t, json.Unmarshal(readFixture(t, "keras.json"), &outputs))
-	image := make([]float64, fixtureImage.Size())
-	for i := range image {
-		image[i] = float64(i*37%101) / 100
-	}
 	for pattern, steps := range map[string]string{
-		"script_mlp dynamo_mlp":           "Dense Dense",
-		"script_stages dynamo_stages":     "Conv MaxPool Conv MaxPool Conv MaxPool Concat Dense Dense Concat",
-		"script_resnet dynamo_resnet":     "Conv MaxPool Conv Slice Conv Conv Conv Conv AveragePool Dense",
-		"keras_mlp":                       "Dense Affine Dense",
-		"keras_cnn tf2onnx_cnn":           "Affine Conv Affine MaxPool Conv Conv AveragePool Dense",
-		"keras_resnet tf2onnx_resnet":     "Conv Conv Slice Conv Conv Conv AveragePool Dense",
-		"script_oddities dynamo_oddities": "",
+		"script_mlp dynamo_mlp":                      "Dense Dense",
+		"script_stages dynamo_stages":                "Conv MaxPool Conv MaxPool Conv MaxPool Concat Dense Dense Concat",
+		"script_resnet dynamo_resnet":                "Conv MaxPool Conv Slice Conv Conv Conv Conv AveragePool Dense",
+		"keras_mlp":                                  "Dense Affine Dense",
+		"keras_cnn tf2onnx_cnn":                      "Affine Conv Affine MaxPool Conv Conv AveragePool Dense",
+		"keras_resnet tf2onnx_resnet":                "Conv Conv Slice Conv Conv Conv AveragePool Dense",
+		"script_oddities dynamo_oddities dynamo_vit": "",
 	} {
 		for name := range strings.FieldsSeq(pattern) {
 			model, err := Load(filepath.Join("testdata", name+".onnx"), fixtureImage)
@@ -80,14 +84,10 @@ func TestExportedModelsMatchTheirFrameworks(t *testing.T) {
 				t.Error(err)
 				continue
 			}
-			if d := reference.Distance(probabilities(model, reference.Forward(model.Plan, image)), outputs[name]); d > 1e-5 {
+			if d := reference.Distance(probabilities(model, reference.Forward(model.Plan, fixturePixels())), outputs[name]); d > 1e-5 {
 				t.Errorf("%s: off by %g", name, d)
 			}
-			var ops []string
-			for _, step := range model.Plan.Steps {
-				ops = append(ops, step.Op.String())
-			}
-			if got := strings.Join(ops, " "); steps != "" && got != steps {
+			if got := stepsOf(model.Plan); steps != "" && got != steps {
 				t.Errorf("%s: got the steps %s, want %s", name, got, steps)
 			}
 		}
@@ -107,9 +107,7 @@ func TestPorts(t *testing.T) {
 }
 
 func TestModelsForONNXRuntime(t *testing.T) {
-	model, err := Load("testdata/dynamo_vit.onnx", fixtureImage)
-	expectError(t, model, err, true, `node "node_`)
-	model, err = Load("testdata/script_centred.onnx", fixtureImage)
+	model, err := Load("testdata/script_centred.onnx", fixtureImage)
 	expectError(t, model, err, true, `node "/ReduceMean" (ReduceMean): it works across the batch axis`)
 }
 
@@ -161,6 +159,13 @@ func TestExternalWeights(t *testing.T) {
 	moved := filepath.Join(outside, name[3:])
 	check(t, errors.Join(os.WriteFile(moved, weights, 0o600), os.Remove(beside), os.Symlink(moved, beside)))
 	refused("escapes")
+
+	// In a Hugging Face cache the model is a link too, into the same folder.
+	link := filepath.Join(folder, "linked.onnx")
+	check(t, errors.Join(os.WriteFile(filepath.Join(outside, "blob"), graph, 0o600), os.Symlink("../blob", link)))
+	if linked, err := Load(link, fixtureImage); err != nil || linked.SHA256 != model.SHA256 {
+		t.Errorf("through links: got %+v and %v", linked, err)
+	}
 	check(t, os.WriteFile(path, []byte(strings.ReplaceAll(string(graph), name, "../"+name[3:])), 0o600))
 	refused("inside the model's folder")
 }

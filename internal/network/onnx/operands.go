@@ -9,9 +9,19 @@ import (
 
 func (n *node) has(i int) bool { return i < len(n.Input) && n.Input[i] != "" }
 
-func (n *node) input(i int) *tensor {
+func (n *node) input(i int) *tensor { return n.computed(n.operand(i)) }
+
+// operand is input for a caller that may need only its curves.
+func (n *node) operand(i int) *tensor {
 	n.require(n.has(i), "it lacks input %d", i+1)
 	return n.lookUp(n.Input[i])
+}
+
+func (n *node) computed(t *tensor) *tensor {
+	if t.lacks != nil {
+		panic(t.lacks)
+	}
+	return t
 }
 
 // lookUp decodes weights anew at each use, so that only one layer's are held
@@ -28,13 +38,7 @@ func (n *node) lookUp(name string) *tensor {
 	return t
 }
 
-func (n *node) variableInput(i int) *tensor {
-	t := n.input(i)
-	if !t.variable() {
-		n.unsupported("input %d must depend on the image", i+1)
-	}
-	return t
-}
+func (n *node) variableInput(i int) *tensor { return n.lifted(n.input(i)) }
 
 func (n *node) constantInput(i int) *tensor {
 	t := n.input(i)
@@ -48,9 +52,7 @@ func (n *node) constantInput(i int) *tensor {
 // not such a number: a sample's result must not depend on it.
 func (n *node) numbers(i int) *tensor {
 	t := n.constantInput(i)
-	if t.integer && slices.Contains(t.data, freeBatch) {
-		n.unsupported("it computes with the size of the batch")
-	}
+	n.useBatchSize(t.integer && slices.Contains(t.data, freeBatch), "it computes with the size of the batch")
 	return t
 }
 
@@ -145,7 +147,14 @@ func (n *node) decode(proto *pb.TensorProto) *tensor {
 		t.data = append(t.data, encoding.decode(raw))
 	}
 	t.data = appendAll(appendAll(t.data, proto.GetFloatData()), proto.GetDoubleData())
-	t.data = appendAll(appendAll(t.data, proto.GetInt32Data()), proto.GetInt64Data())
+	t.data = appendAll(t.data, proto.GetInt64Data())
+	for _, value := range proto.GetInt32Data() {
+		if kind == pb.TensorProto_FLOAT16 { // the list holds their bits
+			t.data = append(t.data, half(uint16(value)))
+		} else {
+			t.data = append(t.data, float64(value))
+		}
+	}
 	return t
 }
 

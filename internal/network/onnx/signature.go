@@ -1,7 +1,6 @@
 package onnx
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -20,19 +19,6 @@ type Input struct {
 	Batch         int   // 0 if the file leaves it free
 	Dims          []int // of one sample, as the file orders them
 	ChannelsFirst bool
-}
-
-// Output is one of a model's outputs.
-type Output struct {
-	Name  string
-	Final string // "Softmax", "LogSoftmax" or "Sigmoid" if the output ends in one
-}
-
-// Ending is what a port notes of the output's final operator.
-func (o Output) Ending() plan.Ending { return endings[o.Final] }
-
-var endings = map[string]plan.Ending{
-	"Softmax": plan.SoftmaxEnding, "LogSoftmax": plan.SoftmaxEnding, "Sigmoid": plan.SigmoidEnding,
 }
 
 func describeInput(graph *pb.GraphProto, image plan.Shape) (Input, error) {
@@ -56,7 +42,7 @@ func describeInput(graph *pb.GraphProto, image plan.Shape) (Input, error) {
 	for _, dim := range kind.GetShape().GetDim() {
 		dims = append(dims, int(max(dim.GetDimValue(), 0)))
 	}
-	if len(dims) < 2 || len(dims) > 4 {
+	if len(dims) < 2 || len(dims) > maxRank {
 		return Input{}, fmt.Errorf("input %q is %s, and must be a batch of images", name, describeDims(dims))
 	}
 	if image == (plan.Shape{}) {
@@ -77,9 +63,17 @@ func describeInput(graph *pb.GraphProto, image plan.Shape) (Input, error) {
 		slices.Reverse(layouts)
 	}
 	if image.C == 1 {
-		layouts = append(layouts, Input{Dims: []int{image.H, image.W}}, Input{Dims: []int{image.Size()}})
+		layouts = append(layouts, Input{Dims: []int{image.H, image.W}})
+	}
+	if image.C == 1 || image.H*image.W == 1 {
+		layouts = append(layouts, Input{Dims: []int{image.Size()}})
 	} else if len(dims) == 2 && dims[1] == image.Size() {
 		return Input{}, errors.New("the model takes flat vectors, which leaves the order of the channels unknown; export it with the flattening inside")
+	}
+	for _, input := range layouts { // which the file may give with more or fewer axes of size 1
+		if slices.Equal(withoutOnes(dims[1:]), withoutOnes(input.Dims)) {
+			layouts = append(layouts, Input{Dims: dims[1:], ChannelsFirst: input.ChannelsFirst})
+		}
 	}
 	for _, input := range layouts {
 		if slices.EqualFunc(dims[1:], input.Dims, func(declared, size int) bool { return declared == 0 || declared == size }) {
@@ -88,6 +82,10 @@ func describeInput(graph *pb.GraphProto, image plan.Shape) (Input, error) {
 		}
 	}
 	return Input{}, fmt.Errorf("input %q is %s, but the images are %v (height × width × channels)", name, describeDims(dims), image)
+}
+
+func withoutOnes(dims []int) []int {
+	return slices.DeleteFunc(slices.Clone(dims), func(dim int) bool { return dim == 1 })
 }
 
 func describeDims(dims []int) string {
@@ -131,38 +129,3 @@ func movesChannelsFirst(graph *pb.GraphProto, input string) bool {
 	}
 	return false
 }
-
-// describeOutputs also returns the final operators: those whose result reaches
-// one output, at most reshaped, and nothing else.
-func describeOutputs(graph *pb.GraphProto) ([]Output, map[*pb.NodeProto]bool) {
-	writer, reads := map[string]*pb.NodeProto{}, map[string]int{}
-	for _, n := range graph.GetNode() {
-		for _, name := range n.GetInput() {
-			reads[name]++
-		}
-		if len(n.GetInput()) > 0 && len(n.GetOutput()) == 1 && standard(n.GetDomain()) {
-			writer[n.GetOutput()[0]] = n
-		}
-	}
-	for _, output := range graph.GetOutput() {
-		reads[output.GetName()]++
-	}
-	var outputs []Output
-	final := map[*pb.NodeProto]bool{}
-	for _, declared := range graph.GetOutput() {
-		output := Output{Name: declared.GetName()}
-		for name := output.Name; reads[name] == 1 && writer[name] != nil; name = writer[name].GetInput()[0] {
-			op := writer[name].GetOpType()
-			if endings[op] != "" {
-				output.Final, final[writer[name]] = op, true
-			}
-			if !slices.Contains([]string{"Identity", "Squeeze", "Flatten", "Reshape"}, op) {
-				break
-			}
-		}
-		outputs = append(outputs, output)
-	}
-	return outputs, final
-}
-
-func standard(domain string) bool { return cmp.Or(domain, "ai.onnx") == "ai.onnx" }

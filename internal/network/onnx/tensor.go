@@ -16,14 +16,15 @@ const (
 	maxElements = 1 << 27
 	// baseBudget is how many elements lowering may allocate beyond what the
 	// sizes of the file and the image explain.
-	baseBudget = 1 << 25
+	baseBudget     = 1 << 25
+	budgetPerPixel = 1024
 )
 
 // tensor is an ONNX tensor: a constant, or a variable that depends on the image.
 //
-// A variable's first axis is always the batch. It is a view of a plan's value:
-// element i of a sample, in ONNX's order, is element places[i] of the value, or
-// zero where that is negative.
+// A variable is a view of a plan's value: element i of a sample, in ONNX's order,
+// is element places[i] of the value, or zero where that is negative. Its first
+// axis is the batch, unless the batch is a single sample.
 type tensor struct {
 	dims []int
 
@@ -32,6 +33,10 @@ type tensor struct {
 
 	value  plan.Value
 	places []int32
+	// curves give a variable as a function of earlier ones, element by element.
+	curves []curve
+	// lacks is why a variable that is known only by its curves cannot be computed.
+	lacks *UnsupportedError
 }
 
 func (t *tensor) variable() bool { return t.places != nil }
@@ -40,14 +45,14 @@ func (t *tensor) variable() bool { return t.places != nil }
 func (t *tensor) stored() []int {
 	dims := slices.Clone(t.dims)
 	if t.variable() {
-		dims[0] = 1
+		dims[0] = len(t.places) / size(dims[1:])
 	}
 	return dims
 }
 
 func (t *tensor) reshaped(dims ...int) *tensor {
 	result := *t
-	result.dims = dims
+	result.dims, result.curves = dims, nil
 	return &result
 }
 
@@ -72,9 +77,7 @@ func (n *node) count(dims ...int) int {
 	extent := 1
 	for _, dim := range dims {
 		n.require(dim >= 0, "a tensor has the dimensions %v", dims)
-		if dim == freeBatch {
-			n.unsupported("it makes a tensor that grows with the batch")
-		}
+		n.useBatchSize(dim == freeBatch, "it makes a tensor that grows with the batch")
 		n.require(dim <= maxElements/extent, "a tensor of %v passes the limit of %d elements", dims, maxElements)
 		extent *= max(dim, 1)
 	}
@@ -92,7 +95,7 @@ func (n *node) spend(dims ...int) int {
 
 // inOrder views a value's elements as they lie.
 func (n *node) inOrder(value plan.Value, dims ...int) *tensor {
-	return &tensor{dims: append([]int{n.batch}, dims...), value: value, places: n.layout(size(dims), 1)}
+	return &tensor{dims: dims, value: value, places: n.layout(n.builder.Shape(value).Size(), 1)}
 }
 
 // channelsFirst views a value as ONNX's convolutions do.
@@ -135,8 +138,8 @@ func (t *tensor) walks() []walk {
 	return walks
 }
 
-// rearrange serves every operator that only moves elements. For a variable, the
-// first walk must be the batch's, unchanged.
+// rearrange serves every operator that only moves elements. It leaves a batch
+// of several samples to its first walk, which must be whole.
 func (n *node) rearrange(t *tensor, walks []walk) *tensor {
 	result := &tensor{integer: t.integer, value: t.value}
 	for _, w := range walks {
@@ -164,7 +167,7 @@ func (n *node) rearrange(t *tensor, walks []walk) *tensor {
 		sources = next
 	}
 	if t.variable() {
-		result.dims[0], result.places = n.batch, pick(t.places, sources, -1)
+		result.dims[0], result.places = result.dims[0]*n.batch, pick(t.places, sources, -1)
 	} else {
 		result.data = pick(t.data, sources, 0)
 	}
@@ -198,11 +201,12 @@ func (n *node) broadcastDims(a, b []int) []int {
 	return dims
 }
 
-// broadcast repeats a constant to dimensions from broadcastDims.
+// broadcast repeats a tensor to dimensions from broadcastDims.
 func (n *node) broadcast(t *tensor, dims []int) *tensor {
 	if slices.Equal(t.dims, dims) {
 		return t
 	}
+	n.keepBatch(!t.variable() || len(dims) == len(t.dims) && dims[0] == t.dims[0])
 	t = t.reshaped(append(slices.Repeat([]int{1}, len(dims)-len(t.dims)), t.dims...)...)
 	walks := t.walks()
 	for axis, dim := range dims {

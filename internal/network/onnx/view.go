@@ -62,7 +62,10 @@ func (n *node) placed(t *tensor, places []int32, shape plan.Shape) plan.Value {
 // image returns a variable of [batch, C, H, W] as a channels-last value.
 func (n *node) image(t *tensor) (plan.Value, plan.Shape) {
 	if len(t.dims) != 4 {
-		n.unsupported("its input is %s; only images with two spatial axes are supported", describeDims(t.dims))
+		n.unsupported("its input is %s; only one or two spatial axes are supported", describeDims(t.dims))
+	}
+	if t.dims[0] != n.batch {
+		n.unsupported("its input %s holds several images a sample", describeDims(t.dims))
 	}
 	shape := plan.Shape{H: t.dims[2], W: t.dims[3], C: t.dims[1]}
 	return n.placed(t, n.layout(shape.H*shape.W, shape.C), shape), shape
@@ -89,12 +92,14 @@ func (n *node) settled(t *tensor) *tensor {
 	switch {
 	case n.exact(t):
 		return t
+	case len(t.dims) > 2 && len(t.dims) != 4 && n.extended, len(t.dims) == 4 && t.dims[0] != n.batch:
+		return n.rows(t)
 	case len(t.dims) != 4:
 		return n.flat(t)
 	}
 	last := plan.Shape{H: t.dims[1], W: t.dims[2], C: t.dims[3]}
 	if _, ok := asSlice(t.places, n.builder.Shape(t.value), last); ok {
-		return n.inOrder(n.arrange(t.value, t.places, last), t.dims[1:]...)
+		return n.inOrder(n.arrange(t.value, t.places, last), t.dims...)
 	}
 	value, _ := n.image(t)
 	return n.channelsFirst(value)
@@ -102,7 +107,87 @@ func (n *node) settled(t *tensor) *tensor {
 
 // flat returns t as a view of a vector, in which each element is its own channel.
 func (n *node) flat(t *tensor) *tensor {
-	return n.inOrder(n.arrange(t.value, t.places, vector(len(t.places))), t.dims[1:]...)
+	return n.inOrder(n.arrange(t.value, t.places, vector(len(t.places))), t.dims...)
+}
+
+// rows returns t as a view, in order, of a value whose channels are t's last axis.
+func (n *node) rows(t *tensor) *tensor {
+	dims := append([]int{1}, t.stored()...)
+	last := len(dims) - 1
+	shape := n.builder.Shape(t.value)
+	if shape.C != dims[last] || shape.Size() != len(t.places) {
+		shape = plan.Shape{H: size(dims[:last-1]), W: dims[last-1], C: dims[last]}
+	}
+	return n.inOrder(n.arrange(t.value, t.places, shape), t.dims...)
+}
+
+// alongAxes moves some axes, in rising order, to the end and joins them. It applies
+// f, which must keep the dimensions, and then undoes the move.
+func (n *node) alongAxes(t *tensor, axes []int, f func(*tensor) *tensor) *tensor {
+	n.keepBatch(axes[0] > 0)
+	order := append(otherAxes(axes, len(t.dims)), axes...)
+	moved, kept := n.transposed(t, order...), len(order)-len(axes)
+	result := f(moved.reshaped(append(slices.Clone(moved.dims[:kept]), size(moved.dims[kept:]))...))
+	back := make([]int, len(order))
+	for i, axis := range order {
+		back[axis] = i
+	}
+	return n.transposed(result.reshaped(moved.dims...), back...)
+}
+
+func axisRange(from, to int) []int {
+	var axes []int
+	for axis := from; axis < to; axis++ {
+		axes = append(axes, axis)
+	}
+	return axes
+}
+
+func otherAxes(axes []int, rank int) []int {
+	return slices.DeleteFunc(axisRange(0, rank), func(axis int) bool { return slices.Contains(axes, axis) })
+}
+
+// lifted returns t as a variable. A constant becomes zeros plus a bias.
+func (n *node) lifted(t *tensor) *tensor {
+	if t.variable() {
+		return t
+	}
+	if t.integer || len(t.dims) == 0 || len(t.data) == 0 {
+		n.unsupported("it needs a tensor of floats where it has a constant of %v", t.dims)
+	}
+	n.moveBatch(false)
+	zeros := &tensor{dims: t.dims, value: n.pixels, places: slices.Repeat([]int32{-1}, n.spend(t.dims...))}
+	return n.affine(n.flat(zeros), scalar(1), t)
+}
+
+// compact returns the smallest value that, repeated along its axes of length 1,
+// lies as a's value does and holds b. The view a is exact, and has b's dimensions.
+func (n *node) compact(b, a *tensor) plan.Value {
+	shape := n.builder.Shape(a.value)
+	index := make([]int32, len(a.places))
+	for i, place := range a.places {
+		index[place] = b.places[i]
+	}
+	stride := 1
+	for _, length := range []*int{&shape.C, &shape.W, &shape.H} {
+		if once, ok := withoutRepeats(index, stride, *length); ok {
+			index, *length = once, 1
+		}
+		stride *= *length
+	}
+	return n.arrange(b.value, index, shape)
+}
+
+// withoutRepeats cuts an axis down to its first position, if all are the same.
+func withoutRepeats(index []int32, stride, length int) ([]int32, bool) {
+	var once []int32
+	for span := range slices.Chunk(index, stride*length) {
+		if !slices.Equal(span[stride:], span[:len(span)-stride]) {
+			return nil, false
+		}
+		once = append(once, span[:stride]...)
+	}
+	return once, true
 }
 
 // join concatenates variables. The step joins their values as they lie, and the
@@ -140,7 +225,7 @@ func (n *node) join(parts []*tensor, axis int) *tensor {
 		offset += share
 		result.dims[axis] += part.dims[axis]
 	}
-	result.places = interleave(moved, size(result.dims[1:axis]))
+	result.places = interleave(moved, size(parts[0].stored()[:axis]))
 	return result
 }
 

@@ -27,8 +27,8 @@ func Version() (string, error) {
 		}
 		onnxruntime.SetSharedLibraryPath(cmp.Or(os.Getenv(LibraryVariable), name))
 		if err := onnxruntime.InitializeEnvironment(onnxruntime.WithLogLevelFatal()); err != nil {
-			return "", fmt.Errorf("ONNX Runtime 1.24 or later is needed: install it, for instance with "+
-				"`conda install -c conda-forge onnxruntime-cpp`, and set %s to the path of %s (%w)", LibraryVariable, name, err)
+			return "", fmt.Errorf("ONNX Runtime 1.24 or later is needed: `pip install onnxruntime`, and set %s to the libonnxruntime file in "+
+				"that package's capi folder; conda-forge's onnxruntime-cpp has the library too (%w)", LibraryVariable, err)
 		}
 		if err := onnxruntime.DisableTelemetry(); err != nil {
 			return "", err

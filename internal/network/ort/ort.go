@@ -35,6 +35,7 @@ type Network struct {
 	alone        bool      // the batch holds one sample, and padding
 	scale, shift []float32 // by channel
 	ports        []plan.Port
+	dims         []int // of the first output
 }
 
 // Open loads a model that onnx.Load has read, and checks that it keeps the
@@ -88,6 +89,9 @@ func newSession(model *onnx.Model, threads int) (*onnxruntime.DynamicAdvancedSes
 
 // Ports are the ranges of Forward's result that the model's outputs fill.
 func (n *Network) Ports() []plan.Port { return n.ports }
+
+// Dims are the dimensions of the first output, for a batch of one.
+func (n *Network) Dims() []int { return n.dims }
 
 // OutputSize is the number of values that one sample yields.
 func (n *Network) OutputSize() int {
@@ -177,6 +181,14 @@ func (n *Network) collect(outputs []onnxruntime.Value, batch int) ([]float32, er
 		tensor, ok := outputs[i].(*onnxruntime.Tensor[float32])
 		if !ok || len(tensor.GetData()) == 0 || batch > 1 && (len(tensor.GetShape()) == 0 || tensor.GetShape()[0] != int64(batch)) {
 			return nil, fmt.Errorf("output %q must be a float32 tensor with a row for each sample", output.Name)
+		}
+		if n.dims == nil {
+			n.dims = []int{1}
+			for axis, dim := range tensor.GetShape() {
+				if axis > 0 || dim != int64(batch) {
+					n.dims = append(n.dims, int(dim))
+				}
+			}
 		}
 		port := plan.Port{Name: output.Name, Offset: width, Width: len(tensor.GetData()) / batch, EndsIn: output.Ending()}
 		ports, parts, width = append(ports, port), append(parts, tensor.GetData()), width+port.Width

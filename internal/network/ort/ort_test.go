@@ -59,6 +59,9 @@ func forward(t *testing.T, network *Network, images []float32) []float32 {
 func TestRunnersAgree(t *testing.T) {
 	paths, err := filepath.Glob(fixtures + "/*.onnx")
 	check(t, err)
+	modern, err := filepath.Glob(fixtures + "/modern/*.onnx")
+	check(t, err)
+	paths = append(paths, modern...)
 	if root := os.Getenv("COLEP_TEST_DATA"); root != "" {
 		paths = append(paths, filepath.Join(root, "cifar10", "resnet20.onnx"))
 	}
@@ -66,6 +69,9 @@ func TestRunnersAgree(t *testing.T) {
 	for _, path := range paths {
 		model := load(t, path)
 		if model.Plan == nil {
+			if !strings.Contains(path, "centred") {
+				t.Errorf("%s is not native", path)
+			}
 			continue
 		}
 		network := open(t, model, options)
@@ -83,8 +89,12 @@ func TestRunnersAgree(t *testing.T) {
 				}
 			}
 		}
-		if d := reference.Distance(got, want); d > 2e-5 {
-			t.Errorf("%s: off by %g", path, d)
+		for row := 0; row < len(want); row += p.OutputSize() {
+			for _, port := range p.Ports {
+				if d := reference.Distance(got[row+port.Offset:][:port.Width], want[row+port.Offset:][:port.Width]); d > 2e-5 {
+					t.Errorf("%s: output %s is off by %g", path, port.Name, d)
+				}
+			}
 		}
 	}
 }
@@ -145,7 +155,7 @@ func TestMissingLibrarySaysHowToInstallIt(t *testing.T) {
 		if output, err := command.CombinedOutput(); err != nil {
 			t.Errorf("%v: %s", err, output)
 		}
-	} else if _, err := Version(); err == nil || !strings.Contains(err.Error(), "onnxruntime-cpp") {
+	} else if _, err := Version(); err == nil || !strings.Contains(err.Error(), "pip install onnxruntime") {
 		t.Errorf("got %v", err)
 	}
 }

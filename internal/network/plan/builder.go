@@ -126,6 +126,34 @@ func (p *Plan) Normalized(mean, std []float64) (*Plan, error) {
 	return b.Finish(renamed[p.Output], p.Ports...)
 }
 
+// Then returns the plan that feeds p's output to each of the next plans, and puts
+// their outputs side by side. All have one input. The result shares their weights.
+func (p *Plan) Then(next ...*Plan) (*Plan, error) {
+	b, image := NewBuilder(p.InputShape())
+	between := b.copyPlan(p, image)
+	joined, width := Step{Op: Concat, Name: "outputs"}, 0
+	for _, q := range next {
+		if err := sameShape(b.Shape(between), q.InputShape()); err != nil {
+			return nil, err
+		}
+		joined.In, width = append(joined.In, b.copyPlan(q, between)), width+q.OutputSize()
+	}
+	if len(next) == 1 {
+		return b.Finish(joined.In[0], next[0].Ports...)
+	}
+	return b.Finish(b.Add(joined, Shape{H: 1, W: 1, C: width}))
+}
+
+// copyPlan appends a plan of one input, and returns its output.
+func (b *Builder) copyPlan(p *Plan, input Value) Value {
+	renamed := make([]Value, len(p.Shapes))
+	renamed[p.Inputs[0]] = input
+	for _, step := range p.Steps {
+		b.copyStep(p, step, renamed)
+	}
+	return renamed[p.Output]
+}
+
 // copyStep appends a step of another plan, whose values are renamed here.
 func (b *Builder) copyStep(from *Plan, step Step, renamed []Value) {
 	step.In = slices.Clone(step.In)

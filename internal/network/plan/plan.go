@@ -128,14 +128,17 @@ type Step struct {
 	Rows, Columns [][]Tap
 }
 
-// Ending is a last function that was taken off a network's output, so that
-// plans always end in logits. It is empty if there was none.
+// Ending is a last function that was taken off a network's output, so that its
+// plan ends in logits. It is empty if there was none.
 type Ending string
 
 // The endings, as run folders spell them.
 const (
 	SoftmaxEnding Ending = "softmax"
 	SigmoidEnding Ending = "sigmoid"
+	// ProbabilityEnding marks an output whose softmaxes or sigmoids lie too deep to
+	// be taken off. It alone is not logits.
+	ProbabilityEnding Ending = "probabilities"
 )
 
 // Port is the range of the plan's output that one ONNX output fills.
@@ -159,9 +162,12 @@ type Plan struct {
 // first release. Stored runs depend on the arithmetic of such plans and of their
 // gradients, so newer ways to compute the same thing are kept from them.
 func (p *Plan) Basic() bool {
-	return !slices.ContainsFunc(p.Steps, func(s Step) bool {
-		return !slices.Contains(basicOps, s.Op) || !s.Activation.Kind.Basic() || !s.Of.Kind.Basic()
-	})
+	return !slices.ContainsFunc(p.Steps, func(s Step) bool { return !s.Basic() })
+}
+
+// Basic reports whether a basic plan can have the step.
+func (s *Step) Basic() bool {
+	return slices.Contains(basicOps, s.Op) && s.Activation.Kind.Basic() && s.Of.Kind.Basic()
 }
 
 var basicOps = []Op{

@@ -34,7 +34,8 @@ func (m Matrices) Place(in Shape, matrix, row, column int) int {
 	return pixel*in.C + channel
 }
 
-func (m Matrices) fits(in Shape) bool {
+// Fits reports whether a tensor has room for such matrices.
+func (m Matrices) Fits(in Shape) bool {
 	return (Shape{H: m.Rows, W: m.Heads, C: m.Columns}).Valid() && in.H*in.W%m.Rows == 0 &&
 		m.Offset >= 0 && m.Offset <= in.C-m.Heads*m.Columns
 }
@@ -58,7 +59,7 @@ func (p Product) check(a, b, out Shape) error {
 	_, depth := p.A.Dims()
 	rows, _ := p.B.Dims()
 	result := p.Out()
-	if !p.A.fits(a) || !p.B.fits(b) || !result.fits(out) || result.Heads*result.Columns != out.C || depth != rows ||
+	if !p.A.Fits(a) || !p.B.Fits(b) || !result.Fits(out) || result.Heads*result.Columns != out.C || depth != rows ||
 		p.A.Count(a) != result.Count(out) || p.B.Count(b) != result.Count(out) || p.Scale-p.Scale != 0 {
 		return fmt.Errorf("its product %+v does not take %v and %v to %v", p, a, b, out)
 	}

@@ -13,6 +13,8 @@ type Heads struct {
 	List                     []device.Head
 	Models                   []int // the model of each head
 	Classes, Leaves, Columns int
+
+	assumed []int // the heads whose columns are logits only on the experiment's word
 }
 
 // Resolve matches the experiment's outputs with the models' columns.
@@ -21,9 +23,12 @@ func Resolve(exp *experiment.Experiment, records []Record) (Heads, error) {
 	heads := Heads{Classes: len(exp.Classes), Leaves: len(leaves)}
 	for i, model := range exp.Models {
 		for _, given := range model.Heads {
-			head, err := resolveHead(given, records[i].Outputs, heads.Columns)
+			head, err := resolveHead(given, records[i], heads.Columns)
 			if err != nil {
 				return Heads{}, err
+			}
+			if head.Activation != device.Probability && records[i].Outputs[records[i].Find(given.Output)].EndsIn == "" {
+				heads.assumed = append(heads.assumed, len(heads.List))
 			}
 			for _, name := range given.Outputs {
 				head.Leaves = append(head.Leaves, slices.Index(leaves, name))
@@ -35,17 +40,15 @@ func Resolve(exp *experiment.Experiment, records []Record) (Heads, error) {
 	return heads, nil
 }
 
-func resolveHead(given experiment.Head, outputs []Output, offset int) (device.Head, error) {
+func resolveHead(given experiment.Head, record Record, offset int) (device.Head, error) {
 	head := device.Head{Temperature: float32(given.Temperature)}
-	var names []string
-	for _, output := range outputs {
-		names = append(names, output.Name)
-	}
-	chosen := 0
-	if given.Output != "" {
-		if chosen = slices.Index(names, given.Output); chosen < 0 {
-			return head, given.At.Errorf("the model has no output %q; it has %q", given.Output, names)
+	outputs, chosen := record.Outputs, record.Find(given.Output)
+	if chosen < 0 {
+		var names []string
+		for _, output := range outputs {
+			names = append(names, output.Name)
 		}
+		return head, given.At.Errorf("the model has no output %q of floats; it has %q", given.Output, names)
 	}
 	for _, earlier := range outputs[:chosen] {
 		offset += earlier.Width
@@ -75,7 +78,11 @@ var activations = map[string]device.HeadActivation{"softmax": device.Softmax, "s
 // so that it is applied exactly once.
 func setActivation(head *device.Head, given experiment.Head, output Output) error {
 	activation := given.Activation
-	if output.EndsIn != "" {
+	if output.EndsIn == Probabilities {
+		if activation = "none"; given.Temperature != 1 {
+			return given.At.Errorf("the model gives probabilities, from a softmax or sigmoid that cannot be taken off, so it cannot take a temperature; export its logits")
+		}
+	} else if output.EndsIn != "" {
 		if given.GivenActivation != "" && given.GivenActivation != "none" && given.GivenActivation != output.EndsIn {
 			return given.At.Errorf("the model ends in a %s, so it cannot take activation: %s; leave activation out", output.EndsIn, given.GivenActivation)
 		}
@@ -146,6 +153,24 @@ func (h Heads) Check(logits []float32, images []device.Image) error {
 		}
 	}
 	return nil
+}
+
+// LikeProbabilities lists the heads that take their columns for logits, although
+// these vary and yet all lie in [0, 1]. A few values are no evidence.
+func (h Heads) LikeProbabilities(logits []float32) []int {
+	const enough = 12
+	return slices.DeleteFunc(slices.Clone(h.assumed), func(head int) bool {
+		columns := h.List[head].Columns
+		least, most := float32(1), float32(0)
+		for row := range slices.Chunk(logits, h.Columns) {
+			for _, column := range columns {
+				if least, most = min(least, row[column]), max(most, row[column]); least < 0 || most > 1 {
+					return true
+				}
+			}
+		}
+		return !(least < most) || len(logits)/h.Columns*len(columns) < enough
+	})
 }
 
 // Source is the model that outputs each leaf.

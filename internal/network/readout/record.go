@@ -2,6 +2,8 @@
 // leaves. It loads and runs no network, so stored runs are read without one.
 package readout
 
+import "slices"
+
 // The runners that need no version.
 const (
 	Native   = "native"
@@ -20,7 +22,15 @@ type Record struct {
 type Output struct {
 	Name   string `json:"name"`
 	Width  int    `json:"width"`
-	EndsIn string `json:"ends_in,omitempty"` // the softmax or sigmoid that was taken off it
+	EndsIn string `json:"ends_in,omitempty"` // the softmax or sigmoid that was taken off it, or Probabilities
+}
+
+// Probabilities is the ending of an output that keeps its own softmax or sigmoid.
+const Probabilities = "probabilities"
+
+// Find is the index of the output with a name, 0 for a blank one, or −1.
+func (r Record) Find(name string) int {
+	return slices.IndexFunc(r.Outputs, func(output Output) bool { return name == "" || output.Name == name })
 }
 
 // Width is the number of logits that the model gives.

@@ -203,7 +203,7 @@ func (w *Inputs) checkRunners() error {
 		}
 	}
 	if slices.ContainsFunc(methods.Methods, func(m method.Method) bool { return m.Reads() == method.LeafBounds }) {
-		if err := w.Models.RequireNative(method.Crown); err != nil {
+		if err := w.Models.RequireBoundable(); err != nil {
 			return err
 		}
 	}

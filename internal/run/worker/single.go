@@ -1,6 +1,9 @@
 package worker
 
 import (
+	"math"
+	"slices"
+
 	"golang.org/x/sync/errgroup"
 
 	"colep/internal/device"
@@ -22,6 +25,11 @@ func (w *Worker) preview(task Task, needed needs.Statistic) {
 			pixels = append(pixels, task.Images[0].Pixels[(y*shape.W+x)*shape.C:][:shape.C]...)
 		}
 	}
+	if low, high := slices.Min(pixels), slices.Max(pixels); low < 0 || high > 1 { // under data.range
+		for i := range pixels {
+			pixels[i] = (pixels[i] - low) / max(high-low, math.SmallestNonzeroFloat32)
+		}
+	}
 	statistic.Values, statistic.Done = pixels, 1
 }
 
@@ -37,7 +45,7 @@ func (w *Worker) noiseless(task Task, needed needs.Statistic) error {
 
 // propagate bounds every leaf over the ball around each image, in float64.
 func (w *Worker) propagate(task Task, needed needs.Statistic) error {
-	if err := w.models.RequireNative("crown-ibp"); err != nil {
+	if err := w.models.RequireBoundable(); err != nil {
 		return err
 	}
 	heads := w.models.Heads

@@ -84,7 +84,7 @@ class Stages(nn.Module):
 
 
 class Oddities(nn.Module):
-    """Everything else that a plan can express."""
+    """Everything else that a basic plan can express."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -108,7 +108,7 @@ class Oddities(nn.Module):
 
 
 class ViT(nn.Module):
-    """A vision transformer, which a plan cannot express."""
+    """A vision transformer whose attention moves the batch axis."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -1,0 +1,170 @@
+package ensemble
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"github.com/sirupsen/logrus"
+
+	"colep/internal/input/badinput"
+	"colep/internal/input/dataset"
+	"colep/internal/input/experiment"
+	"colep/internal/input/npz"
+	"colep/internal/network/onnx"
+	"colep/internal/network/ort"
+	"colep/internal/network/plan"
+	"colep/internal/network/readout"
+)
+
+// Model is a loaded model.
+type Model struct {
+	readout.Record
+	Name      string
+	Plan      *plan.Plan // from the noisy image on, if all of that runs natively
+	TrainedOn []uint64   // fingerprints of images
+
+	at    badinput.Position
+	image plan.Shape
+	// What follows any front is a recording, or else network and then own, of which
+	// one may be nil.
+	recording *npz.Array
+	network   *ort.Network
+	own       *plan.Plan
+}
+
+// extend appends steps to what the model computes.
+func (m *Model) extend(tail *plan.Plan) (err error) {
+	if m.own != nil {
+		tail, err = m.own.Then(tail)
+	}
+	if m.own = tail; m.network == nil {
+		m.Plan = tail
+	}
+	return err
+}
+
+// rehash makes the model's hash cover something more that shapes its logits.
+func (m *Model) rehash(parts ...any) {
+	m.SHA256 = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendln([]byte(m.SHA256), parts...)))
+}
+
+// loader has what all the files of an experiment are opened with.
+type loader struct {
+	threads  int
+	sigma    float64
+	recorded []readout.Record
+}
+
+func (l loader) model(entry experiment.Model, classes []string, input plan.Shape) (*Model, error) {
+	if entry.Recorded != "" {
+		return loadRecording(entry)
+	}
+	model, _, err := l.open(entry.File, entry.Normalize, input)
+	if err != nil {
+		return nil, err
+	}
+	model.at = entry.At
+	for _, head := range entry.Heads {
+		output := model.Find(head.Output)
+		bothClasses := len(classes) == 2 && slices.Equal(slices.Sorted(slices.Values(head.Outputs)), slices.Sorted(slices.Values(classes)))
+		if bothClasses && head.Columns == nil && output >= 0 && model.Outputs[output].Width == 1 {
+			return model, model.addComplement(output, head.Activation)
+		}
+	}
+	return model, nil
+}
+
+// addComplement puts a column for the first of two classes before an output that has
+// only the second's, so that the head gives 1 − p and p.
+func (m *Model) addComplement(output int, activation string) error {
+	width, column := m.Width(), readout.Record{Outputs: m.Outputs[:output]}.Width()
+	index := make([]int32, width)
+	for i := range index {
+		index[i] = int32(i)
+	}
+	b, logits := plan.NewBuilder(plan.Shape{H: 1, W: 1, C: width})
+	wider := plan.Shape{H: 1, W: 1, C: width + 1}
+	doubled := b.Add(plan.Step{Op: plan.Gather, Name: "first class", In: []plan.Value{logits}, Index: slices.Insert(index, column, int32(column))}, wider)
+	step := plan.Unchanged("first class", doubled, wider.C)
+	switch ending := m.Outputs[output].EndsIn; {
+	case ending == readout.Probabilities, ending == "" && activation == "none":
+		step.Weights[column], step.Bias[column] = -1, 1
+	case ending == string(plan.SigmoidEnding), ending == "" && activation == "sigmoid":
+		step.Weights[column] = -1
+	case ending == "":
+		step.Weights[column] = 0 // the softmax of 0 and z is the sigmoid of z
+	default:
+		return errors.New("it ends in a softmax over one column, which is always 1")
+	}
+	m.Outputs[output].Width++
+	m.rehash("complement", column, step.Weights[column], step.Bias[column])
+	tail, err := b.Finish(b.Add(step, wider))
+	if err != nil {
+		return err
+	}
+	return m.extend(tail)
+}
+
+// open reads an ONNX file, and chooses its runner.
+func (l loader) open(path string, normalize *experiment.Normalize, input plan.Shape) (*Model, *onnx.Model, error) {
+	file, err := onnx.Load(path, input)
+	if _, unsupported := errors.AsType[*onnx.UnsupportedError](err); err != nil && !unsupported {
+		return nil, nil, err
+	}
+	model := &Model{Name: filepath.Base(path), Record: readout.Record{SHA256: file.SHA256, Runner: readout.Native}, image: file.Input.Image}
+	native, reason := l.keepRunner(file, err)
+	if model.TrainedOn, err = dataset.DecodeFingerprints(file.Metadata["colep.trained_on"]); err != nil {
+		return nil, nil, fmt.Errorf("%s: the record of its training images is damaged: %w", model.Name, err)
+	}
+	if trained, err := strconv.ParseFloat(file.Metadata["colep.sigma"], 64); err == nil && l.sigma > 0 && trained > 0 && trained != l.sigma {
+		logrus.Warnf("%s was trained with σ = %g but is run with σ = %g: the guarantee holds, but sets may be large", model.Name, trained, l.sigma)
+	}
+	if native == nil {
+		return model, file, l.fallBack(model, file, normalize, reason)
+	}
+	model.setOutputs(native.Ports)
+	if normalize != nil {
+		if native, err = native.Normalized(normalize.Mean, normalize.Std); err != nil {
+			return nil, nil, err
+		}
+	}
+	return model, file, model.extend(native)
+}
+
+// keepRunner gives the plan to run, or else the reason for using ONNX Runtime.
+func (l loader) keepRunner(file *onnx.Model, unsupported error) (*plan.Plan, error) {
+	i := slices.IndexFunc(l.recorded, func(r readout.Record) bool { return r.SHA256 == file.SHA256 })
+	switch {
+	case i >= 0 && l.recorded[i].Runner == readout.Native && file.Disputed != nil:
+		logrus.Warnf("%v; this run began natively, and stays so", unsupported)
+		return file.Disputed, nil
+	case i >= 0 && l.recorded[i].Runner != readout.Native && unsupported == nil:
+		return nil, fmt.Errorf("%s: this run began there (in a new folder the model would run natively)", file.Path)
+	}
+	return file.Plan, unsupported
+}
+
+func (l loader) fallBack(model *Model, file *onnx.Model, normalize *experiment.Normalize, reason error) (err error) {
+	options := ort.Options{Threads: l.threads}
+	if normalize != nil {
+		options.Mean, options.Std = normalize.Mean, normalize.Std
+	}
+	if model.network, err = ort.Open(file, options); err != nil {
+		return fmt.Errorf("%w; ONNX Runtime could run it, but: %w", reason, err)
+	}
+	version, err := ort.Version()
+	model.Runner = "onnxruntime " + version
+	model.setOutputs(model.network.Ports())
+	logrus.Infof("%s runs on the CPU through %s, because %v", model.Name, model.Runner, reason)
+	return err
+}
+
+func (m *Model) setOutputs(ports []plan.Port) {
+	for _, port := range ports {
+		m.Outputs = append(m.Outputs, readout.Output{Name: port.Name, Width: port.Width, EndsIn: string(port.EndsIn)})
+	}
+}

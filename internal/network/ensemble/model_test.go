@@ -1,0 +1,150 @@
+package ensemble
+
+import (
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/sirupsen/logrus"
+	"github.com/sirupsen/logrus/hooks/test"
+
+	"colep/cgo/cpu"
+	"colep/internal/device"
+	"colep/internal/device/reference"
+	"colep/internal/input/dataset"
+	"colep/internal/input/experiment"
+	"colep/internal/network/ort"
+	"colep/internal/network/readout"
+)
+
+func ok[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// needRuntime skips a test without the library, unless the library was asked for.
+func needRuntime(t *testing.T) {
+	if _, err := ort.Version(); err != nil && os.Getenv(ort.LibraryVariable) == "" {
+		t.Skip(err)
+	}
+}
+
+// onRuntime is the record of a run in which a file was left to ONNX Runtime.
+func onRuntime(model *Model) readout.Record {
+	return readout.Record{SHA256: model.SHA256, Runner: "onnxruntime 1.24.0"}
+}
+
+func logitsOf(e *Ensemble, noise device.Noise, images []device.Image, draws int) []float32 {
+	sampler := ok(e.Sampler(ok(cpu.Open(device.Options{Threads: 1})), e.Job(nil)))
+	defer sampler.Close()
+	return ok(sampler.Logits(noise, images, device.Draws{To: draws}))
+}
+
+// infer gives the noiseless leaves of all the images of an experiment under testdata.
+func infer(t *testing.T, folder string, recorded []readout.Record, set ...string) (*Ensemble, []float64) {
+	t.Helper()
+	exp := ok(experiment.Load(filepath.Join("testdata", folder, "e.yaml"), set))
+	data := ok(dataset.Open(exp.Data, exp.Classes))
+	defer data.Close()
+	images := make([]device.Image, data.Len())
+	for i := range images {
+		images[i].Pixels = make([]float32, data.Shape().Size())
+		ok(0, data.Read(i, images[i].Pixels))
+	}
+	e := ok(Load(exp, data.Shape(), 1, recorded...))
+	t.Cleanup(e.Close)
+	return e, e.Heads.Forward(logitsOf(e, device.Noise{}, images, 1))
+}
+
+func TestProbabilitiesComeOutAsTheModelMeantThem(t *testing.T) {
+	for _, c := range []struct {
+		folder string
+		set    []string
+		first  []float64
+	}{
+		{"softmax-twice", nil, []float64{0.996, 0.001, 0.003}},
+		{"softmax-twice", []string{"models.0.activation=none"}, []float64{0.996, 0.001, 0.003}},
+		{"softmax-twice", []string{"models.0.file=testdata/softmax-twice/sigmoids.onnx", "models.0.activation=sigmoid"}, []float64{0.466, 0.295, 0.569}},
+		{"one-logit-binary", nil, []float64{0.9976, 0.0024}},
+		{"one-logit-binary", []string{"models.0.outputs=[ill, healthy]"}, []float64{0.0024, 0.9976}},
+		{"fp16-converter-order", nil, []float64{0.9991, 0.0005, 0.0004}},
+		{"sklearn-label-output", nil, []float64{0.877, 0.061, 0.062}},
+	} {
+		t.Run(c.folder, func(t *testing.T) {
+			if c.folder == "sklearn-label-output" {
+				needRuntime(t)
+			}
+			_, leaves := infer(t, c.folder, nil, c.set...)
+			if reference.Distance(leaves[:len(c.first)], c.first) > 6e-4 {
+				t.Errorf("%v: got %v, want %v", c.set, leaves[:len(c.first)], c.first)
+			}
+		})
+	}
+}
+
+// The model's one output is a sigmoid's in turn: taken off, kept, or left to the head.
+func TestOneColumnServesTwoClasses(t *testing.T) {
+	for _, c := range []struct {
+		endsIn, activation string
+		column             float64
+	}{
+		{"sigmoid", "softmax", math.Log(3)}, {"", "softmax", math.Log(3)}, {"", "sigmoid", math.Log(3)},
+		{"", "none", 0.75}, {readout.Probabilities, "softmax", 0.75},
+	} {
+		model := &Model{Record: readout.Record{Outputs: []readout.Output{{Name: "other", Width: 2}, {Name: "ill", Width: 1, EndsIn: c.endsIn}}}}
+		ok(0, model.addComplement(1, c.activation))
+		head := experiment.Head{Output: "ill", Outputs: []string{"a", "b"}, Activation: c.activation, Temperature: 1}
+		exp := &experiment.Experiment{Models: []experiment.Model{{Heads: []experiment.Head{head}}}}
+		heads := ok(readout.Resolve(exp, []readout.Record{model.Record}))
+		got := device.Activate(nil, heads.List[0], reference.Forward(model.Plan, []float64{5, 6, c.column}))
+		if reference.Distance(got, []float64{0.25, 0.75}) > 1e-12 {
+			t.Errorf("%+v: got %v", c, got)
+		}
+	}
+}
+
+func TestAnOutputOfProbabilitiesTakesNoTemperature(t *testing.T) {
+	e, _ := infer(t, "softmax-twice", nil)
+	exp := ok(experiment.Load("testdata/softmax-twice/e.yaml", []string{"models.0.temperature=2"}))
+	if _, err := Load(exp, e.Image, 1); err == nil || !strings.Contains(err.Error(), "export its logits") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestLogitsThatLookLikeProbabilitiesAreReported(t *testing.T) {
+	needRuntime(t)
+	for activation, want := range map[string]int{"softmax": 1, "sigmoid": 1, "none": 0} {
+		log := test.NewGlobal()
+		infer(t, "sklearn-label-output", nil, "models.0.heads.0.activation="+activation)
+		infer(t, "fp16-converter-order", nil) // true logits
+		got := 0
+		for _, entry := range log.AllEntries() {
+			if entry.Level == logrus.WarnLevel && strings.Contains(entry.Message, "activation: none") {
+				got++
+			}
+		}
+		if got != want {
+			t.Errorf("with %s there are %d warnings", activation, got)
+		}
+	}
+}
+
+func TestARecordedRunnerIsKept(t *testing.T) {
+	needRuntime(t)
+	for _, folder := range []string{"softmax-twice", "one-logit-binary"} {
+		file := ok(experiment.Load(filepath.Join("testdata", folder, "e.yaml"), nil)).Models[0].File
+		native, want := infer(t, folder, nil)
+		alone := ok(LoadAlone(file, native.Image, 1, 1))
+		e, got := infer(t, folder, []readout.Record{onRuntime(alone.Models[0])})
+		if runner := e.Models[0].Runner; native.Models[0].Runner != readout.Native || !strings.HasPrefix(runner, "onnxruntime") || e.Models[0].Plan != nil {
+			t.Errorf("%s runs on %s", folder, runner)
+		}
+		if d := reference.Distance(got, want); d > 1e-5 {
+			t.Errorf("%s: the runners differ by %g", folder, d)
+		}
+	}
+}

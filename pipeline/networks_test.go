@@ -1,0 +1,88 @@
+package pipeline
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"colep/internal/fixture"
+	"colep/internal/network/ort"
+	"colep/internal/network/plan"
+)
+
+var exportedImage = plan.Shape{H: 12, W: 10, C: 3}
+
+func exportedModel(t *testing.T, name string) string {
+	path, err := filepath.Abs("../internal/network/onnx/testdata/" + name + ".onnx")
+	must(t, err)
+	return path
+}
+
+// experimentOn writes an experiment on random images for one of the exported models.
+func experimentOn(t *testing.T, name string) string {
+	home, random := t.TempDir(), rand.New(rand.NewPCG(1, 1))
+	pixels, labels := make([]float32, 60*exportedImage.Size()), make([]int64, 60)
+	for i := range pixels {
+		pixels[i], labels[i%60] = random.Float32(), random.Int64N(5)
+	}
+	fixture.WriteData(t, filepath.Join(home, "images.npz"), exportedImage, pixels, labels)
+	experiment := filepath.Join(home, "experiment.yaml")
+	must(t, os.WriteFile(experiment, fmt.Appendf(nil, `
+classes: [a, b, c, d, e]
+data: {path: images.npz}
+split: {calibration: 40, repeats: 10}
+models: [{file: %q, outputs: classes}]
+smoothing: {sigma: 0.25, draws: 50}
+conformal: {alpha: 0.5, radii: [0.01], methods: [bincp]}
+`, exportedModel(t, name)), 0o666))
+	return experiment
+}
+
+func TestCrownNamesWhatItCannotBound(t *testing.T) {
+	for name, cause := range map[string]string{"modern/vit_dynamo20": "LayerNorm", "modern/efficientnet_script17": "SiLU"} {
+		dir := t.TempDir()
+		err := Run(t.Context(), Options{Experiment: experimentOn(t, name), Out: dir, Set: []string{"conformal.methods=[bincp, {certificate: crown-ibp}]"}})
+		refused(t, err, "crown-ibp", cause, filepath.Base(name))
+		if sampled, _ := filepath.Glob(filepath.Join(dir, "statistics", "*", "*")); len(sampled) > 0 {
+			t.Error("the refusal came after sampling had begun")
+		}
+	}
+}
+
+// The first release left this model to ONNX Runtime.
+func TestARunThatBeganOnONNXRuntimeStaysThere(t *testing.T) {
+	experiment := experimentOn(t, "dynamo_vit")
+	manifest := read(t, run(t, experiment, "smoothing.draws=20"), "manifest.json")
+	if !strings.Contains(manifest, `"runner": "native"`) {
+		t.Fatal("a new run is not native")
+	}
+	version, missing := ort.Version()
+	begun := func(set ...string) Options {
+		dir := t.TempDir()
+		must(t, os.WriteFile(filepath.Join(dir, "manifest.json"), []byte(strings.Replace(manifest, `"native"`, `"onnxruntime `+version+`"`, 1)), 0o666))
+		return Options{Experiment: experiment, Out: dir, Set: set, Device: "cpu"}
+	}
+	whole, inParts := begun(), begun("smoothing.draws=37")
+	if missing != nil && os.Getenv(ort.LibraryVariable) == "" {
+		refused(t, Run(t.Context(), whole), "ONNX Runtime could run it", ort.LibraryVariable)
+		t.Skip(missing)
+	}
+
+	must(t, Run(t.Context(), whole))
+	if row := rows(t, whole.Out)[0]; row.Guarantee != "certified" || !(row.CoverageHigh > 0.5 && row.SetSize < 5) {
+		t.Errorf("%s: coverage %.2f with %.2f labels", row.Guarantee, row.Coverage, row.SetSize)
+	}
+	if !strings.Contains(read(t, whole.Out, "manifest.json"), `"runner": "onnxruntime `) {
+		t.Error("the run changed its runner")
+	}
+	must(t, Run(t.Context(), inParts))
+	must(t, Run(t.Context(), Options{Experiment: experiment, Out: inParts.Out, Threads: 1}))
+	sameResults(t, "resuming on one thread", inParts.Out, whole.Out)
+
+	for _, setting := range []string{"attack={steps: 1}", "conformal.methods=[{certificate: crown-ibp}]"} {
+		refused(t, Run(t.Context(), begun(setting)), "run natively")
+	}
+}
