@@ -3,7 +3,8 @@
 
 Every contender adds noise, runs a network with random weights, takes the softmax and sums it
 and its squares. PyTorch's contenders are prepared side by side, each in its own process, and
-then timed one at a time.
+then timed one at a time. Those with max-autotune come last and alone, since they choose their
+kernels by timing them.
 """
 
 import argparse
@@ -25,13 +26,21 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
+from torchvision.models import efficientnet_b0
 
 from colep_train.export import export
 from colep_train.networks import Shape, build
 
 SIGMA = 0.25
 EAGER, FUSED, COMPILED = "eager fp32", "fused cuDNN fp16", "torch.compile fp16"
-ENGINES = {"fp32": ["--precision", "fp32"], "general": [], "resident": ["--kernels", "resident"]}
+AUTOTUNED = "max-autotune fp16"
+ENGINES = {
+    "fp32": ["--precision", "fp32"],
+    "general": ["--kernels", "general"],
+    "resident": ["--kernels", "resident"],
+}
+# The mode max-autotune, less its CUDA graphs: every fp16 contender is captured in one.
+AUTOTUNING = {"max_autotune": True, "coordinate_descent_tuning": True}
 
 Step = Callable[[], object]
 
@@ -49,17 +58,63 @@ MODELS = {
     "gtsrb-cnn": Model(32, 12, (1024, 8192)),
     "resnet56": Model(32, 10, (512, 4096)),
     "resnet50": Model(224, 50, (128, 512)),
+    "efficientnet-b0": Model(224, 1000, (128, 512)),
+    "vit-s": Model(224, 1000, (128, 512)),
 }
+
+
+class EncoderBlock(nn.Module):
+    """Attention and a two-layer perceptron, each on a normalised copy of the tokens."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.qkv = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+        self.mix = nn.Linear(width, width)
+        self.perceptron = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
+        )
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        batch, count, width = tokens.shape
+        qkv = self.qkv(tokens).reshape(batch, count, 3, self.heads, width // self.heads)
+        queries, keys, values = qkv.permute(2, 0, 3, 1, 4).unbind(0)
+        attended = nn.functional.scaled_dot_product_attention(queries, keys, values)
+        tokens = tokens + self.mix(attended.transpose(1, 2).reshape(batch, count, width))
+        return tokens + self.perceptron(tokens)
+
+
+class SmallViT(nn.Module):
+    """ViT-S/16: twelve blocks of 384 channels and six heads, read at a class token."""
+
+    def __init__(self, side: int, classes: int, width: int = 384, patch: int = 16) -> None:
+        super().__init__()
+        self.patches = nn.Conv2d(3, width, patch, stride=patch)
+        self.token = nn.Parameter(0.02 * torch.randn(1, 1, width))
+        self.positions = nn.Parameter(0.02 * torch.randn(1, (side // patch) ** 2 + 1, width))
+        self.blocks = nn.Sequential(*(EncoderBlock(width, heads=6) for _ in range(12)))
+        self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, classes))
+
+    def forward(self, images: Tensor) -> Tensor:
+        patches = self.patches(images).flatten(2).transpose(1, 2)
+        tokens = torch.cat([self.token.expand(images.shape[0], -1, -1), patches], 1)
+        return self.head(self.blocks(tokens + self.positions)[:, 0])
 
 
 def network_of(name: str) -> nn.Module:
     """Return the same random network in every process."""
     side, classes, _ = MODELS[name]
     torch.manual_seed(0)
-    network = build(name, Shape(side, side, 3), classes)
+    network: nn.Module
+    if name == "vit-s":
+        network = SmallViT(side, classes)
+    elif name == "efficientnet-b0":
+        network = efficientnet_b0(num_classes=classes, stochastic_depth_prob=0)
+    else:
+        network = build(name, Shape(side, side, 3), classes)
     # Bottlenecks at full strength magnify rounding, as those of a trained network do not.
     for key, weight in network.named_parameters():
-        if key.endswith("bn3.weight"):
+        if key.endswith(("bn3.weight", "block.3.1.weight")):
             nn.init.constant_(weight, 0.2)
     # Without real statistics in its batch norms, a deep ResNet overflows fp16.
     for layer in network.modules():
@@ -101,7 +156,14 @@ def prepare(name: str, peer: str, batch: int, card: Lock) -> Step:
         sample()
         torch.cuda.synchronize()
         torch.cuda.empty_cache()
-    step = torch.compile(sample, options={"freezing": True}) if peer == COMPILED else sample
+    step: Step = sample
+    if peer == COMPILED:
+        step = torch.compile(sample, options={"freezing": True})
+    elif peer == AUTOTUNED:
+        cores = len(os.sched_getaffinity(0))
+        step = torch.compile(
+            sample, options={"freezing": True, "compile_threads": cores, **AUTOTUNING}
+        )
     for _ in range(3):
         step()
     if not totals.isfinite().all():
@@ -194,7 +256,7 @@ def matrix_rate(seconds: float) -> float:
 
 def table(rates: dict[str, dict[str, float]], flops: dict[str, int], peak: float) -> str:
     """Return Markdown. Ratios are to the best of PyTorch's columns."""
-    peers = [EAGER, FUSED, COMPILED]
+    peers = [column for column in next(iter(rates.values())) if column not in ENGINES]
     lines = [
         f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}; noisy copies a second.",
         f"In brackets: the ratio to PyTorch's best, and the share of {peak / 1e12:.0f} TFLOP/s,",
@@ -218,6 +280,9 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--seconds", type=float, default=0.6, help="of timing, for each figure")
     parser.add_argument("--table", type=Path, help="a file that gets the table too")
+    parser.add_argument(
+        "--no-autotune", action="store_true", help="leave out max-autotune, which compiles for long"
+    )
     options = parser.parse_args()
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # the contenders fill the cores
     multiprocessing.set_start_method("fork")  # safe, as this process has not touched CUDA yet
@@ -235,8 +300,14 @@ def main() -> None:
         flops = {name: write_model(name, Path(folder)) for name in options.models}
         for contender in contenders:
             contender.receive()
-        for c in contenders:
-            rates[c.name][c.peer] = max(rates[c.name].get(c.peer, 0), c.time(options.seconds))
+        timed = {c: c.time(options.seconds) for c in contenders}
+        for name in [] if options.no_autotune else options.models:
+            compiled = [c for c in contenders if (c.name, c.peer) == (name, COMPILED)]
+            tuned = Contender(name, AUTOTUNED, max(compiled, key=timed.__getitem__).batch, card)
+            tuned.receive()
+            timed[tuned] = tuned.time(options.seconds)
+        for c, copies in timed.items():
+            rates[c.name][c.peer] = max(rates[c.name].get(c.peer, 0), copies)
         for name, row in rates.items():
             for engine in ENGINES:
                 model = Path(folder, f"{name}.onnx")
@@ -245,7 +316,7 @@ def main() -> None:
     print(text, end="")
     if options.table:
         options.table.write_text(text, encoding="utf-8")
-    if failed := [f"{c.name}, {c.peer}, batch {c.batch}" for c in contenders if c.failed]:
+    if failed := [f"{c.name}, {c.peer}, batch {c.batch}" for c in timed if c.failed]:
         sys.exit("The ratios may flatter colep, as PyTorch failed on: " + "; ".join(failed))
 
 
