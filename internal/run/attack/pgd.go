@@ -63,10 +63,14 @@ func (a *Attacker) load(objective method.Objective) (err error) {
 		described.Implied = a.circuits.ConceptsOfClasses()
 	}
 	job := a.ensemble.Job(nil)
-	classModels := a.ensemble.Heads.Source()[:job.Classes]
-	for i := range job.Models {
-		if objective.Reasoning == method.None && !slices.Contains(classModels, i) {
-			job.Models[i].Plan = nil // the objective does not read it
+	// Without reasoning only the classes' models are read. Behind a front, though,
+	// the job holds all the models as one.
+	if objective.Reasoning == method.None && len(job.Models) == len(a.ensemble.Models) {
+		classModels := a.ensemble.Heads.Source()[:job.Classes]
+		for i := range job.Models {
+			if !slices.Contains(classModels, i) {
+				job.Models[i].Plan = nil
+			}
 		}
 	}
 	a.objective = objective

@@ -14,9 +14,11 @@ func (w *Worker) prepareAttack(wanted *needs.Attack, noise device.Noise) (settin
 		w.attacker, err = attack.New(w.device, w.models, w.run.Circuits, w.threads)
 	}
 	given := w.run.Experiment.Attack
+	low, high := w.run.Images.Entry.Bounds()
 	noise.Purpose = needs.AttackerNoise
 	return attack.Settings{
-		Objective: wanted.Objective, Radius: wanted.Radius, Low: 0, High: 1, Steps: given.Steps, Draws: given.Draws, Noise: noise,
+		Objective: wanted.Objective, Radius: wanted.Radius, Low: float64(low), High: float64(high),
+		Steps: given.Steps, Draws: given.Draws, Noise: noise,
 	}, err
 }
 
