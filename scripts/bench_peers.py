@@ -7,6 +7,7 @@ take turns, and the table gives the medians. Run it on an otherwise idle machine
 
 import argparse
 import copy
+import importlib.util
 import json
 import os
 import shutil
@@ -32,8 +33,9 @@ from colep_train.networks import ARCHITECTURES, Shape, build
 
 SIGMA = 0.25
 THUMBNAIL = Shape(32, 32, 3)
-SHAPES = {"resnet50": Shape(224, 224, 3)}
 DEFAULT_MODELS = ["small-cnn", "gtsrb-cnn", "resnet20-padded", "resnet56-padded", "resnet50"]
+TIMM_MODELS = ["mobilenetv3_large_100", "efficientnet_b0", "convnext_tiny", "vit_small_patch16_224"]
+SHAPES = dict.fromkeys(["resnet50", *TIMM_MODELS], Shape(224, 224, 3))
 BATCHES = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512]
 
 Forward = Callable[[Tensor], Tensor]
@@ -166,10 +168,9 @@ def colep_rate(colep: str, model: Model, threads: int, seconds: float) -> float:
 def measure(model: Model, arguments: argparse.Namespace) -> list[str]:
     """Return the model's row of the table."""
     threads, seconds = arguments.threads, arguments.seconds
-    contenders = {
-        "colep": partial(colep_rate, arguments.colep, model, threads, seconds),
-        "alone": partial(colep_rate, arguments.colep, model, 1, seconds),
-    }
+    contenders = {"colep": partial(colep_rate, arguments.colep, model, threads, seconds)}
+    if arguments.scaling:
+        contenders["alone"] = partial(colep_rate, arguments.colep, model, 1, seconds)
     peers = {"ONNX Runtime": onnx_runtime_settings, "PyTorch": pytorch_settings}
     for peer, settings_of in peers.items():
         if settings := list(settings_of(model, threads)):
@@ -185,7 +186,7 @@ def measure(model: Model, arguments: argparse.Namespace) -> list[str]:
         model.name,
         *(format_rate(rate.get(name)) for name in ["colep", *peers]),
         f"{ratio:.2f} ({min(ratios):.2f} to {max(ratios):.2f})",
-        f"{rate['colep'] / rate['alone']:.2f}",
+        f"{rate['colep'] / rate['alone']:.2f}" if arguments.scaling else "not run",
     ]
 
 
@@ -195,12 +196,19 @@ def format_rate(rate: float | None) -> str:
     return f"{rate:,.0f}" if rate >= 100 else f"{rate:.1f}"
 
 
+def build_any(name: str, shape: Shape) -> nn.Module:
+    if name in ARCHITECTURES:
+        return build(name, shape, 10)
+    network: nn.Module = importlib.import_module("timm").create_model(name)
+    return network
+
+
 def prepare(name: str, folder: Path) -> Model:
     """Export an architecture with random weights, or read the input shape of an ONNX file."""
-    if name in ARCHITECTURES:
+    if name in ARCHITECTURES or name in TIMM_MODELS:
         shape, path = SHAPES.get(name, THUMBNAIL), folder / f"{name}.onnx"
         torch.manual_seed(0)
-        network = build(name, shape, 10)
+        network = build_any(name, shape)
         export(network, shape, path)
         return Model(name, path, (shape.channels, shape.height, shape.width), network=network)
     batch, *image = open_session(Path(name), 1).get_inputs()[0].shape
@@ -216,21 +224,28 @@ def parse_arguments() -> argparse.Namespace:
         "models",
         nargs="*",
         default=DEFAULT_MODELS,
-        help="architectures, or ONNX files, which PyTorch does not run "
+        help=f"architectures, timm's {', '.join(TIMM_MODELS)}, "
+        "or ONNX files, which PyTorch does not run "
         f"(default: {' '.join(DEFAULT_MODELS)})",
     )
     parser.add_argument("--colep", help="the program (default: build this checkout)")
     parser.add_argument("--threads", type=int, default=cores, help="(default: all cores)")
     parser.add_argument("--rounds", type=int, default=5, help="turns of each contender")
     parser.add_argument("--seconds", type=float, default=1.5, help="length of a turn")
+    parser.add_argument(
+        "--no-scaling", dest="scaling", action="store_false", help="do not also time one thread"
+    )
     arguments = parser.parse_args()
     if not all(value > 0 for value in (arguments.threads, arguments.rounds, arguments.seconds)):
         parser.error("--threads, --rounds and --seconds must be positive")
     if not shutil.which(arguments.colep or "go"):
         parser.error(f"cannot run {arguments.colep or 'go'}; give colep's path with --colep")
+    known = [*ARCHITECTURES, *TIMM_MODELS]
     for name in arguments.models:
-        if name not in ARCHITECTURES and not Path(name).is_file():
-            parser.error(f"{name} is neither a file nor one of {', '.join(ARCHITECTURES)}")
+        if name not in known and not Path(name).is_file():
+            parser.error(f"{name} is neither a file nor one of {', '.join(known)}")
+        if name in TIMM_MODELS and not importlib.util.find_spec("timm"):
+            parser.error(f"{name} needs timm: pip install timm")
     return arguments
 
 

@@ -53,10 +53,12 @@ type pair struct {
 	group   int
 }
 
-func (c convolution) pairs() []pair {
+func (c convolution) pairs() []pair { return c.pairsOf(interval{0, c.out.H * c.out.W}) }
+
+func (c convolution) pairsOf(pixels interval) []pair {
 	var pairs []pair
 	waiting := map[part]int{}
-	for pixel := range c.out.H * c.out.W {
+	for pixel := pixels.from; pixel < pixels.to; pixel++ {
 		top := pixel/c.out.W*c.window.StrideH - c.window.PadTop
 		left := pixel%c.out.W*c.window.StrideW - c.window.PadLeft
 		inside := part{
@@ -159,6 +161,10 @@ func (b *builder) lowerDirect(s *step, c convolution, pairs []pair) {
 			}
 		}
 	}
+	b.setDirect(s, c, tasks)
+}
+
+func (b *builder) setDirect(s *step, c convolution, tasks []C.struct_task) {
 	packed := allocate[float32](&b.memory, len(c.weights))
 	c.pack(packed)
 	s.op, s.weights = C.OP_DIRECT, floats(&packed[0])

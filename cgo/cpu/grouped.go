@@ -3,9 +3,17 @@ package cpu
 // #include "batch.h"
 import "C"
 
-import "colep/internal/network/plan"
+import (
+	"slices"
+
+	"colep/internal/network/plan"
+)
 
 func roundUp(count, multiple int) int { return (count + multiple - 1) / multiple * multiple }
+
+func isDepthwise(s *plan.Step, in, out plan.Shape) bool {
+	return s.Op == plan.GroupedConv && s.Groups == in.C && s.Groups == out.C
+}
 
 // addGrouped adds a grouped convolution. Its kernels add no residual, so that
 // takes a step of its own.
@@ -19,7 +27,7 @@ func (b *builder) addGrouped(s step, source plan.Step, in, out plan.Shape) {
 		b.addWeighted(s, sum, out, out)
 		return
 	}
-	if source.Groups == in.C && source.Groups == out.C {
+	if isDepthwise(&source, in, out) {
 		b.addWeighted(s, source, in, out)
 		return
 	}
@@ -39,17 +47,51 @@ func (b *builder) addGrouped(s step, source plan.Step, in, out plan.Shape) {
 
 // lowerDepthwise lays out the weights and the scratch tensor as depthwise.h says.
 func (b *builder) lowerDepthwise(s *step, c convolution, bias []float32) {
-	taps, channels := c.window.H*c.window.W, roundUp(c.out.C, C.BAND)
-	packed, padded := allocate[float32](&b.memory, channels*taps), allocate[float32](&b.memory, channels)
+	channels := roundUp(c.out.C, C.BAND)
+	weights, padded := allocate[float32](&b.memory, channels*c.window.H*c.window.W), allocate[float32](&b.memory, channels)
+	copy(weights, c.weights)
 	copy(padded, bias)
-	for channel := range c.out.C {
-		band, within := channel/C.BAND, channel%C.BAND
-		for tap, weight := range c.weights[channel*taps:][:taps] {
-			packed[(band*taps+tap)*C.BAND+within] = weight
-		}
+	pixels := max(c.window.PadLeft+c.in.W, (roundUp(c.out.W, C.DEPTHWISE_STRIP)-1)*c.window.StrideW+c.window.W)
+	s.op, s.weights, s.bias, s.plane = C.OP_DEPTHWISE, floats(&weights[0]), floats(&padded[0]), C.int32_t(pixels*C.BAND)
+	s.room = b.newBuffer(c.window.H * pixels * C.BAND)
+}
+
+// feedsDepthwise reports whether a step is a convolution that the next one, a
+// depthwise one, should run for itself. Short rows gain nothing from that.
+func feedsDepthwise(p *plan.Plan, index int, lastReads []int) bool {
+	const shortRow = 7
+	first := &p.Steps[index]
+	if first.Op != plan.Conv || first.Residual != plan.None || lastReads[first.Out] != index+1 || index+1 == len(p.Steps) {
+		return false
 	}
-	outputs := roundUp(c.out.W, C.DEPTHWISE_STRIP)
-	inputs := max(c.window.PadLeft+c.in.W, (outputs-1)*c.window.StrideW+c.window.W)
-	s.op, s.weights, s.bias, s.plane = C.OP_DEPTHWISE, floats(&packed[0]), floats(&padded[0]), C.int32_t(inputs*C.BAND)
-	s.room = b.newBuffer((c.window.H*inputs + outputs) * C.BAND)
+	layer, next := convolution{p.Shapes[first.In[0]], p.Shapes[first.Out], first.Window, first.Weights}, &p.Steps[index+1]
+	straddles := func(panel interval) bool { return panel.from/C.BAND != (panel.to-1)/C.BAND }
+	return isDepthwise(next, layer.out, p.Shapes[next.Out]) && next.Residual == plan.None &&
+		layer.out.W > shortRow && !slices.ContainsFunc(panels(layer.out.C), straddles) && !layer.suitsWinograd()
+}
+
+// addFed adds such a pair as one step.
+func (b *builder) addFed(p *plan.Plan, first, second *plan.Step, from, to *buffer) {
+	layer := convolution{p.Shapes[first.In[0]], p.Shapes[first.Out], first.Window, first.Weights}
+	var tasks []C.struct_task
+	rows, slabs := []int{0}, layer.slabs()
+	for y := range layer.out.H {
+		for _, pair := range layer.pairsOf(interval{y * layer.out.W, (y + 1) * layer.out.W}) {
+			for i, at := range pair.out {
+				pair.out[i] = at / layer.out.C % layer.out.W * C.BAND
+			}
+			for _, slab := range slabs {
+				if task, adds := layer.task(pair, slab); adds {
+					tasks = append(tasks, task)
+				}
+			}
+		}
+		rows = append(rows, len(tasks))
+	}
+	var feeder step
+	b.describe(&feeder, *first, layer.in, layer.out)
+	b.setDirect(&feeder, layer, tasks)
+	s := step{from: from, to: to}
+	s.feeder, s.feeder_rows = store(&b.memory, []C.struct_step{feeder.kernelStep}), storeIndices(&b.memory, rows)
+	b.addWeighted(s, *second, layer.out, p.Shapes[second.Out])
 }

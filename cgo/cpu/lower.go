@@ -72,8 +72,15 @@ func (b *builder) addPlan(p *plan.Plan, column int) {
 	}
 	b.flops = p.FLOPs()
 	lastReads := p.LastReads()
-	for i := range p.Steps {
+	for i := 0; i < len(p.Steps); i++ {
 		source := &p.Steps[i]
+		if feedsDepthwise(p, i, lastReads) {
+			i++
+			next := &p.Steps[i]
+			values[next.Out] = b.newBuffer(p.Shapes[next.Out].Size())
+			b.addFed(p, source, next, values[source.In[0]], values[next.Out])
+			continue
+		}
 		// Working in place keeps one tensor fewer in cache.
 		if v := overwritable(source); v != plan.None && lastReads[v] == i && !slices.Contains(p.Inputs, v) {
 			values[source.Out] = values[v]
@@ -159,13 +166,18 @@ func (b *builder) addStep(p *plan.Plan, source *plan.Step, values []*buffer) {
 	}
 }
 
-// addWeighted takes of the grouped convolutions only the depthwise ones.
-func (b *builder) addWeighted(s step, source plan.Step, in, out plan.Shape) {
+// describe fills in what all weighted steps have.
+func (b *builder) describe(s *step, source plan.Step, in, out plan.Shape) {
 	s.setGeometry(in, out, source.Window)
 	if source.Activation.Kind != plan.ReLU {
 		s.floor, s.activation = C.float(math.Inf(-1)), lowerActivation(source.Activation)
 	}
 	s.bias = floats(store(&b.memory, source.Bias))
+}
+
+// addWeighted takes of the grouped convolutions only the depthwise ones.
+func (b *builder) addWeighted(s step, source plan.Step, in, out plan.Shape) {
+	b.describe(&s, source, in, out)
 	layer := convolution{in, out, source.Window, source.Weights}
 	switch {
 	case source.Op == plan.Affine:

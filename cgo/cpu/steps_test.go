@@ -11,20 +11,13 @@ import (
 	"colep/internal/network/plantest"
 )
 
-func checkWithGradient(t *testing.T, d device.Device, name string, p *plan.Plan) {
-	t.Helper()
-	if err := selftest.Network(d, p, 2); err != nil {
-		t.Errorf("%s: %v", name, err)
-	}
-	if err := selftest.Network(d, must(plan.Gradient(p)), 2); err != nil {
-		t.Errorf("gradient of %s: %v", name, err)
-	}
-}
-
-func TestModernStepsAndTheirGradients(t *testing.T) {
+// The self-test has the forward steps, and the steps that only gradients have.
+func TestGradientsOfModernSteps(t *testing.T) {
 	eachDevice(t, func(t *testing.T, d device.Device) {
 		for _, c := range plantest.ModernForward(1) {
-			checkWithGradient(t, d, c.Name, c.Plan)
+			if err := selftest.Network(d, must(plan.Gradient(c.Plan)), 2); err != nil {
+				t.Errorf("%s: %v", c.Name, err)
+			}
 		}
 	})
 }
@@ -60,14 +53,19 @@ func TestActivationsAreNearlyExactEverywhere(t *testing.T) {
 func TestRandomDepthwiseConvolutions(t *testing.T) {
 	eachDevice(t, func(t *testing.T, d device.Device) {
 		random := rand.New(rand.NewPCG(7, 8))
-		for seed := range uint64(100) {
+		for seed := range uint64(120) {
 			w := plan.Window{H: 1 + random.IntN(7), W: 1 + random.IntN(7), StrideH: 1 + random.IntN(3), StrideW: 1 + random.IntN(3)}
+			if seed%2 == 0 {
+				w.W, w.StrideW = 3+2*random.IntN(3), 1+random.IntN(2)
+			}
 			w.PadTop, w.PadLeft = random.IntN(w.H+2), random.IntN(w.W+2)
 			in := plan.Shape{H: w.H + random.IntN(9), W: w.W + random.IntN(24), C: 1 + random.IntN(40)}
 			n := plantest.NewNet(seed, plan.Shape{H: in.H, W: in.W, C: 1 + random.IntN(30)})
 			activation := []plan.Activation{identity, relu, {Kind: plan.SiLU}}[seed%3]
-			x := n.Conv(n.Image, in.C, plan.Square(1, 1, 0), plan.None, activation)
-			if seed%2 == 0 {
+			// A convolution just before is run by the depthwise one.
+			side := 1 + 2*random.IntN(3)
+			x := n.Conv(n.Image, in.C, plan.Square(side, 1, side/2), plan.None, activation)
+			if seed%5 == 0 {
 				x = n.Affine(x, plan.None, identity)
 			}
 			if err := selftest.Network(d, n.Plan(n.GroupedConv(x, in.C, in.C, w, plan.None, activation)), 1); err != nil {

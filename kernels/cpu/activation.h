@@ -4,34 +4,67 @@
 
 #include "functions.h"
 
-// gated is x * sigmoid(logit). It spares what keeps a tiny sigmoid's digits,
-// because some networks spend a quarter of their time here.
-INLINE vec gated(vec x, vec logit) {
+// SiLU and both forms of GELU are x * sigmoid(logit(x)). Each is one long chain
+// of dependent instructions, so they take several values through it side by side.
+enum { CHAINS = 4 };
+
+#define FOR_EACH_CHAIN(i, count) UNROLL for (int i = 0; i < count; i++)
+
+// The tanh form of GELU has the logit LINEAR * x + CUBIC * x^3.
+static const float TANH_GELU_LINEAR = 1.59576912f, TANH_GELU_CUBIC = 0.0713548163f;
+
+INLINE void polynomials(int count, const vec *x, const float *coefficients, int terms, vec *sums) {
+    FOR_EACH_CHAIN (i, count) {
+        sums[i] = splat(coefficients[0]);
+    }
+    UNROLL
+    for (int term = 1; term < terms; term++) {
+        FOR_EACH_CHAIN (i, count) {
+            sums[i] = mad(sums[i], x[i], splat(coefficients[term]));
+        }
+    }
+}
+
+INLINE void gate_logits(int count, enum activation_kind kind, const vec *x, vec *logits) {
+    // The logit of the normal distribution function, fitted so that GELU is within 1e-7.
+    static const float normal[] = {3.61821816e-9f,  -2.67273492e-7f, 7.94593479e-6f, -1.10553985e-4f,
+                                   -6.59152179e-5f, 0.0726678298f,   1.59576898f};
+    const float cubic[] = {TANH_GELU_CUBIC, TANH_GELU_LINEAR};
+    vec squares[CHAINS];
+    FOR_EACH_CHAIN (i, count) {
+        squares[i] = at_most(x[i] * x[i], splat(36)); // beyond, the gate is 0 or 1
+    }
+    polynomials(count, squares, kind == GELU ? normal : cubic, kind == GELU ? 7 : 2, logits);
+    FOR_EACH_CHAIN (i, count) {
+        logits[i] = kind == SILU ? x[i] : x[i] * logits[i];
+    }
+}
+
+// gate spares the work that would keep the digits of a tiny sigmoid.
+INLINE void gate(int count, enum activation_kind kind, vec *x) {
     // A minimax fit of 2^r for |r| <= 1/2, within 1e-7.
     static const float fit[] = {0.00132647313f, 0.00967153284f, 0.0555073393f,
                                 0.240222418f,   0.693146977f,   1};
     // Adding this leaves the nearest integer, as a biased exponent, in the low bits.
     const vec rounder = splat(0x1.8p23f + 127);
 
-    vec power = clamp(logit * -1.44269504f, -126, 128); // 2^128 is infinity
-    vec shifted = power + rounder;
-    vec rest = power - (shifted - rounder);
-    return x / mad(polynomial(rest, fit, 6), (vec)((uvec)shifted << 23), splat(1));
+    vec logits[CHAINS], shifted[CHAINS], rests[CHAINS], mantissas[CHAINS];
+    gate_logits(count, kind, x, logits);
+    FOR_EACH_CHAIN (i, count) {
+        vec power = clamp(logits[i] * -1.44269504f, -126, 128); // 2^128 is infinity
+        shifted[i] = power + rounder;
+        rests[i] = power - (shifted[i] - rounder);
+    }
+    polynomials(count, rests, fit, 6, mantissas);
+    FOR_EACH_CHAIN (i, count) {
+        x[i] /= mad(mantissas[i], (vec)((uvec)shifted[i] << 23), splat(1));
+    }
 }
 
-// gelu_logit is the logit of the normal distribution function, fitted so that
-// GELU is within 1e-7.
-INLINE vec gelu_logit(vec x) {
-    static const float fit[] = {3.61821816e-9f,  -2.67273492e-7f, 7.94593479e-6f, -1.10553985e-4f,
-                                -6.59152179e-5f, 0.0726678298f,   1.59576898f};
-    return x * polynomial(at_most(x * x, splat(36)), fit, 7);
-}
-
-// The tanh form of GELU has the logit LINEAR * x + CUBIC * x^3.
-static const float TANH_GELU_LINEAR = 1.59576912f, TANH_GELU_CUBIC = 0.0713548163f;
-
-INLINE vec tanh_gelu_logit(vec x) {
-    return x * mad(x * x, splat(TANH_GELU_CUBIC), splat(TANH_GELU_LINEAR));
+INLINE vec gate_at(enum activation_kind kind, vec x) {
+    vec logit;
+    gate_logits(1, kind, &x, &logit);
+    return sigmoid(logit);
 }
 
 INLINE vec exponential_less_one(vec x) {
@@ -55,11 +88,10 @@ INLINE vec activation_at(enum activation_kind kind, struct activation activation
     case TANH:
         return hyperbolic_tangent(x);
     case SILU:
-        return gated(x, x);
     case GELU:
-        return gated(x, gelu_logit(x));
     case TANH_GELU:
-        return gated(x, tanh_gelu_logit(x));
+        gate(1, kind, &x);
+        return x;
     case HARD_SWISH:
         return x * clamp(mad(x, splat(1.f / 6), splat(0.5f)), 0, 1);
     case ELU:
@@ -73,9 +105,9 @@ INLINE vec activation_at(enum activation_kind kind, struct activation activation
 }
 
 // gated_slope is that of x * sigmoid(logit), where the logit rises by `rise`.
-INLINE vec gated_slope(vec x, vec logit, vec rise) {
-    vec gate = sigmoid(logit);
-    return mad(gate * (1 - gate) * rise, x, gate);
+INLINE vec gated_slope(enum activation_kind kind, vec x, vec rise) {
+    vec share = gate_at(kind, x);
+    return mad(share * (1 - share) * rise, x, share);
 }
 
 // slope_at takes the output of the kinds up to TANH, and the input of the others.
@@ -95,11 +127,11 @@ INLINE vec slope_at(struct activation activation, vec at) {
     case TANH:
         return 1 - y * y;
     case SILU:
-        return gated_slope(x, x, splat(1));
+        return gated_slope(SILU, x, splat(1));
     case GELU:
-        return mad(x * 0.398942280f, exponential(x * x * -0.5f), gated(splat(1), gelu_logit(x)));
+        return mad(x * 0.398942280f, exponential(x * x * -0.5f), gate_at(GELU, x));
     case TANH_GELU:
-        return gated_slope(x, tanh_gelu_logit(x),
+        return gated_slope(TANH_GELU, x,
                            mad(x * x, splat(3 * TANH_GELU_CUBIC), splat(TANH_GELU_LINEAR)));
     case HARD_SWISH:
         return choose(x <= -3.f, splat(0),
@@ -116,8 +148,12 @@ INLINE vec slope_at(struct activation activation, vec at) {
 
 INLINE void activate_as(enum activation_kind kind, struct activation activation, vec *values,
                         int count) {
+    int i = 0;
+    for (; (kind == SILU || kind == GELU || kind == TANH_GELU) && i + CHAINS <= count; i += CHAINS) {
+        gate(CHAINS, kind, values + i);
+    }
     UNROLL_TWICE
-    for (int i = 0; i < count; i++) {
+    for (; i < count; i++) {
         values[i] = activation_at(kind, activation, values[i]);
     }
 }
@@ -128,9 +164,6 @@ NOINLINE void activate(const struct activation *activation, vec *values, int cou
     switch (activation->kind) {
     case IDENTITY:
         break;
-    case RELU:
-        activate_as(RELU, *activation, values, count);
-        break;
     case CLIP:
         activate_as(CLIP, *activation, values, count);
         break;
@@ -139,6 +172,9 @@ NOINLINE void activate(const struct activation *activation, vec *values, int cou
         break;
     case GELU:
         activate_as(GELU, *activation, values, count);
+        break;
+    case TANH_GELU:
+        activate_as(TANH_GELU, *activation, values, count);
         break;
     case HARD_SWISH:
         activate_as(HARD_SWISH, *activation, values, count);

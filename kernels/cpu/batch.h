@@ -143,6 +143,8 @@ struct step {
     int32_t plane;        // vectors in a plane or row of the scratch tensor
     int32_t groups;       // of a normalisation, or 0 for one of each pixel
     float epsilon;
+    const struct step *feeder;  // a direct convolution that makes a depthwise one's input
+    const int32_t *feeder_rows; // where its tasks for each row begin
     const struct product *product;
     const struct taps *rows, *columns;
 };

@@ -1,69 +1,63 @@
 // Depthwise convolution.
 //
 // The pixels of a wide tensor fall into the same few cache sets, so a band of
-// channels is copied, a row at a time, to a ring of window.height rows with the
-// padding written out. The scratch tensor is that ring, `plane` vectors a row,
-// and then a row of outputs. Weights are [band][tap][channel], and they and the
-// bias are filled up to whole bands.
+// channels is brought, a row at a time, into a ring of window.height rows with
+// the padding written out. The scratch tensor is that ring, `plane` vectors a
+// row. A convolution that feeds only this one fills the ring itself, so that the
+// widest tensors of a mobile network never exist whole.
+//
+// Weights are [channel][tap], and they and the bias are filled up to whole bands.
 
 #pragma once
 
-#include "activation.h"
+#include "product.h"
 
-// depthwise_strip gives DEPTHWISE_STRIP pixels of two channels, from the taps
-// of some rows of the ring that begin with `slot`.
-INLINE void depthwise_strip(int stride, const struct step *step, const vec *ring, int slot,
-                            int rows, const float *weights, const float *bias, vec *out) {
-    vec sums[DEPTHWISE_STRIP][2];
+// A pass is one output row of one band.
+struct pass {
+    int channel, channels;
+    int first_tap, first_slot, rows; // the window's rows that lie inside the image
+    const vec *upcoming;             // input that the next pass copies, or NULL
+    vec *out;
+};
+
+// depthwise_strip gives DEPTHWISE_STRIP pixels of one channel. It loads each
+// input once, which needs a width that is known when compiling, or else 0.
+INLINE void depthwise_strip(int width, int stride, const struct step *step, const struct pass *pass,
+                            int channel, const vec *ring, vec *out) {
+    struct window window = step->window;
+    const float *weights = step->weights + channel * window.height * window.width + pass->first_tap;
+    vec sums[DEPTHWISE_STRIP];
     UNROLL
     for (int p = 0; p < DEPTHWISE_STRIP; p++) {
-        sums[p][0] = splat(bias[0]), sums[p][1] = splat(bias[1]);
+        sums[p] = splat(step->bias[channel]);
     }
-    for (int row = 0; row < rows; row++, slot = slot + 1 == step->window.height ? 0 : slot + 1) {
+    for (int row = 0, slot = pass->first_slot; row < pass->rows; row++, weights += window.width) {
         const vec *in = ring + (int64_t)slot * step->plane;
-        ROLLED
-        for (int tap = 0; tap < step->window.width; tap++, in += BAND, weights += BAND) {
-            UNROLL
-            for (int c = 0; c < 2; c++) {
-                vec weight = splat(weights[c]);
+        slot = slot + 1 == window.height ? 0 : slot + 1;
+        if (width == 0) {
+            for (int tap = 0; tap < window.width; tap++) {
                 UNROLL
                 for (int p = 0; p < DEPTHWISE_STRIP; p++) {
-                    sums[p][c] = mad(in[p * stride * BAND + c], weight, sums[p][c]);
+                    sums[p] = mad(in[(p * stride + tap) * BAND], splat(weights[tap]), sums[p]);
+                }
+            }
+            continue;
+        }
+        UNROLL
+        for (int x = 0; x < (DEPTHWISE_STRIP - 1) * stride + width; x++) {
+            vec input = in[x * BAND];
+            UNROLL
+            for (int p = 0; p < DEPTHWISE_STRIP; p++) {
+                int tap = x - p * stride;
+                if (tap >= 0 && tap < width) {
+                    sums[p] = mad(input, splat(weights[tap]), sums[p]);
                 }
             }
         }
     }
-    vec floor = splat(step->floor);
     UNROLL
     for (int p = 0; p < DEPTHWISE_STRIP; p++) {
-        out[p * BAND] = at_least(sums[p][0], floor), out[p * BAND + 1] = at_least(sums[p][1], floor);
-    }
-}
-
-INLINE void depthwise_row_at(int stride, const struct step *step, int y, int channel, int channels,
-                             const vec *ring, vec *out) {
-    struct window window = step->window;
-    int top = y * window.stride_y - window.pad_top, first = max_int(top, 0);
-    int rows = min_int(top + window.height, step->in_shape.height) - first;
-    int slot = first % window.height;
-    const float *weights = step->weights + (int64_t)channel * window.height * window.width +
-                           min_int(first - top, window.height) * window.width * BAND;
-    for (int x = 0; x < step->out_shape.width; x += DEPTHWISE_STRIP) {
-        for (int c = 0; c < channels; c += 2) {
-            depthwise_strip(stride, step, ring + x * stride * BAND + c, slot, rows, weights + c,
-                            step->bias + channel + c, out + x * BAND + c);
-        }
-    }
-}
-
-NOINLINE void depthwise_row(const struct step *step, int y, int channel, int channels,
-                            const vec *ring, vec *out) {
-    if (step->window.stride_x == 1) {
-        depthwise_row_at(1, step, y, channel, channels, ring, out);
-    } else if (step->window.stride_x == 2) {
-        depthwise_row_at(2, step, y, channel, channels, ring, out);
-    } else {
-        depthwise_row_at(step->window.stride_x, step, y, channel, channels, ring, out);
+        out[p * BAND] = at_least(sums[p], splat(step->floor));
     }
 }
 
@@ -82,26 +76,96 @@ INLINE void copy_pixels(int pixels, int channels, const vec *from, int from_stri
     }
 }
 
-static void depthwise(const struct step *step, const vec *in, vec *out, vec *ring) {
+// Processors do not foresee a band's short runs by themselves.
+INLINE void prefetch_band(const vec *pixel) {
+    UNROLL
+    for (int c = 0; c < BAND; c += 64 / sizeof(vec)) {
+        __builtin_prefetch(pixel + c);
+    }
+}
+
+INLINE void depthwise_pass_of(int width, int stride, const struct step *step,
+                              const struct pass *pass, const vec *ring) {
+    int channels = step->out_shape.channels, outputs = step->out_shape.width;
+    int64_t in_row = step->in_shape.width * channels;
+    for (int x = 0; x < outputs; x += DEPTHWISE_STRIP, ring += DEPTHWISE_STRIP * stride * BAND) {
+        vec results[DEPTHWISE_STRIP * BAND];
+        int pixels = min_int(DEPTHWISE_STRIP, outputs - x);
+        for (int c = 0; c < BAND; c++) {
+            // Each of the first channels asks for the memory of one pixel.
+            if (c < pixels) {
+                prefetch_band(pass->out + (x + c) * channels);
+                for (int i = 0; width > 0 && pass->upcoming && i < stride * stride; i++) {
+                    int column = (x + c) * stride + i % stride;
+                    prefetch_band(pass->upcoming + i / stride * in_row + column * channels);
+                }
+            }
+            depthwise_strip(width, stride, step, pass, pass->channel + c, ring + c, results + c);
+        }
+        activate(&step->activation, results, pixels * BAND);
+        copy_pixels(pixels, pass->channels, results, BAND, pass->out + x * channels, channels);
+    }
+}
+
+NOINLINE void depthwise_pass(const struct step *step, const struct pass *pass, const vec *ring) {
+    int width = step->window.width, stride = step->window.stride_x;
+    if (width == 3 && stride == 1) {
+        depthwise_pass_of(3, 1, step, pass, ring);
+    } else if (width == 3 && stride == 2) {
+        depthwise_pass_of(3, 2, step, pass, ring);
+    } else if (width == 5 && stride == 1) {
+        depthwise_pass_of(5, 1, step, pass, ring);
+    } else if (width == 5 && stride == 2) {
+        depthwise_pass_of(5, 2, step, pass, ring);
+    } else if (width == 7 && stride == 1) {
+        depthwise_pass_of(7, 1, step, pass, ring);
+    } else {
+        depthwise_pass_of(0, stride, step, pass, ring);
+    }
+}
+
+// fill_row brings a band of one row of the input, or of the feeder's output, into the ring.
+static void fill_row(const struct step *step, const struct pass *pass, int y, const vec *in,
+                     vec *ring) {
+    struct shape shape = step->in_shape;
+    vec *row = ring + (int64_t)(y % step->window.height) * step->plane + step->window.pad_left * BAND;
+    const struct step *feeder = step->feeder;
+    if (!feeder) {
+        copy_pixels(shape.width, pass->channels, in + y * shape.width * shape.channels + pass->channel,
+                    shape.channels, row, BAND);
+        return;
+    }
+    const struct task *tasks = feeder->tasks + step->feeder_rows[y];
+    for (; tasks < feeder->tasks + step->feeder_rows[y + 1]; tasks++) {
+        if (tasks->pixels == 1) {
+            direct_task(1, feeder, tasks, pass->channel, pass->channel + pass->channels, in, NULL, row - pass->channel);
+        } else {
+            direct_task(2, feeder, tasks, pass->channel, pass->channel + pass->channels, in, NULL, row - pass->channel);
+        }
+    }
+    activate(&feeder->activation, row, shape.width * BAND);
+}
+
+NOINLINE void depthwise(const struct step *step, const vec *in, vec *out, vec *ring) {
     struct shape from = step->in_shape, to = step->out_shape;
     struct window window = step->window;
-    vec *results = ring + (int64_t)window.height * step->plane;
-    memset(ring, 0, (results - ring) * sizeof(vec));
+    memset(ring, 0, (int64_t)window.height * step->plane * sizeof(vec));
     for (int channel = 0; channel < from.channels; channel += BAND) {
-        int channels = min_int(BAND, from.channels - channel), loaded = 0;
-        for (int y = 0; y < to.height; y++) {
-            int top = y * window.stride_y - window.pad_top;
+        struct pass pass = {.channel = channel, .channels = min_int(BAND, from.channels - channel)};
+        for (int y = 0, filled = 0; y < to.height; y++) {
+            int top = y * window.stride_y - window.pad_top, first = max_int(top, 0);
             int end = min_int(top + window.height, from.height);
-            for (loaded = max_int(loaded, top); loaded < end; loaded++) {
-                vec *slot = ring + (int64_t)(loaded % window.height) * step->plane;
-                copy_pixels(from.width, channels,
-                            in + (int64_t)loaded * from.width * from.channels + channel,
-                            from.channels, slot + window.pad_left * BAND, BAND);
+            for (filled = max_int(filled, first); filled < end; filled++) {
+                fill_row(step, &pass, filled, in, ring);
             }
-            depthwise_row(step, y, channel, channels, ring, results);
-            activate(&step->activation, results, to.width * BAND);
-            copy_pixels(to.width, channels, results, BAND,
-                        out + (int64_t)y * to.width * to.channels + channel, to.channels);
+            pass.first_tap = min_int(first - top, window.height) * window.width;
+            pass.first_slot = first % window.height;
+            pass.rows = end - first;
+            // After a band's last row comes the first of the next band.
+            int upcoming = filled < from.height ? filled * from.width * from.channels : BAND;
+            pass.upcoming = step->feeder ? NULL : in + upcoming + channel;
+            pass.out = out + y * to.width * to.channels + channel;
+            depthwise_pass(step, &pass, ring);
         }
     }
 }

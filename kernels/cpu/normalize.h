@@ -22,7 +22,6 @@ INLINE vec add_term(struct factors f, int at, vec sum) {
 
 // mean_over sums each row by itself, which keeps the rounding of large images small.
 INLINE vec mean_over(struct region region, struct factors f) {
-    enum { CHAINS = 4 };
     vec total = splat(0);
     for (int y = 0, start = 0; y < region.height; y++) {
         vec sums[CHAINS] = {{0}};

@@ -71,9 +71,9 @@ INLINE void direct_panel(int pixels, int width, const struct step *step, const s
     }
 }
 
-INLINE void direct_task(int pixels, const struct step *step, const struct task *task, const vec *in,
-                        const vec *residual, vec *out) {
-    for (int channel = task->channel_from; channel < task->channel_to;) {
+INLINE void direct_task(int pixels, const struct step *step, const struct task *task, int channel,
+                        int end, const vec *in, const vec *residual, vec *out) {
+    while (channel < end) {
         int width = panel_width(step->out_shape.channels - channel);
         if (width == 6) {
             direct_panel(pixels, 6, step, task, channel, in, residual, out);
@@ -86,10 +86,6 @@ INLINE void direct_task(int pixels, const struct step *step, const struct task *
         }
         channel += width;
     }
-    for (int p = 0; task->last && step->activation.kind != IDENTITY && p < pixels; p++) {
-        activate(&step->activation, out + task->out[p] + task->channel_from,
-                 task->channel_to - task->channel_from);
-    }
 }
 
 // direct runs the tasks of the first so many groups. The residual, if there is
@@ -100,10 +96,15 @@ NOINLINE void direct(const struct step *step, int groups, const vec *in, const v
         if (task->group >= groups) {
             continue;
         }
-        if (task->pixels == 1 || (step->across_groups && task->group + 1 == groups)) {
-            direct_task(1, step, task, in, residual, out);
+        int from = task->channel_from, to = task->channel_to;
+        int pixels = step->across_groups && task->group + 1 == groups ? 1 : task->pixels;
+        if (pixels == 1) {
+            direct_task(1, step, task, from, to, in, residual, out);
         } else {
-            direct_task(2, step, task, in, residual, out);
+            direct_task(2, step, task, from, to, in, residual, out);
+        }
+        for (int p = 0; task->last && step->activation.kind != IDENTITY && p < pixels; p++) {
+            activate(&step->activation, out + task->out[p] + from, to - from);
         }
     }
 }

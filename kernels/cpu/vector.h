@@ -19,7 +19,7 @@
 #define UNROLL_TWICE _Pragma("unroll 2")
 #define ROLLED _Pragma("nounroll")
 #else
-#define UNROLL _Pragma("GCC unroll 16")
+#define UNROLL _Pragma("GCC unroll 32")
 #define UNROLL_TWICE _Pragma("GCC unroll 2")
 #define ROLLED _Pragma("GCC unroll 1")
 #endif
