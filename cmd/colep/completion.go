@@ -44,7 +44,7 @@ var flagCompletions = map[string]cobra.CompletionFunc{
 	"kernels":   words("general", "resident"),
 	"reasoning": words(method.Mixture, method.Joint, method.None),
 	"bounds":    words(method.Exact, method.Theorem1),
-	"part":      words("training", "test"),
+	"part":      words("training", "test", "attacked"),
 	"method":    words(method.Names()...),
 	"set": cobra.FixedCompletions([]string{
 		"attack.limit=", "attack.steps=", "conformal.alpha=", "conformal.methods=", "conformal.radii=", "data.limit=", "data.path=",

@@ -52,7 +52,7 @@ func benchCommand() *cobra.Command {
 	flags.IntVar(&options.Copies, "copies", 1, "run this many copies of the model on each draw")
 	flags.IntVar(&options.Batch, "batch", 0, "the most draws in flight at once (default: the device's choice)")
 	flags.StringVar(&options.Precision, "precision", "", "fp16 or fp32 (default: fp16 on a GPU)")
-	flags.StringVar(&options.Kernels, "kernels", "", "a GPU's kernels: general (the default) or resident")
+	flags.StringVar(&options.Kernels, "kernels", "", "a GPU's kernels: resident (the default in fp16) or general")
 	return cmd
 }
 

@@ -79,7 +79,7 @@ func Bench(ctx context.Context, path string, options BenchOptions) (*Speed, erro
 			}
 			defer sampler.Close()
 			rates[i], err = measure(ctx, options.Seconds, len(images), func(draws device.Draws) error {
-				return sampler.Sample(device.Noise{Seed: 1, Sigma: 0.25}, images, draws, job.NewStatistics(len(images)))
+				return sampler.Sample(device.Noise{Seed: 1, Sigma: 0.25}, images, draws, job.NewStatisticsOf(len(images), draws))
 			})
 			return err
 		})

@@ -38,7 +38,7 @@ func Doctor(choice hardware.Choice, w io.Writer) error {
 		if kind == hardware.CPU || ordinal >= 0 && i != ordinal {
 			continue
 		}
-		for _, options := range []device.Options{{Precision: "fp32"}, {Precision: "fp16"}, {Precision: "fp16", Kernels: "resident"}} {
+		for _, options := range []device.Options{{Precision: "fp32"}, {Precision: "fp16", Kernels: "general"}, {Precision: "fp16", Kernels: "resident"}} {
 			gpu := hardware.Choice{Device: fmt.Sprint("cuda:", i), Options: options}
 			failures = append(failures, examine(w, gpu, options.Precision == "fp32"))
 		}
