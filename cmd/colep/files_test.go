@@ -205,6 +205,16 @@ func TestFiguresKeepAUsersFiles(t *testing.T) {
 	contains(t, readFile(t, paper, "table1.tex")+readFile(t, paper, "figure2.tex"), "minemine")
 }
 
+func TestExportKeepsAUsersFiles(t *testing.T) {
+	experiment, own, theirs := fixture.Experiment(t), t.TempDir(), filepath.Dir(writeFile(t, "y.npy", "mine"))
+	for range 2 {
+		colep(t, 0, "export", experiment, "--part", "test", "--out", own)
+	}
+	_, stderr := colep(t, exitBadInput, "export", experiment, "--part", "test", "--out", theirs)
+	contains(t, stderr, "changed since: y.npy.")
+	contains(t, readFile(t, theirs, "y.npy"), "mine")
+}
+
 func TestLostOutputFailsEveryCommand(t *testing.T) {
 	full, err := os.OpenFile("/dev/full", os.O_WRONLY, 0)
 	if err != nil {
