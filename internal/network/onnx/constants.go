@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"cmp"
 	"math"
 	"slices"
 )
@@ -67,7 +68,30 @@ func sequence(n *node) *tensor {
 	return t
 }
 
-func where(n *node) *tensor {
+// scatter is ScatterND, with which exporters fill in masks.
+func scatter(n *node) *tensor {
+	t, indices, updates := n.numbers(0), n.numbers(1), n.numbers(2).data
+	if cmp.Or(n.text("reduction"), "none") != "none" {
+		n.unsupported("it must have no reduction")
+	}
+	depth := slices.Concat([]int{0}, indices.dims)[len(indices.dims)]
+	n.require(depth > 0 && depth <= len(t.dims), "its indices of %v do not fit %v", indices.dims, t.dims)
+	length := size(t.dims[depth:])
+	n.require(len(updates) == len(indices.data)/depth*length, "it has %d updates for indices of %v", len(updates), indices.dims)
+	n.spend(t.dims...)
+	result := &tensor{dims: t.dims, data: slices.Clone(t.data), integer: t.integer}
+	for index := range slices.Chunk(integers(indices.data), depth) {
+		row := 0
+		for axis, i := range index {
+			n.require(-t.dims[axis] <= i && i < t.dims[axis], "index %d is outside an axis of %d", i, t.dims[axis])
+			row = row*t.dims[axis] + (i+t.dims[axis])%t.dims[axis]
+		}
+		updates = updates[copy(result.data[row*length:], updates[:length]):]
+	}
+	return result
+}
+
+func foldWhere(n *node) *tensor {
 	condition, yes, no := n.numbers(0), n.constantInput(1), n.constantInput(2)
 	dims := n.broadcastDims(condition.dims, n.broadcastDims(yes.dims, no.dims))
 	n.spend(dims...)
@@ -91,6 +115,7 @@ func truth(holds bool) float64 {
 var unary = map[string]func(float64) float64{
 	"Sqrt": math.Sqrt, "Floor": math.Floor, "Ceil": math.Ceil, "Abs": math.Abs,
 	"Exp": math.Exp, "Log": math.Log, "Sin": math.Sin, "Cos": math.Cos, "Erf": math.Erf,
+	"IsNaN":      func(x float64) float64 { return truth(math.IsNaN(x)) },
 	"Neg":        func(x float64) float64 { return -x },
 	"Reciprocal": func(x float64) float64 { return 1 / x },
 	"Not":        func(x float64) float64 { return truth(x == 0) },

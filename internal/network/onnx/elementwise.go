@@ -85,6 +85,35 @@ func arithmetic(n *node) *tensor {
 	return n.affine(t, n.mapped(c, false, unary["Reciprocal"]), scalar(0))
 }
 
+// where chooses between a variable and a constant by a constant mask.
+func where(n *node) *tensor {
+	yes, no := n.input(1), n.input(2)
+	// PyTorch zeroes a softmax whose keys are all masked by −∞. A plan has no infinite
+	// constants, so NaN there would be an overflow, which must be reported.
+	if test := n.writers[n.Input[0]]; standardOp(test) == "IsNaN" && test.Input[0] == n.Input[2] && standardOp(n.writers[n.Input[2]]) == "Softmax" {
+		return no
+	}
+	if yes.variable() == no.variable() {
+		return foldWhere(n)
+	}
+	n.extended = true
+	t, fill, kept := no, 1, n.mapped(n.numbers(0), false, unary["Not"])
+	if yes.variable() {
+		t, fill, kept = yes, 2, n.numbers(0)
+	}
+	dims := n.broadcastDims(kept.dims, n.numbers(fill).dims)
+	kept = n.broadcast(kept, dims)
+	keeps := kept.data
+	filled := n.mapped(n.broadcast(n.numbers(fill), dims), false, func(x float64) float64 {
+		if keeps[0] != 0 {
+			x = 0
+		}
+		keeps = keeps[1:]
+		return x
+	})
+	return n.affine(n.spreadOver(kept, t), kept, filled)
+}
+
 // spreadOver repeats a variable as far as a constant needs to broadcast over it.
 func (n *node) spreadOver(c, t *tensor) *tensor {
 	n.keepBatch(len(c.dims) < len(t.dims) || len(c.dims) == len(t.dims) && c.dims[0] == 1)

@@ -27,7 +27,7 @@ var operators = map[string]func(*node) *tensor{
 	"GroupNormalization": groupNormalization, "InstanceNormalization": groupNormalization,
 
 	"Add": arithmetic, "Sum": arithmetic, "Sub": arithmetic, "Mul": arithmetic, "Div": divide, "Max": arithmetic, "Min": arithmetic,
-	"Pow": power, "Neg": function, "Sqrt": function, "Reciprocal": function, "Erf": function,
+	"Pow": power, "Neg": function, "Sqrt": function, "Reciprocal": function, "Erf": function, "IsNaN": function, "Where": where,
 	"Relu": activation, "LeakyRelu": activation, "PRelu": activation, "Clip": activation, "Sigmoid": activation, "Tanh": activation,
 	"Gelu": activation, "Swish": activation, "HardSwish": activation, "HardSigmoid": activation, "Elu": activation, "Selu": activation,
 	"Softmax": softmax, "LogSoftmax": softmax,
@@ -37,7 +37,7 @@ var operators = map[string]func(*node) *tensor{
 	"Transpose": transpose, "Slice": slice, "Pad": pad, "Gather": gather, "Concat": concat, "Expand": expand, "Tile": tile,
 	"DepthToSpace": shufflePixels, "SpaceToDepth": shufflePixels,
 
-	"Constant": constant, "ConstantOfShape": constantOfShape, "Shape": shape, "ReduceProd": product, "Range": sequence, "Where": where,
+	"Constant": constant, "ConstantOfShape": constantOfShape, "Shape": shape, "ReduceProd": product, "Range": sequence, "ScatterND": scatter,
 	"Floor": function, "Ceil": function, "Not": function, "Abs": function, "Exp": function, "Log": function, "Sin": function, "Cos": function,
 	"Mod": foldBinary, "Equal": foldBinary, "Less": foldBinary, "Greater": foldBinary, "LessOrEqual": foldBinary,
 	"GreaterOrEqual": foldBinary, "And": foldBinary, "Or": foldBinary,

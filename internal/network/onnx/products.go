@@ -156,8 +156,11 @@ func attention(n *node) *tensor {
 	if n.has(3) {
 		mask := n.input(3)
 		switch {
-		case mask.integer || len(mask.dims) == 0 || mask.dims[len(mask.dims)-1] != k.dims[2]:
-			n.unsupported("its mask must be floats, one for each key")
+		case len(mask.dims) == 0 || mask.dims[len(mask.dims)-1] != k.dims[2]:
+			n.unsupported("its mask must have a value for each key")
+		case mask.integer && slices.Contains(mask.data, 0):
+			n.unsupported("a mask that hides keys must be of floats")
+		case mask.integer:
 		case mask.variable():
 			scores = n.sum(scores, mask)
 		default:

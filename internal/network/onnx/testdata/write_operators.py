@@ -103,6 +103,12 @@ def newer() -> None:
         "Attention", tokens, keys, keys, weights(30, 7), q_num_heads=3, kv_num_heads=3, scale=2.0
     )
     g.output("MatMul", "x", weights(3, 10, 2))
+    shares = g.node("Softmax", tokens)
+    g.output("Where", g.node("IsNaN", shares), np.array(0, "f"), shares)
+    g.output("Attention", tokens, keys, keys, np.ones((30, 7), bool), q_num_heads=3, kv_num_heads=3)
+    mask = g.node("ScatterND", weights(12, 10), np.int64([[2], [-1]]), weights(2, 10))
+    g.output("Where", g.node("Less", mask, np.array(0, "f")), "x", weights(10))
+    g.output("Where", weights(3, 1, 1) > 0, mask, "x")
     g.save("operators_23", 23)
 
 
