@@ -13,6 +13,7 @@ import (
 	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
 	"colep/internal/network/ensemble"
+	"colep/internal/network/readout"
 	"colep/internal/run/evaluate"
 	"colep/internal/run/folder"
 	"colep/internal/run/method"
@@ -42,7 +43,8 @@ type LoadOptions struct {
 }
 
 // Load prepares to predict from a finished run. It reads only the folder's
-// calibration.json and the models, and refuses models other than the run's.
+// calibration.json and the models that the method needs, and refuses models other
+// than the run's.
 func Load(dir string, options LoadOptions) (*Predictor, error) {
 	var calibration evaluate.Calibration
 	err := readOutput(dir, folder.CalibrationFile, &calibration)
@@ -94,17 +96,16 @@ func (p *Predictor) open(dir string, calibration *evaluate.Calibration, options 
 	if p.run, err = needs.New(&calibration.Manifest); err != nil {
 		return err
 	}
+	if err := p.chooseModels(); err != nil {
+		return badinput.Position{File: dir}.Errorf("%w", err)
+	}
+	loaded := p.read
+	if p.recorded {
+		loaded = nil
+	}
+	choice := hardware.Choice{Device: options.Device, Options: device.Options{Threads: options.Threads}, Recorded: calibration.Engine}
 	exp := relocate(calibration, dir, options.ModelDir)
-	if i := slices.IndexFunc(exp.Models, func(m experiment.Model) bool { return m.Recorded != "" }); i >= 0 {
-		return badinput.Position{File: dir}.Errorf("predicting must run the networks, but %s is only a recording", filepath.Base(exp.Models[i].Recorded))
-	}
-	choice := hardware.Choice{Device: options.Device, Options: device.Options{Threads: options.Threads, Kernels: exp.Kernels}}
-	if kind, _, _ := hardware.Parse(choice.Device); kind == hardware.Auto && calibration.Engine.Kind == hardware.CPU {
-		choice.Device = hardware.CPU
-	} else if _, err := hardware.CountGPUs(); err == nil && kind != hardware.CPU {
-		choice.Precision = calibration.Engine.Precision
-	}
-	if p.models, err = ensemble.Load(exp, calibration.Images.Shape(), choice.CPUThreads()); err != nil {
+	if p.models, err = ensemble.LoadSome(exp, calibration.Images.Shape(), choice.CPUThreads(), calibration.Models, p.run.Heads, loaded); err != nil {
 		return err
 	}
 	if p.devices, err = hardware.Open(choice); err != nil {
@@ -134,16 +135,45 @@ func (p *Predictor) open(dir string, calibration *evaluate.Calibration, options 
 	return worker.SelfTest(p.devices[0], p.worker.Job, grey, choice.CPUThreads())
 }
 
+// chooseModels finds the models that a query needs, and whether its caller runs them.
+func (p *Predictor) chooseModels() error {
+	m := p.thresholds.Method
+	p.read = p.run.Heads.Source()
+	// Bounds are propagated through all the models, and a front runs as one with them all.
+	if m.Reasoning == method.None && m.Reads() != method.LeafBounds && p.run.Experiment.Front == nil {
+		p.read = p.read[:p.run.Heads.Classes]
+	}
+	p.read = slices.Compact(slices.Sorted(slices.Values(p.read)))
+	recordings := slices.DeleteFunc(slices.Clone(p.read), func(model int) bool { return p.run.Models[model].Runner != readout.Recorded })
+	if p.recorded = len(recordings) == len(p.read); !p.recorded && len(recordings) > 0 {
+		return fmt.Errorf("%s must run some of its networks, but %s is only a recording; a query's logits are taken only if all of them are",
+			m.Name, filepath.Base(p.run.Experiment.Models[recordings[0]].Recorded))
+	}
+	return nil
+}
+
 // relocate is the run's experiment with each model where it can now be found.
 func relocate(calibration *evaluate.Calibration, dir, modelDir string) *experiment.Experiment {
+	find := func(file, fromRun string) string {
+		if modelDir != "" {
+			return filepath.Join(modelDir, filepath.Base(file))
+		}
+		if _, err := os.Stat(filepath.Join(dir, fromRun)); err == nil {
+			return filepath.Join(dir, fromRun)
+		}
+		return file
+	}
 	exp := *calibration.Experiment
+	if exp.Front != nil {
+		// No path to the front is stored, so go by way of the first model.
+		front := *exp.Front
+		fromModel, _ := filepath.Rel(exp.Models[0].File, front.File)
+		front.File, exp.Front = find(front.File, filepath.Join(calibration.ModelPaths[0], fromModel)), &front
+	}
 	exp.Models = slices.Clone(exp.Models)
 	for i, model := range exp.Models {
-		moved := filepath.Join(dir, calibration.ModelPaths[i])
-		if modelDir != "" {
-			exp.Models[i].File = filepath.Join(modelDir, filepath.Base(model.File))
-		} else if _, err := os.Stat(moved); err == nil {
-			exp.Models[i].File = moved
+		if model.File != "" {
+			exp.Models[i].File = find(model.File, calibration.ModelPaths[i])
 		}
 	}
 	return &exp

@@ -3,9 +3,7 @@ package pipeline
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/binary"
-	"errors"
+	"fmt"
 	"io"
 	"math"
 	"slices"
@@ -13,16 +11,12 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"colep/conformal"
-	"colep/internal/device"
 	"colep/internal/device/hardware"
 	"colep/internal/input/badinput"
 	"colep/internal/input/dataset"
 	"colep/internal/network/ensemble"
 	"colep/internal/run/evaluate"
-	"colep/internal/run/folder"
 	"colep/internal/run/needs"
-	"colep/internal/run/split"
 	"colep/internal/run/worker"
 )
 
@@ -36,6 +30,8 @@ type Predictor struct {
 	scorer     *evaluate.Scorer
 	seed       *uint64
 	caveats    []string
+	read       []int // the models that the method reads
+	recorded   bool  // they are recordings, so a query brings its own logits
 
 	mutex   sync.Mutex
 	models  *ensemble.Ensemble
@@ -49,10 +45,12 @@ type Prediction struct {
 	Set    []string `json:"set"`
 	Method string   `json:"method"`
 	Alpha  float64  `json:"alpha"`
-	Radius float64  `json:"radius"`
+	// Radius is the run's, or less for an image that had to be resized or spread from grey.
+	Radius float64 `json:"radius"`
 	// Guarantee is "certified", "asymptotic", "clean-only" or "none".
-	Guarantee string   `json:"guarantee"`
-	Caveats   []string `json:"caveats"`
+	Guarantee string `json:"guarantee"`
+	// Caveats repeat the run's warnings about this method, and add those of the query.
+	Caveats []string `json:"caveats"`
 	// Reasons covers the kept classes and the main model's own choice.
 	Reasons []Reason `json:"reasons"`
 }
@@ -77,84 +75,92 @@ func (p *Predictor) Shape() (height, width, channels int) {
 	return p.run.Images.Height, p.run.Images.Width, p.run.Images.Channels
 }
 
-// PredictFile prepares a PNG, JPEG or PPM file as the run's images were, and
-// predicts. The radius is measured on the prepared image.
-func (p *Predictor) PredictFile(ctx context.Context, path string) (*Prediction, error) {
-	pixels, err := dataset.ReadImage(path, &p.run.Images.Entry, p.run.Images.Shape())
-	if err != nil {
-		return nil, err
+// Predict takes an image of Shape, with channels last and values in [0, 1], or
+// in the range of the run's data.
+func (p *Predictor) Predict(ctx context.Context, pixels []float32) (*Prediction, error) {
+	return p.predictOne(ctx, func() (dataset.Query, error) {
+		if shape := p.run.Images.Shape(); len(pixels) != shape.Size() {
+			return dataset.Query{}, badinput.Errorf("the image has %d values, not %d×%d×%d", len(pixels), shape.H, shape.W, shape.C)
+		}
+		return dataset.Query{Pixels: pixels, Stretch: 1}, p.checkRange(pixels)
+	})
+}
+
+func (p *Predictor) checkRange(pixels []float32) error {
+	entry := &p.run.Images.Entry
+	if err := dataset.CheckRange(pixels, entry); err != nil {
+		low, high := entry.Bounds()
+		return badinput.Errorf("the image has values outside [%g, %g]: %w", low, high, err)
 	}
-	return p.Predict(ctx, pixels)
+	return nil
+}
+
+// PredictFile prepares an image file as the run's images were, and predicts.
+// The prediction's radius is the one that holds for the file's own pixels.
+func (p *Predictor) PredictFile(ctx context.Context, path string) (*Prediction, error) {
+	return p.predictOne(ctx, func() (dataset.Query, error) {
+		return dataset.ReadQuery(path, &p.run.Images.Entry, p.run.Images.Shape())
+	})
 }
 
 // PredictReader is PredictFile for a file's content.
 func (p *Predictor) PredictReader(ctx context.Context, content io.Reader) (*Prediction, error) {
-	pixels, err := dataset.DecodeImage(content, &p.run.Images.Entry, p.run.Images.Shape())
-	if err != nil {
-		return nil, err
-	}
-	return p.Predict(ctx, pixels)
+	return p.predictOne(ctx, func() (dataset.Query, error) {
+		return dataset.DecodeQuery(content, &p.run.Images.Entry, p.run.Images.Shape())
+	})
 }
 
-// Predict takes an image of Shape, with channels last and values in [0, 1].
-func (p *Predictor) Predict(ctx context.Context, pixels []float32) (*Prediction, error) {
-	if shape := p.run.Images.Shape(); len(pixels) != shape.Size() {
-		return nil, badinput.Errorf("the image has %d values, not %d×%d×%d", len(pixels), shape.H, shape.W, shape.C)
+func (p *Predictor) predictOne(ctx context.Context, read func() (dataset.Query, error)) (prediction *Prediction, err error) {
+	if p.recorded {
+		return nil, errOnlyRecorded
 	}
-	if slices.ContainsFunc(pixels, func(v float32) bool { return !(v >= 0 && v <= 1) }) {
-		return nil, badinput.Errorf("the image has values outside [0, 1]; do not normalise it")
+	err = p.inBatches(ctx, 1, func(int) (dataset.Query, error) { return read() }, func(_ int, answer answer) (err error) {
+		prediction, err = p.explain(answer)
+		return err
+	})
+	return prediction, err
+}
+
+// PredictEach answers, in order, for every image at a path: an image file, a
+// folder of them, or an .npy or .npz array. A run on recorded outputs takes an
+// .npy file of logits instead. It stops at the first error, also one of visit's.
+func (p *Predictor) PredictEach(ctx context.Context, path string, visit func(name string, prediction *Prediction) error) error {
+	if p.recorded {
+		return p.predictRecording(ctx, path, visit)
 	}
-	batch, err := p.sample(ctx, pixels)
+	queries, err := dataset.OpenQueries(path, &p.run.Images.Entry, p.run.Images.Shape())
 	if err != nil {
-		return nil, err
+		return err
 	}
-	values, err := p.scorer.Test(batch)
-	if err != nil {
-		return nil, err
-	}
-	t := p.thresholds
+	defer queries.Close()
+	return p.inBatches(ctx, queries.Len(), queries.Read, func(image int, answer answer) error {
+		prediction, err := p.explain(answer)
+		if err != nil {
+			return err
+		}
+		return visit(queries.Name(image), prediction)
+	})
+}
+
+func (p *Predictor) explain(answer answer) (*Prediction, error) {
+	const mostRules, leastChange = 3, 0.001
+	t, kept, leaves := p.thresholds, slices.Clone(answer.kept), answer.leaves
 	prediction := &Prediction{
 		Set: []string{}, Method: t.Method.Name, Alpha: t.Alpha, Radius: t.Radius, Guarantee: string(t.Guarantee),
 		Caveats: append([]string{}, p.caveats...),
 	}
-	return prediction, p.explain(prediction, conformal.Set(values, t.Values()), p.scorer.LeafValues(batch))
-}
-
-func (p *Predictor) sample(ctx context.Context, pixels []float32) (evaluate.Batch, error) {
-	var secret [12]byte
-	if p.seed != nil {
-		binary.LittleEndian.PutUint64(secret[:], *p.seed)
-	} else if _, err := rand.Read(secret[:]); err != nil {
-		return evaluate.Batch{}, err
+	if answer.stretch > 1 && t.Radius > 0 {
+		prediction.Radius = math.Nextafter(t.Radius/answer.stretch, 0)
+		prediction.Caveats = append(prediction.Caveats, fmt.Sprintf(
+			"preparing this image can lengthen a change to it %.3g times, so its radius is less than the run's %g", answer.stretch, t.Radius))
 	}
-	seed, index := binary.LittleEndian.Uint64(secret[:]), binary.LittleEndian.Uint32(secret[8:])
-	image := device.Image{Index: index, Pixels: pixels, Uniform: split.Uniform(seed, int(index))}
-	smoothing := p.run.Experiment.Smoothing
-	task := worker.Task{
-		Statistics: []needs.Statistic{p.run.TestStatistic(p.thresholds.Method)}, Depends: p.run.Depends,
-		Block: folder.NewBlock(), Images: []device.Image{image}, Stepped: func(int) {},
-		Noise: device.Noise{Seed: seed, Purpose: needs.PredictionNoise, Sigma: float32(smoothing.Sigma)},
-	}
-	if p.thresholds.Method.ScoresEveryDraw() {
-		task.Statistics = append(task.Statistics, needs.Statistic{Name: needs.LeavesName, Kind: needs.LeafMoments, Target: smoothing.Draws})
-	}
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	if p.worker == nil {
-		return evaluate.Batch{}, errors.New("the predictor is closed")
-	}
-	return evaluate.Batch{Block: task.Block, Uniforms: []float32{image.Uniform}}, p.worker.Fill(ctx, task)
-}
-
-func (p *Predictor) explain(prediction *Prediction, kept []int, leaves []float64) error {
-	const mostRules, leastChange = 3, 0.001
-	reasoner, err := p.run.Circuit(p.thresholds.Method.Reasoning)
+	reasoner, err := p.run.Circuit(t.Method.Reasoning)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	after, err := reasoner.Marginals(leaves)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	slices.SortStableFunc(kept, func(a, b int) int { return cmp.Compare(after[b], after[a]) })
 	shown := kept
@@ -165,7 +171,7 @@ func (p *Predictor) explain(prediction *Prediction, kept []int, leaves []float64
 		reason := Reason{Class: p.run.Experiment.Classes[class], Kept: i < len(kept), Before: leaves[class], After: after[class], Rules: []RuleEffect{}}
 		effects, err := reasoner.Explain(leaves, class)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		for _, effect := range effects[:min(len(effects), mostRules)] {
 			if math.Abs(effect.Change) >= leastChange {
@@ -176,7 +182,7 @@ func (p *Predictor) explain(prediction *Prediction, kept []int, leaves []float64
 			prediction.Set = append(prediction.Set, reason.Class)
 		}
 	}
-	return nil
+	return prediction, nil
 }
 
 // Close waits for the query in flight, and releases the device and the models.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -15,9 +16,22 @@ func init() { commands = append(commands, predictCommand) }
 
 func predictCommand() *cobra.Command {
 	var options pipeline.LoadOptions
-	cmd := &cobra.Command{Use: "predict DIR IMAGE...", Short: "Give certified sets for new images, from a finished run", Args: cobra.MinimumNArgs(2)}
+	cmd := &cobra.Command{
+		Use:   "predict DIR IMAGE...",
+		Short: "Give certified sets for new images, from a finished run",
+		Long: "Give certified sets for new images, from a finished run.\n" +
+			"IMAGE is an image file, a folder of them, or an .npy or .npz array.\n" +
+			"A run on recorded outputs takes .npy files of images × draws × outputs instead.",
+	}
 	flags := cmd.Flags()
-	flags.StringVar(&options.Method, "method", "", "one of the run's methods (default: colep-joint, or else the first certified one)")
+	pipe := flags.Bool("pipe", false, "take no IMAGE, and answer a program over standard input and output (see docs/predict.md)")
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if *pipe {
+			return cobra.ExactArgs(1)(cmd, args)
+		}
+		return cobra.MinimumNArgs(2)(cmd, args)
+	}
+	flags.StringVar(&options.Method, "method", "", "one of the run's methods (default: its quorum method, or else its best certified one)")
 	radius := flags.Float64("radius", 0, "one of the run's radii (default: the largest)")
 	alpha := flags.Float64("alpha", 0, "one of the run's values of α (default: the first)")
 	seed := flags.Uint64("seed", 0, "fix the noise; an attacker who knows it defeats the guarantee (default: fresh and secret)")
@@ -40,20 +54,16 @@ func predictCommand() *cobra.Command {
 			return err
 		}
 		defer predictor.Close()
+		if *pipe {
+			return predictor.Serve(cmd.Context(), cmd.InOrStdin(), cmd.OutOrStdout())
+		}
+		write := printPrediction
+		if *asJSON {
+			write = printPredictionJSON
+		}
 		for _, path := range args[1:] {
-			prediction, err := predictor.PredictFile(cmd.Context(), path)
+			err := predictor.PredictEach(cmd.Context(), path, func(name string, p *pipeline.Prediction) error { return write(cmd.OutOrStdout(), name, p) })
 			if err != nil {
-				return err
-			}
-			if !*asJSON {
-				printPrediction(cmd.OutOrStdout(), path, prediction)
-				continue
-			}
-			line := struct {
-				Image string `json:"image"`
-				*pipeline.Prediction
-			}{path, prediction}
-			if err := json.NewEncoder(cmd.OutOrStdout()).Encode(line); err != nil {
 				return err
 			}
 		}
@@ -62,8 +72,16 @@ func predictCommand() *cobra.Command {
 	return cmd
 }
 
-func printPrediction(w io.Writer, path string, p *pipeline.Prediction) {
-	fmt.Fprintf(w, "%s: {%s}\n  %s, α = %g, radius %g, guarantee: %s\n", path, strings.Join(p.Set, ", "), p.Method, p.Alpha, p.Radius, p.Guarantee)
+func printPredictionJSON(out io.Writer, name string, p *pipeline.Prediction) error {
+	return json.NewEncoder(out).Encode(struct {
+		Image string `json:"image"`
+		*pipeline.Prediction
+	}{name, p})
+}
+
+func printPrediction(out io.Writer, name string, p *pipeline.Prediction) error {
+	w := bufio.NewWriter(out)
+	fmt.Fprintf(w, "%s: {%s}\n  %s, α = %g, radius %g, guarantee: %s\n", name, strings.Join(p.Set, ", "), p.Method, p.Alpha, p.Radius, p.Guarantee)
 	for _, caveat := range p.Caveats {
 		fmt.Fprintf(w, "  %s\n", caveat)
 	}
@@ -77,4 +95,5 @@ func printPrediction(w io.Writer, path string, p *pipeline.Prediction) {
 			fmt.Fprintf(w, "    %+.3f  %s\n", effect.Change, effect.Rule)
 		}
 	}
+	return w.Flush()
 }

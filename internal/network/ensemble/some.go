@@ -1,0 +1,36 @@
+package ensemble
+
+import (
+	"cmp"
+	"path/filepath"
+
+	"colep/internal/input/experiment"
+	"colep/internal/network/plan"
+	"colep/internal/network/readout"
+)
+
+// LoadSome opens only the chosen models of a stored run, whose records and heads
+// are given. The others need no file. They keep their columns, which hold zeros.
+func LoadSome(exp *experiment.Experiment, image plan.Shape, threads int, records []readout.Record, heads readout.Heads, chosen []int) (*Ensemble, error) {
+	e := &Ensemble{Image: image}
+	if len(chosen) > 0 {
+		some := *exp
+		some.Models = nil
+		for _, i := range chosen {
+			some.Models = append(some.Models, exp.Models[i])
+		}
+		var err error
+		if e, err = Load(&some, image, threads, records...); err != nil {
+			return nil, err
+		}
+	}
+	all := make([]*Model, len(records))
+	for i, entry := range exp.Models {
+		all[i] = &Model{Record: records[i], Name: filepath.Base(cmp.Or(entry.File, entry.Recorded))}
+	}
+	for position, i := range chosen {
+		all[i] = e.Models[position]
+	}
+	e.Models, e.Heads = all, heads
+	return e, nil
+}

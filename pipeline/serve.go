@@ -1,0 +1,169 @@
+package pipeline
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"io"
+	"path/filepath"
+
+	"colep/internal/input/badinput"
+	"colep/internal/input/dataset"
+)
+
+// mostServedValues bounds one request, which is held in memory.
+const mostServedValues = 1 << 28
+
+// greeting is the first line that Serve writes.
+type greeting struct {
+	Protocol  int      `json:"protocol"`
+	Classes   []string `json:"classes"`
+	Method    string   `json:"method"`
+	Alpha     float64  `json:"alpha"`
+	Radius    float64  `json:"radius"`
+	Guarantee string   `json:"guarantee"`
+	Caveats   []string `json:"caveats"`
+	// Takes is "images" in [0, 1], "values" in the data's own range, or "logits".
+	Takes  string       `json:"takes"`
+	Sigma  float64      `json:"sigma"`
+	Draws  int          `json:"draws"`
+	Models []readsModel `json:"models"`
+}
+
+type readsModel struct {
+	File    string   `json:"file"`
+	SHA256  string   `json:"sha256"`
+	Columns int      `json:"columns"`
+	Outputs []string `json:"outputs"`
+}
+
+type request struct {
+	Shape   []int `json:"shape"`
+	Explain bool  `json:"explain"`
+
+	values []float32
+}
+
+type reply struct {
+	Sets        [][]int       `json:"sets,omitzero"`
+	Predictions []*Prediction `json:"predictions,omitzero"`
+	Error       string        `json:"error,omitempty"`
+}
+
+// Serve answers another program, in the protocol of docs/predict.md, until in or
+// ctx ends. A fault in a request's array is told to the program, and ends nothing.
+func (p *Predictor) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
+	requests, replies := bufio.NewReader(in), json.NewEncoder(out)
+	if err := replies.Encode(p.greeting()); err != nil {
+		return err
+	}
+	for {
+		var next request
+		received := make(chan error, 1)
+		go func() { received <- next.read(requests) }() // a read cannot be cancelled
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case err := <-received:
+			if errors.Is(err, io.EOF) {
+				return nil
+			} else if err != nil {
+				return err
+			}
+		}
+		answered, err := p.reply(ctx, next)
+		if errors.Is(err, ErrBadInput) {
+			answered = reply{Error: err.Error()}
+		} else if err != nil {
+			return err
+		}
+		if err := replies.Encode(answered); err != nil {
+			return err
+		}
+	}
+}
+
+func (p *Predictor) greeting() greeting {
+	t, exp := p.thresholds, p.run.Experiment
+	g := greeting{
+		Protocol: 1, Classes: exp.Classes, Method: t.Method.Name, Alpha: t.Alpha, Radius: t.Radius, Guarantee: string(t.Guarantee),
+		Caveats: append([]string{}, p.caveats...), Takes: "images", Sigma: exp.Smoothing.Sigma, Draws: p.draws(),
+	}
+	if p.recorded {
+		g.Takes = "logits"
+	} else if p.run.Images.Entry.Range != nil {
+		g.Takes = "values"
+	}
+	for _, i := range p.read {
+		model := readsModel{File: filepath.Base(cmp.Or(exp.Models[i].File, exp.Models[i].Recorded)), SHA256: p.run.Models[i].SHA256, Columns: p.run.Models[i].Width()}
+		for _, head := range exp.Models[i].Heads {
+			model.Outputs = append(model.Outputs, head.Outputs...)
+		}
+		g.Models = append(g.Models, model)
+	}
+	return g
+}
+
+// read returns io.EOF only between requests.
+func (r *request) read(in *bufio.Reader) error {
+	line, err := in.ReadSlice('\n')
+	if errors.Is(err, io.EOF) && len(line) == 0 {
+		return io.EOF
+	}
+	if err != nil || json.Unmarshal(line, r) != nil || len(r.Shape) == 0 {
+		return badinput.Errorf(`a request must start with a line such as {"shape": [1, 32, 32, 3]}, not %.40q`, line)
+	}
+	count := 1
+	for _, extent := range r.Shape {
+		if extent < 1 || extent > mostServedValues/count {
+			return badinput.Errorf("a request of shape %v is empty, or past the limit of %d values", r.Shape, mostServedValues)
+		}
+		count *= extent
+	}
+	r.values = make([]float32, count)
+	if binary.Read(in, binary.LittleEndian, r.values) != nil {
+		return badinput.Errorf("a request of shape %v ends before its %d values do", r.Shape, count)
+	}
+	return nil
+}
+
+func (p *Predictor) reply(ctx context.Context, r request) (answered reply, err error) {
+	read, err := p.queriesOf(r)
+	if err != nil {
+		return answered, err
+	}
+	err = p.inBatches(ctx, r.Shape[0], read, func(_ int, answer answer) error {
+		answered.Sets = append(answered.Sets, append([]int{}, answer.kept...))
+		if !r.Explain {
+			return nil
+		}
+		prediction, err := p.explain(answer)
+		answered.Predictions = append(answered.Predictions, prediction)
+		return err
+	})
+	return answered, err
+}
+
+func (p *Predictor) queriesOf(r request) (read func(image int) (dataset.Query, error), err error) {
+	if p.recorded {
+		size := len(r.values) / r.Shape[0]
+		return func(image int) (dataset.Query, error) {
+			return dataset.Query{Pixels: r.values[image*size:][:size]}, nil
+		}, p.checkLogitsShape(r.Shape)
+	}
+	shape := p.run.Images.Shape()
+	// With nothing to resize, the greeting's radius holds for every set.
+	if len(r.values) != r.Shape[0]*shape.Size() {
+		return nil, badinput.Errorf("x has shape %v, not a first axis and then an image of %d×%d×%d", r.Shape, shape.H, shape.W, shape.C)
+	}
+	unprepared := p.run.Images.Entry
+	unprepared.Size, unprepared.Resize = nil, 0
+	queries, err := dataset.ArrayQueries(r.Shape, r.values, &unprepared, shape)
+	if err != nil {
+		return nil, err
+	}
+	return queries.Read, nil
+}
