@@ -1,0 +1,99 @@
+// Package attacked hands a run's attacked images to other tools.
+package attacked
+
+import (
+	"archive/zip"
+	"context"
+	"errors"
+	"io"
+	"slices"
+
+	"colep/internal/input/badinput"
+	"colep/internal/input/npz"
+	"colep/internal/receipt"
+	"colep/internal/run/folder"
+	"colep/internal/run/needs"
+)
+
+// File is one attack's images, in the form that attack.images reads.
+type File struct {
+	Name   string
+	Images int
+}
+
+// Export writes a file into out for each attack of the run in dir.
+func Export(ctx context.Context, dir string, overrides []string, out string) ([]File, error) {
+	manifest, err := folder.ReadManifest(dir)
+	if err != nil {
+		return nil, err
+	}
+	if manifest, err = manifest.With(overrides); err != nil {
+		return nil, err
+	}
+	run, err := needs.New(manifest)
+	if err != nil {
+		return nil, err
+	}
+	var files []File
+	for _, set := range run.ImageSets {
+		if !slices.ContainsFunc(set.Statistics, func(needed needs.Statistic) bool { return needed.Kind == needs.AttackedPixels }) {
+			continue
+		}
+		file := File{Name: set.Name + ".npz", Images: len(set.Images)}
+		batch := receipt.Single(file.Name).Begin(ctx, out)
+		defer batch.Discard()
+		if err := batch.Add(file.Name, func(w io.Writer) error { return write(w, dir, &run.Images, set) }); err != nil {
+			return nil, err
+		}
+		if err := batch.Commit(receipt.Origin{}); err != nil {
+			return nil, err
+		}
+		files = append(files, file)
+	}
+	if files == nil {
+		return nil, badinput.Position{File: dir}.Errorf("this run attacked no images itself; the experiment's attack section makes it do so")
+	}
+	return files, nil
+}
+
+// write holds one block in memory at a time.
+func write(w io.Writer, dir string, images *folder.Images, set *needs.ImageSet) error {
+	archive := zip.NewWriter(w)
+	x, err := archive.CreateHeader(&zip.FileHeader{Name: "x.npy"})
+	if err != nil {
+		return err
+	}
+	if err := npz.WriteHeader[float32](x, len(set.Images), images.Height, images.Width, images.Channels); err != nil {
+		return err
+	}
+	for i := range set.Blocks() {
+		status, block, err := needs.ReadStatus(dir, needs.Block{Set: set, Index: i}, folder.Reader(needs.PixelsName))
+		if err != nil {
+			return err
+		}
+		if !status.Finished() {
+			return &badinput.Error{
+				At: badinput.Position{File: status.Path}, Err: errors.New("this block of attacked images is missing, unfinished or from other settings"),
+				Remedy: []string{"colep", "sample", dir},
+			}
+		}
+		if err := npz.WriteValues(x, block.Statistics[needs.PixelsName].Values); err != nil {
+			return err
+		}
+	}
+	index, err := archive.CreateHeader(&zip.FileHeader{Name: "index.npy"})
+	if err != nil {
+		return err
+	}
+	var positions []int64
+	for _, position := range set.Images {
+		positions = append(positions, int64(position))
+	}
+	if err := npz.WriteHeader[int64](index, len(positions)); err != nil {
+		return err
+	}
+	if err := npz.WriteValues(index, positions); err != nil {
+		return err
+	}
+	return archive.Close()
+}
