@@ -14,6 +14,7 @@ type buffer struct {
 	first, last int  // the steps that use it; -1 and len(steps) are before and after all
 	perGroup    bool // each group needs a copy of its own
 	offset      int
+	whole       *buffer // if set, this is a view of it from offset on, and needs no room
 }
 
 // stride keeps buffers on cache lines, and those of equal size out of each
@@ -23,6 +24,11 @@ func (b *buffer) stride() int { return (b.size+3)/4*4 + 20 }
 func (b *buffer) tensor() C.struct_tensor {
 	if b == nil {
 		return C.struct_tensor{}
+	}
+	if b.whole != nil {
+		view := b.whole.tensor()
+		view.offset += C.int64_t(b.offset)
+		return view
 	}
 	tensor := C.struct_tensor{offset: C.int64_t(b.offset)}
 	if b.perGroup {

@@ -3,11 +3,7 @@ package cpu
 // #include "batch.h"
 import "C"
 
-import (
-	"slices"
-
-	"colep/internal/network/plan"
-)
+import "colep/internal/network/plan"
 
 func roundUp(count, multiple int) int { return (count + multiple - 1) / multiple * multiple }
 
@@ -56,23 +52,8 @@ func (b *builder) lowerDepthwise(s *step, c convolution, bias []float32) {
 	s.room = b.newBuffer(c.window.H * pixels * C.BAND)
 }
 
-// feedsDepthwise reports whether a step is a convolution that the next one, a
-// depthwise one, should run for itself. Short rows gain nothing from that.
-func feedsDepthwise(p *plan.Plan, index int, lastReads []int) bool {
-	const shortRow = 7
-	first := &p.Steps[index]
-	if first.Op != plan.Conv || first.Residual != plan.None || lastReads[first.Out] != index+1 || index+1 == len(p.Steps) {
-		return false
-	}
-	layer, next := convolution{p.Shapes[first.In[0]], p.Shapes[first.Out], first.Window, first.Weights}, &p.Steps[index+1]
-	straddles := func(panel interval) bool { return panel.from/C.BAND != (panel.to-1)/C.BAND }
-	return isDepthwise(next, layer.out, p.Shapes[next.Out]) && next.Residual == plan.None &&
-		layer.out.W > shortRow && !slices.ContainsFunc(panels(layer.out.C), straddles) && !layer.suitsWinograd()
-}
-
-// addFed adds such a pair as one step.
-func (b *builder) addFed(p *plan.Plan, first, second *plan.Step, from, to *buffer) {
-	layer := convolution{p.Shapes[first.In[0]], p.Shapes[first.Out], first.Window, first.Weights}
+// lowerFeeder lists a convolution's tasks by row, with outputs in a row of the ring.
+func (b *builder) lowerFeeder(s *step, source plan.Step, layer convolution) {
 	var tasks []C.struct_task
 	rows, slabs := []int{0}, layer.slabs()
 	for y := range layer.out.H {
@@ -89,9 +70,7 @@ func (b *builder) addFed(p *plan.Plan, first, second *plan.Step, from, to *buffe
 		rows = append(rows, len(tasks))
 	}
 	var feeder step
-	b.describe(&feeder, *first, layer.in, layer.out)
+	b.describe(&feeder, source, layer.in, layer.out)
 	b.setDirect(&feeder, layer, tasks)
-	s := step{from: from, to: to}
 	s.feeder, s.feeder_rows = store(&b.memory, []C.struct_step{feeder.kernelStep}), storeIndices(&b.memory, rows)
-	b.addWeighted(s, *second, layer.out, p.Shapes[second.Out])
 }

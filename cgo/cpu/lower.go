@@ -4,6 +4,7 @@ package cpu
 import "C"
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -57,6 +58,7 @@ func (b *builder) newBuffer(size int) *buffer {
 func (b *builder) emit(s step) {
 	for _, used := range []*buffer{s.from, s.with, s.to} {
 		if used != nil {
+			used = cmp.Or(used.whole, used)
 			used.last = max(used.last, len(b.steps))
 			used.perGroup = used.perGroup || bool(s.across_groups)
 		}
@@ -71,23 +73,31 @@ func (b *builder) addPlan(p *plan.Plan, column int) {
 		values[input] = b.inputs[i]
 	}
 	b.flops = p.FLOPs()
-	lastReads := p.LastReads()
-	for i := 0; i < len(p.Steps); i++ {
-		source := &p.Steps[i]
-		if feedsDepthwise(p, i, lastReads) {
-			i++
-			next := &p.Steps[i]
-			values[next.Out] = b.newBuffer(p.Shapes[next.Out].Size())
-			b.addFed(p, source, next, values[source.In[0]], values[next.Out])
-			continue
+	lastReads, basic := p.LastReads(), p.Basic()
+	for stages := stagesOf(p, lastReads); len(stages) > 0; {
+		chain, stripes := stages[:1], []stripe(nil)
+		if !basic {
+			chain, stripes = firstChain(p, stages, lastReads, b.lanes)
+		}
+		stages = stages[len(chain):]
+		final := chain[len(chain)-1]
+		if final.mean != plan.None {
+			size := p.Shapes[final.mean].Size()
+			values[final.mean] = b.newBuffer(size)
+			b.addCopy(nil, values[final.mean], spans{}.with(zeros, 0, size))
 		}
 		// Working in place keeps one tensor fewer in cache.
-		if v := overwritable(source); v != plan.None && lastReads[v] == i && !slices.Contains(p.Inputs, v) {
-			values[source.Out] = values[v]
+		if v := overwritable(&final.main); stripes == nil && v != plan.None && lastReads[v] == final.last && !slices.Contains(p.Inputs, v) {
+			values[final.main.Out] = values[v]
 		} else {
-			values[source.Out] = b.newBuffer(p.Shapes[source.Out].Size())
+			values[final.main.Out] = b.newBuffer(p.Shapes[final.main.Out].Size())
 		}
-		b.addStep(p, source, values)
+		if stripes == nil {
+			b.addStage(p, final, values)
+		}
+		for _, needed := range stripes {
+			b.addStripe(p, chain, needed, values)
+		}
 	}
 	b.addCopy(values[p.Output], b.output, spans{}.with(0, column, p.OutputSize()))
 }

@@ -13,17 +13,23 @@ import (
 // function, under any compiler. It says nothing about correctness. If results
 // change on purpose, raise the revision and record the new checksums.
 func TestResultsBelongToTheRevision(t *testing.T) {
-	recorded := map[string]uint32{
+	checkRecorded(t, jobOf(gtsrbCNN(thumb, 8), smallCNN(3), plantest.ResNet(8, plantest.Padded, 1)), map[string]uint32{
 		"cpu/avx2/fp32/r1":           0xfd1bcb22,
 		"cpu/portable-amd64/fp32/r1": 0xa2dc494b,
 		"cpu/portable-arm64/fp32/r1": 0xfd1bcb22,
-	}
-	job := jobOf(gtsrbCNN(thumb, 8), smallCNN(3), plantest.ResNet(8, plantest.Padded, 1))
+	})
+	checkRecorded(t, jobOf(modernNet()), map[string]uint32{
+		"cpu/avx2/fp32/r1":           0xfd98c674,
+		"cpu/portable-amd64/fp32/r1": 0x114c0e24,
+	})
+}
+
+func checkRecorded(t *testing.T, job *device.Job, recorded map[string]uint32) {
 	job.Scores = []device.Score{{Kind: device.APS, Histogram: true}}
 	eachDevice(t, func(t *testing.T, d device.Device) {
 		sampler, statistics := must(d.Sampler(job)), job.NewStatistics(1)
 		defer sampler.Close()
-		if err := sampler.Sample(someNoise, randomImages(1, thumb), device.Draws{To: 8}, statistics); err != nil {
+		if err := sampler.Sample(someNoise, randomImages(1, job.Image), device.Draws{To: 8}, statistics); err != nil {
 			t.Fatal(err)
 		}
 		want, known := recorded[d.Engine().String()]

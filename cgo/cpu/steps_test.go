@@ -1,14 +1,17 @@
 package cpu
 
 import (
+	"errors"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"colep/internal/device"
 	"colep/internal/device/selftest"
 	"colep/internal/network/plan"
 	"colep/internal/network/plantest"
+	kernels "colep/kernels/cpu"
 )
 
 // The self-test has the forward steps, and the steps that only gradients have.
@@ -68,8 +71,71 @@ func TestRandomDepthwiseConvolutions(t *testing.T) {
 			if seed%5 == 0 {
 				x = n.Affine(x, plan.None, identity)
 			}
-			if err := selftest.Network(d, n.Plan(n.GroupedConv(x, in.C, in.C, w, plan.None, activation)), 1); err != nil {
+			if x = n.GroupedConv(x, in.C, in.C, w, plan.None, activation); seed%4 == 1 {
+				x = n.Multiply(x, n.GlobalAverage(x))
+			}
+			if err := selftest.Network(d, n.Plan(x), 1); err != nil {
 				t.Errorf("%v under %+v: %v", in, w, err)
+			}
+		}
+	})
+}
+
+// largeBlocks has tensors that are cut into stripes: with a residual from inside
+// and one from outside the chain, a repeated factor, and a mean over all stripes.
+func largeBlocks() *plan.Plan {
+	n := plantest.NewNet(1, plan.Shape{H: 301, W: 50, C: 3})
+	pointwise, silu := plan.Square(1, 1, 0), plan.Activation{Kind: plan.SiLU}
+	stem := n.Conv(n.Image, 23, plan.Square(3, 2, 1), plan.None, silu)
+	x := n.Conv(n.GroupedConv(stem, 23, 23, plan.Square(3, 1, 1), plan.None, relu), 23, pointwise, stem, identity)
+	x = n.GroupedConv(n.Conv(x, 25, pointwise, plan.None, silu), 25, 25, plan.Square(5, 1, 2), plan.None, silu)
+	x = n.Multiply(x, n.Conv(n.GlobalAverage(x), 25, pointwise, plan.None, silu))
+	x = n.Norm(n.Conv(x, 25, pointwise, plan.None, identity), 0, plan.None, identity)
+	small := n.GroupedConv(x, 25, 25, plan.Window{H: 4, W: 3, StrideH: 3, StrideW: 2, PadTop: 2}, plan.None, identity)
+	x = n.Conv(n.Conv(small, 140, pointwise, plan.None, silu), 25, pointwise, small, identity)
+	return n.Plan(x)
+}
+
+func TestStripes(t *testing.T) {
+	p := largeBlocks()
+	striped := 0
+	for stages := stagesOf(p, p.LastReads()); len(stages) > 0; {
+		chain, stripes := firstChain(p, stages, p.LastReads(), 4)
+		if stages = stages[len(chain):]; stripes != nil {
+			striped += len(chain)
+		}
+	}
+	if striped != 10 {
+		t.Errorf("%d stages are run in stripes", striped)
+	}
+	eachDevice(t, func(t *testing.T, d device.Device) {
+		if err := errors.Join(selftest.Network(d, p, 1), selftest.Network(d, must(plan.Gradient(p)), 1)); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
+// modernNet has each family of steps that came after the first release.
+func modernNet() *plan.Plan {
+	n := plantest.NewNet(1, plan.Shape{H: 64, W: 48, C: 3})
+	x := n.GroupedConv(n.Conv(n.Image, 30, plan.Square(1, 1, 0), plan.None, relu), 30, 30, plan.Square(3, 1, 1), plan.None, relu)
+	x = n.Conv(n.Multiply(x, n.GlobalAverage(x)), 24, plan.Square(4, 4, 0), plan.None, plan.Activation{Kind: plan.GELU})
+	x = n.Attention(n.Norm(x, 0, plan.None, identity), 2, 24)
+	return n.Plan(n.Dense(x, 40, plan.None, plan.Activation{Kind: plan.SiLU}))
+}
+
+func TestEqualBytesOfModernSteps(t *testing.T) {
+	job := jobOf(modernNet())
+	images, draws := randomImages(3, job.Image), device.Draws{To: 7}
+	eachSet(t, func(t *testing.T, set kernels.Kernels) {
+		var want []float32
+		for _, options := range []device.Options{{Threads: 1, Batch: 1}, {Threads: 1}, {Threads: 2, Batch: 18}} {
+			sampler := must(must(open(options, set)).Sampler(job))
+			defer sampler.Close()
+			if got := must(sampler.Logits(someNoise, images, draws)); want == nil {
+				want = got
+			} else if !slices.Equal(got, want) {
+				t.Errorf("%+v changes the results", options)
 			}
 		}
 	})

@@ -27,8 +27,9 @@ INLINE void polynomials(int count, const vec *x, const float *coefficients, int 
 
 INLINE void gate_logits(int count, enum activation_kind kind, const vec *x, vec *logits) {
     // The logit of the normal distribution function, fitted so that GELU is within 1e-7.
-    static const float normal[] = {3.61821816e-9f,  -2.67273492e-7f, 7.94593479e-6f, -1.10553985e-4f,
-                                   -6.59152179e-5f, 0.0726678298f,   1.59576898f};
+    static const float normal[] = {3.61821816e-9f,  -2.67273492e-7f, 7.94593479e-6f,
+                                   -1.10553985e-4f, -6.59152179e-5f, 0.0726678298f,
+                                   1.59576898f};
     const float cubic[] = {TANH_GELU_CUBIC, TANH_GELU_LINEAR};
     vec squares[CHAINS];
     FOR_EACH_CHAIN (i, count) {
@@ -149,7 +150,8 @@ INLINE vec slope_at(struct activation activation, vec at) {
 INLINE void activate_as(enum activation_kind kind, struct activation activation, vec *values,
                         int count) {
     int i = 0;
-    for (; (kind == SILU || kind == GELU || kind == TANH_GELU) && i + CHAINS <= count; i += CHAINS) {
+    bool gated = kind == SILU || kind == GELU || kind == TANH_GELU;
+    for (; gated && i + CHAINS <= count; i += CHAINS) {
         gate(CHAINS, kind, values + i);
     }
     UNROLL_TWICE

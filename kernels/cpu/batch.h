@@ -133,18 +133,22 @@ struct step {
     struct tensor second; // the residual, or the second operand
     struct shape in_shape, second_shape, out_shape;
     struct window window;
-    float floor; // 0 for a ReLU, which is applied in registers, else minus infinity
-    struct activation activation; // any other
+    float floor;                  // 0 for a ReLU, applied in registers, else minus infinity
+    struct activation activation; // any but a ReLU, or the one whose slope is taken
     const float *weights, *bias;
     const struct task *tasks;
     const struct span *spans;
-    int32_t count;        // of tasks or spans
-    int32_t tiles;        // in a block of Winograd's algorithm
-    int32_t plane;        // vectors in a plane or row of the scratch tensor
-    int32_t groups;       // of a normalisation, or 0 for one of each pixel
+    int32_t count; // of tasks or spans
+    int32_t tiles; // in a block of Winograd's algorithm
+    int32_t plane; // vectors in a plane or a row of the scratch tensor
+
+    // A depthwise convolution's neighbours.
+    const struct step *feeder;  // a direct convolution that makes its input, or NULL
+    const int32_t *feeder_rows; // where the feeder's tasks for each row begin
+    float mean_factor;          // if not 0, the outputs times this are added to `second`
+
+    int32_t groups; // of a normalisation, or 0 for one of each pixel
     float epsilon;
-    const struct step *feeder;  // a direct convolution that makes a depthwise one's input
-    const int32_t *feeder_rows; // where its tasks for each row begin
     const struct product *product;
     const struct taps *rows, *columns;
 };

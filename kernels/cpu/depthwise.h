@@ -18,6 +18,7 @@ struct pass {
     int first_tap, first_slot, rows; // the window's rows that lie inside the image
     const vec *upcoming;             // input that the next pass copies, or NULL
     vec *out;
+    vec *means; // of the band's channels, or NULL
 };
 
 // depthwise_strip gives DEPTHWISE_STRIP pixels of one channel. It loads each
@@ -84,6 +85,23 @@ INLINE void prefetch_band(const vec *pixel) {
     }
 }
 
+INLINE void add_to_means(const struct step *step, const struct pass *pass, const vec *results,
+                         int pixels) {
+    vec sums[BAND] = {{0}};
+    for (int p = 0; p < pixels; p++) {
+        UNROLL
+        for (int c = 0; c < BAND; c++) {
+            sums[c] += results[p * BAND + c];
+        }
+    }
+    UNROLL
+    for (int c = 0; c < BAND; c++) {
+        if (c < pass->channels) {
+            pass->means[c] = mad(sums[c], splat(step->mean_factor), pass->means[c]);
+        }
+    }
+}
+
 INLINE void depthwise_pass_of(int width, int stride, const struct step *step,
                               const struct pass *pass, const vec *ring) {
     int channels = step->out_shape.channels, outputs = step->out_shape.width;
@@ -103,6 +121,9 @@ INLINE void depthwise_pass_of(int width, int stride, const struct step *step,
             depthwise_strip(width, stride, step, pass, pass->channel + c, ring + c, results + c);
         }
         activate(&step->activation, results, pixels * BAND);
+        if (pass->means) {
+            add_to_means(step, pass, results, pixels);
+        }
         copy_pixels(pixels, pass->channels, results, BAND, pass->out + x * channels, channels);
     }
 }
@@ -128,30 +149,33 @@ NOINLINE void depthwise_pass(const struct step *step, const struct pass *pass, c
 static void fill_row(const struct step *step, const struct pass *pass, int y, const vec *in,
                      vec *ring) {
     struct shape shape = step->in_shape;
-    vec *row = ring + (int64_t)(y % step->window.height) * step->plane + step->window.pad_left * BAND;
+    vec *row = ring + (int64_t)(y % step->window.height) * step->plane;
+    row += step->window.pad_left * BAND;
     const struct step *feeder = step->feeder;
+    int from = pass->channel, to = from + pass->channels;
     if (!feeder) {
-        copy_pixels(shape.width, pass->channels, in + y * shape.width * shape.channels + pass->channel,
-                    shape.channels, row, BAND);
+        in += y * shape.width * shape.channels + from;
+        copy_pixels(shape.width, pass->channels, in, shape.channels, row, BAND);
         return;
     }
-    const struct task *tasks = feeder->tasks + step->feeder_rows[y];
-    for (; tasks < feeder->tasks + step->feeder_rows[y + 1]; tasks++) {
-        if (tasks->pixels == 1) {
-            direct_task(1, feeder, tasks, pass->channel, pass->channel + pass->channels, in, NULL, row - pass->channel);
+    for (int i = step->feeder_rows[y]; i < step->feeder_rows[y + 1]; i++) {
+        const struct task *task = &feeder->tasks[i];
+        if (task->pixels == 1) {
+            direct_task(1, feeder, task, from, to, in, NULL, row - from);
         } else {
-            direct_task(2, feeder, tasks, pass->channel, pass->channel + pass->channels, in, NULL, row - pass->channel);
+            direct_task(2, feeder, task, from, to, in, NULL, row - from);
         }
     }
     activate(&feeder->activation, row, shape.width * BAND);
 }
 
-NOINLINE void depthwise(const struct step *step, const vec *in, vec *out, vec *ring) {
+NOINLINE void depthwise(const struct step *step, const vec *in, vec *out, vec *means, vec *ring) {
     struct shape from = step->in_shape, to = step->out_shape;
     struct window window = step->window;
     memset(ring, 0, (int64_t)window.height * step->plane * sizeof(vec));
     for (int channel = 0; channel < from.channels; channel += BAND) {
         struct pass pass = {.channel = channel, .channels = min_int(BAND, from.channels - channel)};
+        pass.means = step->mean_factor != 0 ? means + channel : NULL;
         for (int y = 0, filled = 0; y < to.height; y++) {
             int top = y * window.stride_y - window.pad_top, first = max_int(top, 0);
             int end = min_int(top + window.height, from.height);

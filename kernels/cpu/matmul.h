@@ -1,5 +1,5 @@
 // Products of two tensors' matrices, as in attention. Both factors differ from
-// lane to lane, so they take eight times the cache that weights would, and are
+// lane to lane, so they take far more cache than weights would, and are
 // packed for it: the scratch tensor holds a block of A's rows, which stays in
 // L1, and then a slice of B, as panels of columns.
 
@@ -11,7 +11,8 @@
 enum { TILE_ROWS = 4, TILE_COLUMNS = MATMUL_PANEL };
 
 INLINE int64_t matrix_start(struct matrices m, int matrix) {
-    return m.offset + (int64_t)(matrix / m.heads) * m.block_stride + matrix % m.heads * m.head_stride;
+    int64_t block = matrix / m.heads, head = matrix % m.heads;
+    return m.offset + block * m.block_stride + head * m.head_stride;
 }
 
 // pack_lines writes `count` rows or columns as panels of [depth][width]. Past the

@@ -56,7 +56,8 @@ INLINE struct region region_of(const struct step *step, int *count) {
         return (struct region){1, 1, shape.channels, shape.channels};
     }
     *count = step->groups;
-    return (struct region){shape.height, shape.width, shape.channels / step->groups, shape.channels};
+    int channels = shape.channels / step->groups;
+    return (struct region){shape.height, shape.width, channels, shape.channels};
 }
 
 static void normalize(const struct step *step, const vec *in, const vec *residual, vec *out) {

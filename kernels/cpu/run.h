@@ -86,7 +86,7 @@ static void run_step(const struct step *step, vec *arena, int group, int groups)
         winograd(step, in, residual, out, scratch);
         break;
     case OP_DEPTHWISE:
-        depthwise(step, in, out, scratch);
+        depthwise(step, in, out, locate(arena, step->second, group), scratch);
         break;
     case OP_AFFINE:
         affine(step, in, residual, out);
