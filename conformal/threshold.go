@@ -44,11 +44,17 @@ func (l Level) exact() *big.Rat {
 // Threshold is the Rank-th smallest of the calibration values, or −∞ for rank
 // 0. A further exchangeable value is below it with probability at most level.
 func Threshold(values []float64, level Level) (float64, error) {
+	return PoisonedThreshold(values, level, 0)
+}
+
+// PoisonedThreshold is Threshold for values of which up to poisoned may have
+// been replaced. Each can raise the threshold by one rank, so the rank is lowered.
+func PoisonedThreshold(values []float64, level Level, poisoned int) (float64, error) {
 	if slices.ContainsFunc(values, math.IsNaN) {
 		return 0, errors.New("a calibration score is NaN")
 	}
-	rank := level.Rank(len(values))
-	if rank == 0 {
+	rank := level.Rank(len(values)) - max(0, poisoned)
+	if rank <= 0 {
 		return math.Inf(-1), nil
 	}
 	return slices.Sorted(slices.Values(values))[rank-1], nil

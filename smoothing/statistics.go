@@ -63,6 +63,15 @@ func (h Histogram) Draws() int {
 	return draws
 }
 
+// Reaching is the number of values that are at least the threshold.
+func (h Histogram) Reaching(threshold float64) int {
+	count := 0
+	for bin := len(h.Counts) - 1; bin >= 0 && h.Edges[bin] >= threshold; bin-- {
+		count += int(h.Counts[bin])
+	}
+	return count
+}
+
 // Largest is the k-th largest value: +∞ for k ≤ 0, and −∞ if there are fewer.
 func (h Histogram) Largest(k int) float64 {
 	if k <= 0 {

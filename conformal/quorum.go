@@ -1,0 +1,71 @@
+package conformal
+
+import (
+	"math"
+
+	"gonum.org/v1/gonum/stat/combin"
+
+	"colep/smoothing"
+)
+
+// Quorum keeps a label if a quarter of a query's few draws reach the threshold.
+// It calibrates on each clean image's credit, whose mean is at most the chance
+// that the label is kept under the worst attack. Monte Carlo error is thus paid
+// for on average, and no part of α is set aside for it; coverage is certified.
+type Quorum struct {
+	query  smoothing.Query
+	credit smoothing.Credit
+}
+
+// NewQuorum prepares the certificate for the given numbers of draws.
+func NewQuorum(rho float64, calibrationDraws, queryDraws int) (Quorum, error) {
+	query := smoothing.Query{Draws: queryDraws, Rho: rho}
+	credit, err := smoothing.NewCredit(calibrationDraws, query)
+	return Quorum{query, credit}, err
+}
+
+// Credits are those of clean images, from their true labels' histograms. One is
+// 1 at a threshold that keeps every label, and NaN for another number of draws.
+func (c Quorum) Credits(histograms []smoothing.Histogram) Credits {
+	of := func(image int, threshold float64) float64 {
+		switch h := histograms[image]; {
+		case h.Draws() != c.credit.Draws():
+			return math.NaN()
+		case threshold <= 0:
+			return 1
+		default:
+			return c.credit.At(h.Reaching(threshold))
+		}
+	}
+	return Credits{Count: len(histograms), Of: of, Least: c.credit.At(0), Most: c.credit.At(c.credit.Draws())}
+}
+
+// Test is the value of any label, from the histogram of a query's draws. It
+// reaches a threshold exactly when a quorum of them do.
+func (c Quorum) Test(e Evidence) float64 {
+	return largest(e.Histogram, c.query.Quorum(), c.query.Draws)
+}
+
+// KeepChance is the probability that a query keeps a label, if its draws are a
+// random choice among the calibration's number, of which so many reach the
+// threshold. It is NaN if those are fewer than a query takes.
+func (c Quorum) KeepChance(reaching int) float64 {
+	draws, taken := c.credit.Draws(), c.query.Draws
+	fewest := max(0, taken-(draws-reaching))
+	switch {
+	case draws < taken || reaching > draws:
+		return math.NaN()
+	case reaching < c.query.Quorum():
+		return 0
+	case fewest >= c.query.Quorum():
+		return 1
+	}
+	ways := func(n, k int) float64 { return combin.LogGeneralizedBinomial(float64(n), float64(k)) }
+	// Hypergeometric chances of the counts that fall short, in logarithms lest the first underflow.
+	logChance, short := ways(reaching, fewest)+ways(draws-reaching, taken-fewest)-ways(draws, taken), 0.0
+	for count := fewest; count < c.query.Quorum(); count++ {
+		short += math.Exp(logChance)
+		logChance += math.Log(float64((reaching-count)*(taken-count)) / float64((count+1)*(draws-reaching-taken+count+1)))
+	}
+	return max(0, 1-short)
+}
