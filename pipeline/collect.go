@@ -24,12 +24,12 @@ func collect(ctx context.Context, dir string, run *needs.Run, options Options) (
 	}
 	places := run.Blocks()
 	statuses := make(needs.Statuses, len(places))
-	group, ctx := errgroup.WithContext(ctx)
+	group, reading := errgroup.WithContext(ctx)
 	group.SetLimit(options.choice().CPUThreads())
 	for i, at := range places {
 		group.Go(func() error {
-			if ctx.Err() != nil {
-				return context.Cause(ctx)
+			if reading.Err() != nil {
+				return context.Cause(reading)
 			}
 			status, block, err := needs.ReadStatus(dir, at, folder.ReadBlock)
 			if statuses[i] = status; err != nil || !status.Finished() {
@@ -44,7 +44,14 @@ func collect(ctx context.Context, dir string, run *needs.Run, options Options) (
 	if unfit := statuses.Where(func(f needs.Status) bool { return !f.Finished() }); len(unfit) > 0 {
 		return nil, refusal(dir, statuses, unfit, options.Set)
 	}
-	return collector.Finish()
+	again := func(at needs.Block, names []string) (*folder.Block, error) {
+		status, block, err := needs.ReadStatus(dir, at, folder.Reader(names...))
+		if err == nil && !status.Finished() {
+			err = fmt.Errorf("%s changed while it was being read", status.Path)
+		}
+		return block, err
+	}
+	return collector.Finish(ctx, again, options.choice().CPUThreads())
 }
 
 // refusal names the unfit blocks and their shards, and the command that mends them.

@@ -73,7 +73,7 @@ func (p *Predictor) answer(ctx context.Context, first int, queries []dataset.Que
 }
 
 // statistic is what a query must sample.
-func (p *Predictor) statistic() needs.Statistic { return p.run.TestStatistic(p.thresholds.Method) }
+func (p *Predictor) statistic() needs.Statistic { return p.run.QueryStatistic(p.thresholds.Method) }
 
 // draws is the number of passes that a query takes.
 func (p *Predictor) draws() int { return p.statistic().Target }

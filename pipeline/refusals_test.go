@@ -92,7 +92,7 @@ func TestDefaultMethodsAreSkippedWithAReason(t *testing.T) {
 	for _, row := range all.Results {
 		names = append(names, row.Method)
 	}
-	if !slices.Equal(names, []string{"bincp", "rscp+", "cp"}) || len(all.Skipped) != 2 || !strings.Contains(all.Skipped[0].Reason, "no knowledge") {
+	if !slices.Equal(names, []string{"quorum", "bincp", "rscp+", "cp"}) || len(all.Skipped) != 3 || !strings.Contains(all.Skipped[0].Reason, "no knowledge") {
 		t.Errorf("ran %v and skipped %v", names, all.Skipped)
 	}
 }

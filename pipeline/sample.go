@@ -162,12 +162,8 @@ func (s *stream) read(ctx context.Context, statuses needs.Statuses, loaded chan<
 			delete(block.Statistics, name)
 		}
 		block.Shards = s.shards
-		set, indices := status.Set, status.Set.BlockImages(status.Index)
-		task := worker.Task{
-			Statistics: set.Statistics, Block: block, Noise: s.run.Noise(set), Attack: set.Attack, Labels: s.work.Labels(indices),
-			Depends: func(needed needs.Statistic) map[string]string { return set.Depends(needed, status.Index) },
-		}
-		if task.Images, err = s.work.Read(indices); err != nil {
+		task, err := s.work.Task(s.run, status.Block, block)
+		if err != nil {
 			return err
 		}
 		select {

@@ -62,7 +62,7 @@ func missingFiles(dir string) (map[string][]byte, error) {
 		case err != nil:
 			return nil, err
 		case !bytes.Equal(found, content):
-			return nil, fmt.Errorf("%s: %w and is not the demo's: run your version with colep run, or give the demo another --out", path, fs.ErrExist)
+			return nil, fmt.Errorf("%s: %w and is not the demo's: run your version with colep run, or give the demo another Options.Out", path, fs.ErrExist)
 		}
 	}
 	return missing, nil

@@ -55,6 +55,8 @@ conformal:
   alpha: 0.1             # sets should hold the true label 90% of the time...
   radii: [0.125, 0.25]   # ...after any change to the image of up to this L2 length
   methods:
+    - quorum        # certified, from 32 noisy copies a query: the one to use
+    - colep-quorum  # the same, with the rules applied to every copy
     - cp            # ordinary conformal prediction: for clean images only
     - smoothed-cp   # the same on scores averaged over noise: for clean images only
     - rscp          # robust, but only in the limit of endless draws

@@ -2,7 +2,6 @@ package diagnosis
 
 import (
 	"fmt"
-	"slices"
 
 	"colep/circuit"
 	"colep/internal/output/results"
@@ -27,7 +26,7 @@ type variant struct {
 // and with all. The last is read from colep's rows, if the run has them.
 func (r *run) addGains(found *results.Diagnostics) error {
 	exp, alone, m := r.Run.Experiment, r.Run.Knowledge.Circuits, r.colep()
-	calibrating := slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.Calibrations...))))
+	calibrating := r.Splits.EverCalibrating()
 	hasRows, rules := m.Name != "", 0
 	for _, c := range alone {
 		rules += len(c.Rules)

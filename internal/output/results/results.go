@@ -3,6 +3,7 @@
 package results
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -25,24 +26,27 @@ type Results struct {
 	Format  int              `json:"format"`
 	Results []Row            `json:"results"`
 	Skipped []method.Skipped `json:"skipped"`
-	Run     Run              `json:"run"`
+	// Warnings hold for the whole run. Those that bear on the guarantee are in every row too.
+	Warnings []string `json:"warnings,omitempty"`
+	Run      Run      `json:"run"`
 
 	Diagnostics *Diagnostics `json:"diagnostics"`
 }
 
 // Run records the settings that all rows share.
 type Run struct {
-	Name    string   `json:"name"`
-	Classes []string `json:"classes"`
-	Images  int      `json:"images"`
-	Subset  string   `json:"subset"` // how the images were chosen; empty for a whole data set
-	Repeats int      `json:"repeats"`
-	Sigma   float64  `json:"sigma"`
-	Draws   int      `json:"draws"`
-	Eta     float64  `json:"eta"`
-	Gamma   float64  `json:"gamma"`
-	Seed    uint64   `json:"seed"`
-	Engine  string   `json:"engine"`
+	Name     string   `json:"name"`
+	Classes  []string `json:"classes"`
+	Images   int      `json:"images"`
+	Subset   string   `json:"subset"` // how the images were chosen; empty for a whole data set
+	Repeats  int      `json:"repeats"`
+	Sigma    float64  `json:"sigma"`
+	Draws    int      `json:"draws"`
+	Eta      float64  `json:"eta"`
+	Gamma    float64  `json:"gamma"`
+	Seed     uint64   `json:"seed"`
+	Engine   string   `json:"engine"`
+	Poisoned int      `json:"poisoned,omitempty"`
 }
 
 // Row is one method at one α and radius on one kind of input, averaged over
@@ -68,22 +72,42 @@ type Row struct {
 
 	CalibrationImages int `json:"calibration_images"`
 	TestImages        int `json:"test_images"` // in the first split
+	// Under split.groups, the guarantee and the intervals count groups.
+	CalibrationGroups int `json:"calibration_groups,omitempty"`
+	TestGroups        int `json:"test_groups,omitempty"`
 
 	Reasoning   string `json:"reasoning"`
 	Certificate string `json:"certificate"`
 	Calibration string `json:"calibration"`
 	Score       string `json:"score"`
 	Bounds      string `json:"bounds"`
+	QueryDraws  int    `json:"query_draws,omitempty"`
+
+	// ByQueryDraws has the same method with other numbers of draws a query, on clean rows.
+	ByQueryDraws []QueryFigures `json:"by_query_draws,omitempty"`
 
 	Classes  []ClassFigures `json:"classes"`
 	Warnings []string       `json:"warnings"`
+}
+
+// QueryFigures are a row's figures for one number of draws a query.
+type QueryFigures struct {
+	QueryDraws int     `json:"query_draws"`
+	Coverage   float64 `json:"coverage"`
+	SetSize    float64 `json:"set_size"`
+}
+
+// Units are the numbers of exchangeable things that calibrate and are tested.
+func (r Row) Units() (calibrating, tested int) {
+	return cmp.Or(r.CalibrationGroups, r.CalibrationImages), cmp.Or(r.TestGroups, r.TestImages)
 }
 
 // FallsShort reports whether coverage is below 1 − α by more than the luck of
 // the calibration and test images explains.
 func (r Row) FallsShort() bool {
 	const deviations = 3
-	variance := r.Alpha * (1 - r.Alpha) * (1/float64(r.CalibrationImages) + 1/float64(r.TestImages))
+	calibrating, tested := r.Units()
+	variance := r.Alpha * (1 - r.Alpha) * (1/float64(calibrating) + 1/float64(tested))
 	return r.CoverageHigh < 1-r.Alpha && r.Coverage < 1-r.Alpha-deviations*math.Sqrt(variance)
 }
 

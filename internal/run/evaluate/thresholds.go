@@ -4,12 +4,40 @@ import (
 	"math"
 	"slices"
 
-	"gonum.org/v1/gonum/stat"
-
 	"colep/conformal"
+	"colep/internal/device"
 	"colep/internal/run/method"
 	"colep/internal/run/split"
+	"colep/smoothing"
 )
+
+// threshold has a value for each class, or one for all.
+type threshold []float64
+
+func (t threshold) of(class int) float64 { return t[min(class, len(t)-1)] }
+
+// thresholds are one method's in every split.
+type thresholds struct {
+	distinct        []threshold
+	chosen          []int // by split
+	lowest, highest threshold
+}
+
+func (t *thresholds) inSplit(repeat int) threshold { return t.distinct[t.chosen[repeat]] }
+
+func (t *thresholds) add(next threshold) {
+	if t.distinct == nil {
+		t.lowest, t.highest = slices.Clone(next), slices.Clone(next)
+	}
+	for class, value := range next {
+		t.lowest[class], t.highest[class] = min(t.lowest[class], value), max(t.highest[class], value)
+	}
+	number := slices.IndexFunc(t.distinct, func(other threshold) bool { return slices.Equal(other, next) })
+	if number < 0 {
+		number, t.distinct = len(t.distinct), append(t.distinct, next)
+	}
+	t.chosen = append(t.chosen, number)
+}
 
 // classAlpha is the α that the method owes to one class.
 func (s *Scorer) classAlpha(class int, alpha float64) float64 {
@@ -20,89 +48,114 @@ func (s *Scorer) classAlpha(class int, alpha float64) float64 {
 	return alpha
 }
 
-// thresholds calibrates on some images' values, and gives each class its threshold.
-func (t *track) thresholds(values []float64, images []int, alpha float64, level func(float64) conformal.Level) ([]float64, error) {
-	levels := make([]conformal.Level, t.scorer.classes)
-	for class := range levels {
-		levels[class] = level(t.scorer.classAlpha(class, alpha))
+// poisoned is how many replaced calibration images the method pays for.
+func (s *Scorer) poisoned() int {
+	if s.Calibration == method.Paper {
+		return 0
 	}
-	picked, groups := t.pick(values, images)
-	if t.scorer.Calibration != method.Marginal {
-		return conformal.ClassThresholds(picked, groups, levels)
-	}
-	threshold, err := conformal.Threshold(picked, levels[0])
-	return slices.Repeat([]float64{threshold}, t.scorer.classes), err
+	return s.run.Experiment.Conformal.Poisoned
 }
 
-// pick lists the images' values, each with the class whose threshold it meets:
-// the image's label or, under the paper's calibration, every class in turn.
-func (t *track) pick(values []float64, images []int) (picked []float64, classes []int) {
+// byThreshold lists the images that speak for each threshold: all for the only
+// one, each class's own, or under the paper's calibration all for every class.
+func (s *Scorer) byThreshold(images []int) [][]int {
+	switch s.Calibration {
+	case method.Marginal:
+		return [][]int{images}
+	case method.Paper:
+		return slices.Repeat([][]int{images}, s.classes)
+	}
+	byClass := make([][]int, s.classes)
 	for _, index := range images {
-		if t.scorer.Calibration != method.Paper {
-			picked, classes = append(picked, values[index]), append(classes, t.scorer.run.Images.Labels[index])
-			continue
-		}
-		for class := range t.scorer.classes {
-			picked, classes = append(picked, values[index*t.scorer.classes+class]), append(classes, class)
-		}
+		label := s.run.Images.Labels[index]
+		byClass[label] = append(byClass[label], index)
 	}
-	return picked, classes
+	return byClass
 }
 
-// theorem3 says how low an attack can push the coverage of the set that is
-// calibrated with no adversary in mind. NaN marks a figure that does not apply.
-func (t *track) theorem3(split split.Parts, alpha float64) (worstCase, certified float64, err error) {
-	if t.clean.smoothed == nil {
-		return math.NaN(), math.NaN(), nil
-	}
-	ordinary, err := t.thresholds(t.clean.smoothed, split.Calibration, alpha, func(a float64) conformal.Level { return conformal.Level{Alpha: a} })
-	if err != nil {
-		return 0, 0, err
-	}
-	reaching := func(values []float64, images []int, pooled bool) (survivors, totals []int) {
-		survivors, totals = make([]int, t.scorer.classes), make([]int, t.scorer.classes)
-		picked, classes := t.pick(values, images)
-		for i, class := range classes {
-			group := class
-			if pooled {
-				group = 0
-			}
-			totals[group]++
-			if picked[i] >= ordinary[class] {
-				survivors[group]++
-			}
+// rule finds one threshold from the images that speak for it.
+type rule func(images []int, class int, alpha float64) (float64, error)
+
+func (s *Scorer) calibrate(find rule, images []int, alpha float64) (threshold, error) {
+	var found threshold
+	for class, own := range s.byThreshold(images) {
+		value, err := find(own, class, s.classAlpha(class, alpha))
+		if err != nil {
+			return nil, err
 		}
-		return survivors, totals
+		found = append(found, value)
 	}
-	worstCase = 1
-	survivors, totals := reaching(t.clean.shifted, split.Calibration, t.scorer.Calibration == method.Marginal)
-	for group, total := range totals {
-		if total > 0 {
-			worstCase = min(worstCase, float64(survivors[group])/float64(total))
-		}
-	}
-	if t.clean.attacked == nil {
-		return worstCase, math.NaN(), nil
-	}
-	settings := t.scorer.run.Experiment.Conformal
-	survivors, totals = reaching(t.clean.attacked, split.Test, true)
-	return worstCase, conformal.CertifiedCoverage(survivors[0], totals[0], settings.Eta, settings.Gamma), nil
+	return found, nil
 }
 
-// WorstCaseCoverage is the figure of that name for a score that has no row, on
-// the run's splits. It takes each image's smoothed score for its true label, as
-// it is and with every mean shifted against it; calibration is not the paper's.
-func (o *Outcome) WorstCaseCoverage(calibration string, alpha float64, smoothed, shifted []float64) (float64, error) {
-	t := &track{
-		scorer: &Scorer{Method: method.Method{Calibration: calibration}, run: o.Run, classes: o.Run.Heads.Classes},
-		clean:  cleanValues{smoothed: smoothed, shifted: shifted},
+// rule is the track's own.
+func (t *track) rule() rule {
+	if s := t.scorer; s.Credited() {
+		return s.byCredits(t.clean.histograms, s.poisoned())
 	}
-	shares := make([]float64, len(o.Calibrations))
-	for i, images := range o.Calibrations {
-		var err error
-		if shares[i], _, err = t.theorem3(split.Parts{Calibration: images}, alpha); err != nil {
-			return 0, err
+	return t.scorer.byRank(t.clean.calibration, t.scorer.Level, t.scorer.poisoned())
+}
+
+func (s *Scorer) byRank(values []float64, level func(float64) conformal.Level, poisoned int) rule {
+	return func(images []int, class int, alpha float64) (float64, error) {
+		picked := s.pick(values, images, class)
+		if s.run.Images.Groups == nil || slices.ContainsFunc(picked, math.IsNaN) {
+			return conformal.PoisonedThreshold(picked, level(alpha), poisoned)
 		}
+		return s.grouped(reaching(picked), images).Threshold(slices.Sorted(slices.Values(picked)), level(alpha), poisoned)
 	}
-	return stat.Mean(shares, nil), nil
+}
+
+// positiveEdges are the thresholds that histograms can tell apart from keeping every label.
+var positiveEdges = func() (edges []float64) {
+	for _, edge := range device.Edges()[1:] {
+		edges = append(edges, float64(edge))
+	}
+	return edges
+}()
+
+func (s *Scorer) byCredits(histograms []smoothing.Histogram, poisoned int) rule {
+	return func(images []int, _ int, alpha float64) (float64, error) {
+		return s.grouped(s.credits(histograms, images), images).Threshold(positiveEdges, s.Level(alpha), poisoned)
+	}
+}
+
+func (s *Scorer) credits(histograms []smoothing.Histogram, images []int) conformal.Credits {
+	all := s.credited.Credits(histograms)
+	of := func(i int, threshold float64) float64 { return all.Of(images[i], threshold) }
+	return conformal.Credits{Count: len(images), Of: of, Least: all.Least, Most: all.Most}
+}
+
+// reaching credits each value with 1 at the thresholds that it reaches.
+func reaching(values []float64) conformal.Credits {
+	return conformal.Credits{Count: len(values), Most: 1, Of: func(i int, threshold float64) float64 {
+		if values[i] >= threshold {
+			return 1
+		}
+		return 0
+	}}
+}
+
+func (s *Scorer) grouped(credits conformal.Credits, images []int) conformal.Credits {
+	if s.run.Images.Groups == nil {
+		return credits
+	}
+	return credits.Grouped(split.Groups(s.run.Manifest, images))
+}
+
+// units is the number of exchangeable things among some images.
+func (s *Scorer) units(images []int) int {
+	return s.grouped(conformal.Credits{Count: len(images)}, images).Count
+}
+
+// pick lists the images' values. Only the paper's calibration has one for each class.
+func (s *Scorer) pick(values []float64, images []int, class int) []float64 {
+	picked := make([]float64, len(images))
+	for i, index := range images {
+		if s.Calibration == method.Paper {
+			index = index*s.classes + class
+		}
+		picked[i] = values[index]
+	}
+	return picked
 }

@@ -17,6 +17,6 @@ func (g Guarantee) Meaning() string {
 		Certified:   "covers 1 − α under every attack within the radius",
 		Asymptotic:  "covers 1 − α under attack only in the limit of infinitely many draws",
 		CleanOnly:   "covers 1 − α on clean inputs; an attack can break it",
-		NoGuarantee: "NO guarantee: the paper's calibration can cover less than 1 − α even on clean inputs",
+		NoGuarantee: "NO guarantee: it can cover less than 1 − α even on clean inputs, and its warnings say why",
 	}[g]
 }

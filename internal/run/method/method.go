@@ -20,6 +20,8 @@ type Method struct {
 	Calibration string `json:"calibration"`
 	Score       string `json:"score"`
 	Bounds      string `json:"bounds"`
+	// QueryDraws is 0 where a query takes as many draws as calibration did.
+	QueryDraws int `json:"query_draws,omitempty"`
 }
 
 // None is both the absence of reasoning and the absence of a certificate.
@@ -71,7 +73,32 @@ func (m Method) Guarantee() Guarantee {
 // Reads is what the method needs to know of each image.
 func (m Method) Reads() Reading { return m.certificate().Reads }
 
-// New builds the method's certificate.
+// Credited reports whether the method calibrates on credits.
+func (m Method) Credited() bool { return m.certificate().NewCredited != nil }
+
+// Preference ranks methods for recommending one, the best highest. It reads no
+// result, since choosing by those would be fitting on the test images.
+func (m Method) Preference() int {
+	switch {
+	case m.Guarantee() != Certified:
+		return 0
+	case m.Credited() && m.Reasoning != None:
+		return 4
+	case m.Credited():
+		return 3
+	case m.Name == "colep-joint":
+		return 2
+	}
+	return 1
+}
+
+// WithoutRules is the same method on the main model alone.
+func (m Method) WithoutRules() Method {
+	m.Reasoning, m.Bounds = None, Exact
+	return m
+}
+
+// New builds the certificate of a method that is not Credited.
 func (m Method) New(settings Settings) conformal.Certificate { return m.certificate().New(settings) }
 
 // Noiseless reports whether the method tests the image itself, not noisy copies.
@@ -101,6 +128,8 @@ func (m Method) Check() error {
 // validate gives the reason why a combination has no meaning, if it has none.
 func (m Method) validate() error {
 	switch {
+	case m.Credited() != (m.QueryDraws > 0):
+		return errors.New("query_draws is for the certificate quorum alone; the others answer with all the run's draws, or with one")
 	case m.BoundsLeaves() && m.Score != LAC:
 		return fmt.Errorf("the certificate %s bounds probabilities, so it takes only the score lac, not %s", m.Certificate, m.Score)
 	case m.Bounds == Theorem1 && !m.BoundsLeaves():

@@ -8,6 +8,7 @@ const (
 	Noiseless Smoothing = "noiseless" // the score of the image itself
 	PerDraw   Smoothing = "draws"     // the mean of the noisy copies' scores
 	OfLeaves  Smoothing = "leaves"    // the circuit at the leaves' means
+	Unknown   Smoothing = "unknown"   // of an attack by another tool
 )
 
 // Objective is the quantity that an attack lowers: the true label's
@@ -39,6 +40,9 @@ func (m Method) Objective(kind string) Objective {
 func (o Objective) Noisy() bool { return o.Smoothing != Noiseless }
 
 func (o Objective) String() string {
+	if o.Smoothing == Unknown {
+		return "given"
+	}
 	name := o.Reasoning + "-" + string(o.Smoothing)
 	if o.Paper {
 		return "paper-" + name

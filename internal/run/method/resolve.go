@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"colep/internal/input/experiment"
@@ -14,7 +15,9 @@ import (
 // Names lists the methods that have a name.
 func Names() []string { return slices.Sorted(maps.Keys(named)) }
 
-var defaults = []experiment.Method{{Name: "colep-joint"}, {Name: "colep"}, {Name: "bincp"}, {Name: "rscp+"}, {Name: "cp"}}
+const defaultQueryDraws = 32
+
+var defaults = []experiment.Method{{Name: "quorum"}, {Name: "colep-quorum"}, {Name: "colep-joint"}, {Name: "colep"}, {Name: "bincp"}, {Name: "rscp+"}, {Name: "cp"}}
 
 // Skipped is a default method that the experiment cannot support.
 type Skipped struct {
@@ -39,7 +42,7 @@ func Resolve(exp *experiment.Experiment) (*Set, error) {
 		wanted = defaults
 	}
 	for _, given := range wanted {
-		m, err := complete(given)
+		m, err := complete(given, exp.Smoothing.Draws)
 		if err == nil {
 			err = set.supports(exp, m)
 		}
@@ -61,8 +64,23 @@ func Resolve(exp *experiment.Experiment) (*Set, error) {
 	return set, nil
 }
 
+// Recommended is the first of the methods with the highest Preference among
+// those that pass a test.
+func (s *Set) Recommended(among func(Method) bool) (Method, bool) {
+	methods := slices.DeleteFunc(slices.Clone(s.Methods), func(m Method) bool { return !among(m) })
+	if len(methods) == 0 {
+		return Method{}, false
+	}
+	return slices.MaxFunc(methods, func(a, b Method) int { return a.Preference() - b.Preference() }), true
+}
+
+// NeedsNoise reports whether any method reads noisy copies.
+func (s *Set) NeedsNoise() bool {
+	return slices.ContainsFunc(s.Methods, func(m Method) bool { return !m.Noiseless() })
+}
+
 // complete fills the blanks from the named method, then from the defaults.
-func complete(given experiment.Method) (Method, error) {
+func complete(given experiment.Method, draws int) (Method, error) {
 	base, known := named[strings.ToLower(given.Name)]
 	m := Method{
 		Name:        given.Name,
@@ -71,6 +89,7 @@ func complete(given experiment.Method) (Method, error) {
 		Calibration: cmp.Or(given.Calibration, base.Calibration, Marginal),
 		Score:       cmp.Or(given.Score, base.Score, LAC),
 		Bounds:      cmp.Or(given.Bounds, base.Bounds, Exact),
+		QueryDraws:  given.QueryDraws,
 	}
 	if known {
 		m.Name = strings.ToLower(given.Name)
@@ -80,7 +99,16 @@ func complete(given experiment.Method) (Method, error) {
 		return m, fmt.Errorf("no method has this name%s; use one of %s, or give a certificate",
 			experiment.Suggest(given.Name, names), strings.Join(names, ", "))
 	}
-	m.Name = cmp.Or(m.Name, strings.Join([]string{m.Reasoning, m.Certificate, m.Calibration, m.Score}, "/"))
+	parts := []string{m.Reasoning, m.Certificate, m.Calibration, m.Score}
+	if m.QueryDraws > 0 {
+		parts = append(parts, strconv.Itoa(m.QueryDraws))
+	} else if Certificates[m.Certificate].NewCredited != nil {
+		m.QueryDraws = min(defaultQueryDraws, draws)
+	}
+	m.Name = cmp.Or(m.Name, strings.Join(parts, "/"))
+	if m.QueryDraws > draws {
+		return m, fmt.Errorf("query_draws is %d, more than the %d of smoothing.draws", m.QueryDraws, draws)
+	}
 	return m, m.Check()
 }
 

@@ -16,8 +16,11 @@ func (s *ImageSet) Depends(needed Statistic, block int) map[string]string {
 	indices := s.BlockImages(block)
 	images := &s.manifest.Images
 	identity := []any{images.Height, images.Width, images.Channels}
-	for _, index := range indices {
+	for i, index := range indices {
 		identity = append(identity, index, images.Fingerprints[index])
+		if s.Attack != nil && s.Attack.Given() {
+			identity = append(identity, images.Attacked.Fingerprints[block*folder.BlockSize+i])
+		}
 		if s.Attack != nil || needed.Kind == LeafIntervals {
 			identity = append(identity, images.Labels[index])
 		}
@@ -62,12 +65,18 @@ func (r *Run) Depends(needed Statistic) map[string]string {
 func (r *Run) attackDepends(a Attack) map[string]string {
 	exp := r.Experiment
 	depends := map[string]string{"engine": r.Engine.String(), "attack.steps": fmt.Sprint(exp.Attack.Steps)}
+	if r.Images.Entry.Range != nil {
+		depends["data.range"] = fmt.Sprint(r.Images.Entry.Bounds()) // the attack stays within it
+	}
 	if a.Objective.Noisy() {
 		depends["attack.draws"] = fmt.Sprint(exp.Attack.Draws)
 		depends["sigma"], depends["seed"] = fmt.Sprint(exp.Smoothing.Sigma), fmt.Sprint(exp.Seed)
 	}
 	r.addHeads(depends)
 	r.addKnowledge(depends, a.Objective.Reasoning)
+	if a.Objective.Paper && a.Objective.Reasoning != method.None && r.ChainsChangeConcepts() {
+		depends["knowledge"] = folder.Digest(depends["knowledge"], "chains")
+	}
 	return depends
 }
 
@@ -96,6 +105,10 @@ func (r *Run) addKnowledge(depends map[string]string, reasoning string) {
 		for _, rule := range c.Rules {
 			parts = append(parts, rule.String(), rule.Weight)
 		}
+	}
+	// Marked only where it matters, so that other statistics keep their hashes.
+	if r.ChainsChangeScores(reasoning) {
+		parts = append(parts, "chains")
 	}
 	depends["knowledge"] = folder.Digest(parts...)
 }

@@ -1,6 +1,10 @@
 package needs
 
-import "colep/internal/run/folder"
+import (
+	"slices"
+
+	"colep/internal/run/folder"
+)
 
 // Noise purposes keep the noise of different stages independent. Stored
 // draws depend on the numbers.
@@ -18,9 +22,16 @@ type ImageSet struct {
 	Images     []int
 	Purpose    uint32
 	Statistics []Statistic
-	Attack     *Attack // nil for clean images
+	// Extras only explain the results. A block is finished without them.
+	Extras []Statistic
+	Attack *Attack // nil for clean images
 
 	manifest *folder.Manifest
+}
+
+// Needs reports whether the named statistic is among the Statistics.
+func (s *ImageSet) Needs(name string) bool {
+	return slices.ContainsFunc(s.Statistics, func(needed Statistic) bool { return needed.Name == name })
 }
 
 // Blocks is the number of blocks.

@@ -3,10 +3,12 @@
 package needs
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 
+	"colep/internal/input/experiment"
 	"colep/internal/network/readout"
 	"colep/internal/run/folder"
 	"colep/internal/run/method"
@@ -15,15 +17,6 @@ import (
 
 // maxKeptValues bounds a block's kept logits, which are held in memory.
 const maxKeptValues = 1 << 27
-
-// passesPerGradient is the rough cost of a forward and a backward pass.
-const passesPerGradient = 3
-
-// Attack says how an image set's images are attacked.
-type Attack struct {
-	Objective method.Objective
-	Radius    float64
-}
 
 // Run is what a run's folder must hold for the experiment's methods.
 type Run struct {
@@ -43,6 +36,11 @@ func New(manifest *folder.Manifest) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
+	if methods.NeedsNoise() || exp.Smoothing.KeepDraws > 0 {
+		if err := exp.Require(experiment.NeedSmoothing); err != nil {
+			return nil, err
+		}
+	}
 	heads, err := readout.Resolve(exp, manifest.Models)
 	if err != nil {
 		return nil, err
@@ -51,8 +49,20 @@ func New(manifest *folder.Manifest) (*Run, error) {
 		return nil, exp.At("smoothing.keep_draws").Errorf("at most %d draws of these models' %d outputs can be kept", most, heads.Columns)
 	}
 	run := &Run{Manifest: manifest, Set: methods, Heads: heads}
-	run.ImageSets = append([]*ImageSet{run.cleanImages()}, run.attackedImageSets()...)
+	attacked, err := run.attackedImageSets()
+	if err != nil {
+		return nil, err
+	}
+	run.ImageSets = append([]*ImageSet{run.cleanImages()}, attacked...)
 	return run, nil
+}
+
+// Draws is the number of noisy copies of each image: none without smoothing.
+func (r *Run) Draws() int {
+	if r.Experiment.Smoothing.Sigma == 0 {
+		return 0
+	}
+	return r.Experiment.Smoothing.Draws
 }
 
 // Split is the given repeat's division of the images.
@@ -64,6 +74,9 @@ func (r *Run) Radii() []float64 {
 	if r.Experiment.Attack != nil {
 		radii = append(radii, r.Experiment.Attack.Radii...)
 	}
+	if len(radii) == 0 {
+		return []float64{0}
+	}
 	slices.Sort(radii)
 	return slices.Compact(radii)
 }
@@ -71,22 +84,12 @@ func (r *Run) Radii() []float64 {
 // Scores are the distinct scores that any image set needs.
 func (r *Run) Scores() []Score {
 	var scores []Score
-	for _, needed := range r.ImageSets[0].Statistics {
+	for _, needed := range slices.Concat(r.ImageSets[0].Statistics, r.ImageSets[0].Extras) {
 		if needed.Kind == ScoreMoments && !slices.Contains(scores, needed.Score) {
 			scores = append(scores, needed.Score)
 		}
 	}
 	return scores
-}
-
-// AttackedImages is the image set of the images attacked for a method, or nil.
-func (r *Run) AttackedImages(m method.Method, radius float64) *ImageSet {
-	for _, set := range r.ImageSets[1:] {
-		if *set.Attack == (Attack{m.Objective(r.Experiment.Attack.Objective), radius}) {
-			return set
-		}
-	}
-	return nil
 }
 
 // cleanImages also stores the plain score and the leaves whatever the methods,
@@ -96,15 +99,17 @@ func (r *Run) cleanImages() *ImageSet {
 	for index := range r.Images.Labels {
 		set.Images = append(set.Images, index)
 	}
-	draws := r.Experiment.Smoothing.Draws
-	votes := Score{method.None, Vote}
-	r.add(set, Statistic{Name: PreviewName, Kind: Preview, Target: 1})
+	if !r.Images.Entry.LabelsOnly() {
+		r.add(set, Statistic{Name: PreviewName, Kind: Preview, Target: 1})
+	}
 	r.add(set, Statistic{Name: NoiselessName, Kind: NoiselessLogits, Target: 1, Passes: 1})
-	r.add(set, Statistic{Name: DrawsName, Kind: DrawLogits, Target: min(draws, max(1, r.Experiment.Smoothing.KeepDraws))})
-	r.add(set, Statistic{Name: LeavesName, Kind: LeafMoments, Target: draws})
-	r.add(set, Statistic{Name: VotesName, Kind: ScoreMoments, Target: draws, Score: votes})
-	r.add(set, Statistic{Name: SelectionName, Kind: ScoreMoments, Target: min(draws, SelectionDraws), Score: votes})
-	r.add(set, r.scoreStatistic(Score{method.None, method.LAC}))
+	if draws, votes := r.Draws(), (Score{method.None, Vote}); draws > 0 {
+		r.add(set, Statistic{Name: DrawsName, Kind: DrawLogits, Target: min(draws, max(1, r.Experiment.Smoothing.KeepDraws))})
+		r.add(set, Statistic{Name: LeavesName, Kind: LeafMoments, Target: draws})
+		r.add(set, Statistic{Name: VotesName, Kind: ScoreMoments, Target: draws, Score: votes})
+		r.add(set, Statistic{Name: SelectionName, Kind: ScoreMoments, Target: min(draws, SelectionDraws), Score: votes})
+		r.add(set, r.scoreStatistic(Score{method.None, method.LAC}))
+	}
 	for _, m := range r.Methods {
 		r.add(set, r.TestStatistic(m))
 		if m.Reads() == method.LeafBounds {
@@ -113,6 +118,7 @@ func (r *Run) cleanImages() *ImageSet {
 			}
 		}
 	}
+	r.addExtras(set)
 	return set
 }
 
@@ -134,53 +140,23 @@ func (r *Run) TestStatistic(m method.Method) Statistic {
 	panic(fmt.Sprint("no statistic holds ", m.Reads()))
 }
 
+// QueryStatistic is TestStatistic for a new image, which may take fewer draws.
+func (r *Run) QueryStatistic(m method.Method) Statistic {
+	needed := r.TestStatistic(m)
+	needed.Target = cmp.Or(m.QueryDraws, needed.Target)
+	return needed
+}
+
 func (r *Run) scoreStatistic(score Score) Statistic {
 	return Statistic{Name: score.Name(), Kind: ScoreMoments, Target: r.Experiment.Smoothing.Draws, Score: score}
 }
 
-// attackedImageSets attacks a random subset of the first split's test images, once
-// per radius and distinct objective.
-func (r *Run) attackedImageSets() []*ImageSet {
-	settings := r.Experiment.Attack
-	if settings == nil {
-		return nil
-	}
-	images := split.Attacked(r.Manifest, settings.Limit)
-	var all []*ImageSet
-	for _, radius := range slices.Compact(slices.Sorted(slices.Values(settings.Radii))) {
-		byObjective := map[method.Objective]*ImageSet{}
-		for _, m := range r.Methods {
-			objective := m.Objective(settings.Objective)
-			set := byObjective[objective]
-			if set == nil {
-				set = &ImageSet{
-					Name: fmt.Sprintf("attack-%s-%g", objective, radius), Images: images, Purpose: AttackedNoise,
-					Attack: &Attack{objective, radius}, manifest: r.Manifest,
-				}
-				passes := int64(passesPerGradient)
-				if objective.Noisy() {
-					passes *= int64(settings.Draws)
-				}
-				r.add(set, Statistic{Name: PixelsName, Kind: AttackedPixels, Target: settings.Steps, Passes: passes})
-				r.add(set, Statistic{Name: NoiselessName, Kind: NoiselessLogits, Target: 1, Passes: 1})
-				if objective.Noisy() {
-					r.add(set, Statistic{Name: LeavesName, Kind: LeafMoments, Target: r.Experiment.Smoothing.Draws})
-				}
-				byObjective[objective] = set
-				all = append(all, set)
-			}
-			r.add(set, r.TestStatistic(m))
-		}
-	}
-	return all
-}
-
 func (r *Run) add(set *ImageSet, needed Statistic) {
-	if slices.ContainsFunc(set.Statistics, func(other Statistic) bool { return other.Name == needed.Name }) {
+	if set.Needs(needed.Name) {
 		return
 	}
 	needed.depends = r.Depends(needed)
-	if set.Attack != nil {
+	if set.Attack != nil && !set.Attack.Given() {
 		maps.Copy(needed.depends, r.attackDepends(*set.Attack))
 	}
 	set.Statistics = append(set.Statistics, needed)

@@ -2,6 +2,7 @@ package needs
 
 import (
 	"fmt"
+	"slices"
 
 	"colep/internal/device"
 	"colep/internal/network/readout"
@@ -28,8 +29,8 @@ func (r *Run) NoiseSources(m method.Method) int {
 		return 1 // each leaf is smoothed by itself
 	}
 	sources := map[string]bool{}
-	for _, model := range r.modelsRead(m) {
-		switch {
+	for _, i := range r.ModelsRead(m) {
+		switch model := r.Models[i]; {
 		case model.Runner != readout.Recorded:
 			sources[fmt.Sprint(r.Experiment.Seed)] = true
 		case model.Origin != nil:
@@ -43,23 +44,21 @@ func (r *Run) NoiseSources(m method.Method) int {
 
 // TrustsRecordings reports whether a method reads a recording that colep did not make.
 func (r *Run) TrustsRecordings(m method.Method) bool {
-	for _, model := range r.modelsRead(m) {
-		if model.Runner == readout.Recorded && model.Origin == nil {
+	for _, i := range r.ModelsRead(m) {
+		if model := r.Models[i]; model.Runner == readout.Recorded && model.Origin == nil {
 			return true
 		}
 	}
 	return false
 }
 
-func (r *Run) modelsRead(m method.Method) []readout.Record {
-	if m.Reasoning != method.None {
-		return r.Models
+// ModelsRead are the indices of the models whose outputs a method reads, in order.
+func (r *Run) ModelsRead(m method.Method) []int {
+	sources := r.Heads.Source()
+	if m.Reasoning == method.None {
+		sources = sources[:r.Heads.Classes]
 	}
-	var models []readout.Record
-	for _, model := range r.Heads.Source()[:r.Heads.Classes] {
-		models = append(models, r.Models[model])
-	}
-	return models
+	return slices.Compact(slices.Sorted(slices.Values(sources)))
 }
 
 // checkOrigins refuses a recording that colep made of other images or noise.
@@ -70,7 +69,7 @@ func checkOrigins(m *folder.Manifest) error {
 		case origin == nil:
 		case origin.Sigma != m.Experiment.Smoothing.Sigma:
 			return entry.At.Errorf("%s was recorded with σ = %g, not %g", entry.Recorded, origin.Sigma, m.Experiment.Smoothing.Sigma)
-		case origin.Images != m.Images.SHA256:
+		case origin.Images != "" && origin.Images != m.Images.SHA256:
 			return entry.At.Errorf("%s was recorded on other images, or in another order", entry.Recorded)
 		}
 	}

@@ -127,6 +127,7 @@ func ReadStatus(dir string, at Block, read func(string) (*folder.Block, error)) 
 	} else if err != nil {
 		return status, nil, err
 	}
+	at.Set.dropStaleExtras(at.Index, block)
 	status.State, status.Seconds, status.Shards = at.Set.Inspect(at.Index, block), block.Seconds, block.Shards
 	return status, block, nil
 }

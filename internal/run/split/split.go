@@ -7,92 +7,103 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
+	"strconv"
 
-	"colep/internal/input/dataset"
 	"colep/internal/run/folder"
 )
 
 // Parts divide the image indices. Each part is in increasing order.
 type Parts struct{ Tuning, Calibration, Test []int }
 
-// Of returns the given repeat's split. The tuning images depend on neither
-// the repeat nor the seed, so settings tuned once serve a whole sweep.
+// Of returns the given repeat's split. The tuning images depend on neither the
+// repeat nor the seed, so settings tuned once serve a whole sweep.
 func Of(m *folder.Manifest, repeat int) Parts {
 	settings := m.Experiment.Split
 	all := make([]int, len(m.Images.Labels))
 	for i := range all {
 		all[i] = i
 	}
-	pool, own := all[:len(all)-m.Images.OwnCalibration], all[len(all)-m.Images.OwnCalibration:]
-	take := func(count int, seed uint64, purpose string) []int {
-		if settings.Shuffle && count > 0 {
-			shuffle(pool, seed, purpose)
-		}
-		taken := pool[:min(count, len(pool))]
-		pool = pool[len(taken):]
-		return slices.Sorted(slices.Values(taken))
+	var parts Parts
+	pool := all[:len(all)-m.Images.OwnCalibration]
+	parts.Tuning, parts.Test = take(m, pool, settings.Tuning, settings.Shuffle, 0, "tuning")
+	if parts.Calibration = all[len(pool):]; len(parts.Calibration) == 0 {
+		parts.Calibration, parts.Test = take(m, parts.Test, calibrating(m, len(parts.Test)), settings.Shuffle, m.Experiment.Seed, fmt.Sprint("split ", repeat))
 	}
-	split := Parts{Tuning: take(settings.Tuning, 0, "tuning"), Calibration: own}
-	if len(own) == 0 {
-		split.Calibration = take(settings.Calibration.Count, m.Experiment.Seed, fmt.Sprint("split ", repeat))
-	}
-	split.Test = slices.Sorted(slices.Values(pool))
-	return split
+	return parts
 }
 
-// Check refuses a split without test images, and one that would calibrate
-// or test on an image that anything was fitted on.
-func Check(m *folder.Manifest) error {
-	exp, split := m.Experiment, Of(m, 0)
-	if len(split.Test) == 0 {
-		return exp.At("split").Errorf("%d tuning and %d calibration images leave none of the %d images to test on",
-			exp.Split.Tuning, max(exp.Split.Calibration.Count, m.Images.OwnCalibration), len(m.Images.Labels))
+// calibrating is how many of the held-out images a split calibrates on. Where all
+// are to calibrate the predictor, the run's figures still need some to test.
+func calibrating(m *folder.Manifest, heldOut int) int {
+	const testedShare = 5
+	if m.Experiment.Split.Calibration.All {
+		return heldOut - max(1, heldOut/testedShare)
 	}
-	if shared := sharedImages(m, split); m.Images.OwnCalibration > 0 && 10*shared > min(len(split.Calibration), len(split.Test)) {
-		return exp.At("split.calibration").Errorf("%d calibration images are also test images, which would flatter every figure", shared)
-	}
-	tunedOn, err := dataset.DecodeFingerprints(exp.TunedOn)
-	if err != nil {
-		return exp.At("tuned_on").Errorf("tuned_on is not what colep tune printed: %w", err)
-	}
-	slices.Sort(tunedOn)
-	var trained, tuned []int
-	for _, index := range slices.Concat(split.Calibration, split.Test) {
-		if _, found := slices.BinarySearch(m.Images.TrainedOn, index); found {
-			trained = append(trained, index)
-		}
-		if _, found := slices.BinarySearch(tunedOn, m.Images.Fingerprints[index]); found {
-			tuned = append(tuned, index)
-		}
-	}
-	if len(trained) > 0 {
-		return exp.At("data").Errorf("a model was trained on %d of the calibration and test images, such as %s, which would void the guarantee; use held-out images",
-			len(trained), describe(m, trained[0]))
-	}
-	if len(tuned) > 0 {
-		return exp.At("tuned_on").Errorf("the settings were tuned on %d of the calibration and test images, such as %s, which would void the guarantee; keep data and split.tuning as they were for colep tune",
-			len(tuned), describe(m, tuned[0]))
-	}
-	return nil
+	return cmp.Or(m.Images.OwnCalibration, m.Experiment.Split.Calibration.Count)
 }
 
-// sharedImages counts the calibration images that have a copy among the test
-// images. Real data sets have a few.
-func sharedImages(m *folder.Manifest, split Parts) int {
-	tested, shared := map[uint64]bool{}, 0
-	for _, index := range split.Test {
-		tested[m.Images.Fingerprints[index]] = true
-	}
-	for _, index := range split.Calibration {
-		if tested[m.Images.Fingerprints[index]] {
-			shared++
-		}
-	}
-	return shared
+// Random reports whether chance alone parts the calibration from the test images,
+// which makes them exchangeable.
+func Random(m *folder.Manifest) bool {
+	return m.Experiment.Split.Shuffle && m.Images.OwnCalibration == 0
 }
 
-func describe(m *folder.Manifest, index int) string {
-	return fmt.Sprintf("image %d (%s)", index, m.Images.Names[index])
+// HeldOut are the calibration and test images together.
+func (p Parts) HeldOut() []int {
+	return slices.Sorted(slices.Values(slices.Concat(p.Calibration, p.Test)))
+}
+
+// take parts about count images from an increasing pool, in whole groups. The
+// number of groups is fixed beforehand: stopping at a count of images would
+// favour large groups, and these would not be exchangeable with the rest.
+func take(m *folder.Manifest, pool []int, count int, shuffled bool, seed uint64, purpose string) (taken, rest []int) {
+	if count == 0 || len(pool) == 0 {
+		return nil, pool
+	}
+	groupOf, units := func(index int) int { return index }, slices.Clone(pool)
+	if m.Images.Groups != nil {
+		groupOf, units = func(index int) int { return m.Images.Groups[index] }, nil
+		for _, members := range Groups(m, pool) {
+			units = append(units, groupOf(pool[members[0]]))
+		}
+		count = max(1, (count*len(units)+len(pool)/2)/len(pool))
+	}
+	if shuffled {
+		shuffle(units, seed, purpose)
+	}
+	chosen := NewBits(len(m.Images.Labels))
+	for _, unit := range units[:min(count, len(units))] {
+		chosen.Add(unit)
+	}
+	for _, index := range pool {
+		if chosen.Has(groupOf(index)) {
+			taken = append(taken, index)
+		} else {
+			rest = append(rest, index)
+		}
+	}
+	return taken, rest
+}
+
+// Groups lists, for each group, the positions of its members among some images.
+// Without split.groups every image is a group of its own.
+func Groups(m *folder.Manifest, images []int) [][]int {
+	var groups [][]int
+	numbers := map[int]int{}
+	for position, index := range images {
+		number, seen := len(groups), false
+		if m.Images.Groups != nil {
+			if _, seen = numbers[m.Images.Groups[index]]; !seen {
+				numbers[m.Images.Groups[index]] = number
+			}
+			number = numbers[m.Images.Groups[index]]
+		}
+		if !seen {
+			groups = append(groups, nil)
+		}
+		groups[number] = append(groups[number], position)
+	}
+	return groups
 }
 
 // Attacked is a random subset of the first split's test images. A limit of 0 takes all.
@@ -107,13 +118,26 @@ func Uniform(seed uint64, index int) float32 {
 	return float32(randomWord(seed, "uniform", index)>>40) / (1 << 24)
 }
 
+// Lot is the uniform number that decides, where a set must be shown, whether a
+// label that is kept only by chance is in it.
+func Lot(seed uint64, index, class int) float64 {
+	return float64(randomWord(seed, "set "+strconv.Itoa(class), index)>>11) / (1 << 53)
+}
+
 // shuffle orders indices by a hash, so that no library's generator fixes the splits.
 func shuffle(indices []int, seed uint64, purpose string) {
-	keys := make(map[int]uint64, len(indices))
-	for _, index := range indices {
-		keys[index] = randomWord(seed, purpose, index)
+	type keyed struct {
+		key   uint64
+		index int
 	}
-	slices.SortFunc(indices, func(a, b int) int { return cmp.Or(cmp.Compare(keys[a], keys[b]), a-b) })
+	all := make([]keyed, len(indices))
+	for i, index := range indices {
+		all[i] = keyed{randomWord(seed, purpose, index), index}
+	}
+	slices.SortFunc(all, func(a, b keyed) int { return cmp.Or(cmp.Compare(a.key, b.key), a.index-b.index) })
+	for i := range all {
+		indices[i] = all[i].index
+	}
 }
 
 func randomWord(seed uint64, purpose string, index int) uint64 {

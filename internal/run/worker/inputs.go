@@ -3,7 +3,6 @@ package worker
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/errgroup"
@@ -14,9 +13,7 @@ import (
 	"colep/internal/input/experiment"
 	"colep/internal/network/ensemble"
 	"colep/internal/network/readout"
-	"colep/internal/progress"
 	"colep/internal/run/folder"
-	"colep/internal/run/method"
 	"colep/internal/run/needs"
 	"colep/internal/run/split"
 )
@@ -31,8 +28,9 @@ type Inputs struct {
 
 	engine       device.Engine
 	recorded     []readout.Record
-	sets         []*dataset.Set // data, then a calibration entry of its own
-	fingerprints []uint64       // once Needs has read the images
+	sets         []*dataset.Set    // data, then a calibration entry of its own
+	attacked     *dataset.Attacked // attack.images
+	fingerprints []uint64          // once Needs has read the images
 }
 
 // Open opens the images, the models and the chosen devices. Models that a run
@@ -93,6 +91,11 @@ func (w *Inputs) openInputs() error {
 		}
 	}
 	var err error
+	if exp.Attack != nil && exp.Attack.Images != "" {
+		if w.attacked, err = dataset.OpenAttacked(exp.Attack.Images, w.sets[0]); err != nil {
+			return exp.At("attack.images").Errorf("%w", err)
+		}
+	}
 	w.Models, err = ensemble.Load(exp, w.sets[0].Shape(), w.Threads, w.recorded...)
 	return err
 }
@@ -102,6 +105,9 @@ func (w *Inputs) Close() {
 	w.Devices.Close()
 	if w.Models != nil {
 		w.Models.Close()
+	}
+	if w.attacked != nil {
+		_ = w.attacked.Close()
 	}
 	for _, set := range w.sets {
 		_ = set.Close()
@@ -165,78 +171,30 @@ func (w *Inputs) Indices() []int {
 	return indices
 }
 
-// Needs reads every image once, to identify it, and refuses an experiment that
-// could not end in a valid certificate.
-func (w *Inputs) Needs(ctx context.Context) (*needs.Run, error) {
-	exp, shape := w.Experiment, w.Models.Image
-	if err := exp.Require(experiment.NeedSplit, experiment.NeedSmoothing); err != nil {
-		return nil, err
-	}
-	if err := w.checkRunners(); err != nil {
-		return nil, err
-	}
-	images := folder.Images{
-		Height: shape.H, Width: shape.W, Channels: shape.C, Entry: w.sets[0].Entry(),
-		OwnCalibration: w.Len() - w.sets[0].Len(), Labels: w.Labels(w.Indices()),
-	}
-	if err := w.identify(ctx, &images); err != nil {
-		return nil, err
-	}
-	manifest := &folder.Manifest{
-		Format: folder.Format, Experiment: exp, Engine: w.engine, Models: w.Models.Records(), Images: images,
-	}
-	if err := split.Check(manifest); err != nil {
-		return nil, err
-	}
-	return needs.New(manifest)
+// Explain turns a failure to read one image into an error that names all such images.
+func (w *Inputs) Explain(ctx context.Context, err error) error {
+	return dataset.Explain(ctx, err, w.sets...)
 }
 
-func (w *Inputs) checkRunners() error {
-	exp := w.Experiment
-	methods, err := method.Resolve(exp)
-	if err != nil {
-		return err
+// Task reads what filling one block takes. The block must hold nothing stale.
+func (w *Inputs) Task(run *needs.Run, at needs.Block, block *folder.Block) (task Task, err error) {
+	set, indices := at.Set, at.Set.BlockImages(at.Index)
+	task = Task{
+		Statistics: set.ToFill(block), Block: block, Noise: run.Noise(set), Attack: set.Attack, Labels: w.Labels(indices),
+		Depends: func(needed needs.Statistic) map[string]string { return set.Depends(needed, at.Index) },
 	}
-	if exp.Attack != nil {
-		if err := w.Models.RequireNative("an attack"); err != nil {
-			return err
+	if task.Images, err = w.Read(indices); err != nil || set.Attack == nil || !set.Attack.Given() {
+		return task, err
+	}
+	task.Attack = nil
+	for i, image := range task.Images {
+		row := at.Index*folder.BlockSize + i
+		if err := w.attacked.Read(row, image.Pixels); err != nil {
+			return task, err
 		}
-	}
-	if slices.ContainsFunc(methods.Methods, func(m method.Method) bool { return m.Reads() == method.LeafBounds }) {
-		if err := w.Models.RequireBoundable(); err != nil {
-			return err
-		}
-	}
-	return w.Models.CheckRecordings(w.Len(), exp.Smoothing.Draws)
-}
-
-func (w *Inputs) identify(ctx context.Context, images *folder.Images) error {
-	trainedOn := map[uint64]bool{}
-	for _, model := range w.Models.Models {
-		for _, fingerprint := range model.TrainedOn {
-			trainedOn[fingerprint] = true
+		if dataset.Fingerprint(image.Pixels) != run.Images.Attacked.Fingerprints[row] {
+			return task, fmt.Errorf("attacked image %d changed on disk during the run", row)
 		}
 	}
-	meter := progress.Start("reading", "images", int64(w.Len()))
-	defer meter.Stop()
-	for indices := range slices.Chunk(w.Indices(), folder.BlockSize) {
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-		read, err := w.Read(indices)
-		if err != nil {
-			return err
-		}
-		for i, image := range read {
-			set, at := w.locate(indices[i])
-			fingerprint := dataset.Fingerprint(image.Pixels)
-			images.Names, images.Fingerprints = append(images.Names, set.Name(at)), append(images.Fingerprints, fingerprint)
-			if trainedOn[fingerprint] {
-				images.TrainedOn = append(images.TrainedOn, indices[i])
-			}
-		}
-		meter.Add(len(read))
-	}
-	images.SHA256, w.fingerprints = images.Digest(), images.Fingerprints
-	return nil
+	return task, nil
 }

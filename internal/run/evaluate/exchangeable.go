@@ -1,0 +1,94 @@
+package evaluate
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"colep/conformal"
+	"colep/internal/output/results"
+	"colep/internal/run/method"
+	"colep/internal/run/split"
+)
+
+const (
+	// voidingTail is the chance, for one score and α, of voiding a true guarantee.
+	voidingTail = 0.001
+	// mostFalseAlarms bounds that chance over all of a run's scores.
+	mostFalseAlarms = 0.004
+)
+
+// unlike holds the reason, if any, why guarantees are void. A change in the mix
+// of classes voids the marginal ones alone; a change within a class voids all.
+type unlike struct{ marginal, all string }
+
+func (u unlike) reason(calibration string) string {
+	if calibration == method.Marginal {
+		return cmp.Or(u.marginal, u.all)
+	}
+	return u.all
+}
+
+// checkExchangeability tests a split that chance did not make. It uses scores
+// without margins: a robust set's slack would hide what an attack then uses up.
+func checkExchangeability(cells []*cell, parts split.Parts) (found unlike) {
+	var distinct []*tally
+	for _, c := range cells {
+		t := c.rows[0]
+		s := t.track.scorer
+		if !split.Random(s.run.Manifest) && s.Calibration != method.Paper && !slices.ContainsFunc(distinct, func(other *tally) bool {
+			return other.alpha == t.alpha && other.track.scorer.Calibration == s.Calibration && slices.Equal(other.track.clean.own, t.track.clean.own)
+		}) {
+			distinct = append(distinct, t)
+		}
+	}
+	for _, t := range distinct {
+		reason := t.easierCalibration(parts, min(voidingTail, mostFalseAlarms/float64(len(distinct))))
+		if t.track.scorer.Calibration == method.Marginal {
+			found.marginal = cmp.Or(found.marginal, reason)
+		} else {
+			found.all = cmp.Or(found.all, reason)
+		}
+	}
+	return found
+}
+
+func (t *tally) easierCalibration(parts split.Parts, allowed float64) string {
+	s := t.track.scorer
+	calibrating, tested := s.byThreshold(parts.Calibration), s.byThreshold(parts.Test)
+	for class := range calibrating {
+		scores, tests := t.independentScores(calibrating[class]), t.independentScores(tested[class])
+		alpha := s.classAlpha(class, t.alpha)
+		rank := withoutMargin(alpha).Rank(len(scores))
+		if rank <= s.poisoned() {
+			continue
+		}
+		misses, _ := slices.BinarySearch(tests, scores[rank-s.poisoned()-1])
+		if tail := conformal.MissTail(misses, len(tests), rank, len(scores)); tail < allowed/float64(len(calibrating)) {
+			images := "images"
+			if s.Calibration == method.PerClass {
+				images = fmt.Sprintf("images of %q", s.run.Experiment.Classes[class])
+			}
+			return fmt.Sprintf("no guarantee: the calibration %s are easier than the test images, so the two are not exchangeable. "+
+				"%d of %d test images score below a mark that only about %g of them should, which has a chance of %.1g. "+
+				"Calibrate on images that no model was trained on, and split them at random", images, misses, len(tests), alpha, tail)
+		}
+	}
+	return ""
+}
+
+// independentScores are the sorted true-label scores of one image of each group.
+func (t *tally) independentScores(images []int) (scores []float64) {
+	for _, members := range split.Groups(t.track.scorer.run.Manifest, images) {
+		scores = append(scores, t.track.clean.own[images[members[0]]])
+	}
+	slices.Sort(scores)
+	return scores
+}
+
+// refutes reports whether a row covers too seldom for its guarantee to be true.
+func refutes(row results.Row) bool {
+	calibrating, tested := row.Units()
+	rank := min(calibrating, withoutMargin(row.Alpha).Rank(calibrating)+1)
+	return conformal.MissTail(int((1-row.Coverage)*float64(tested)), tested, rank, calibrating) < voidingTail/10
+}

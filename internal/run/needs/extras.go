@@ -1,0 +1,78 @@
+package needs
+
+import (
+	"math"
+	"slices"
+
+	"colep/internal/run/folder"
+	"colep/internal/run/method"
+)
+
+// mostComparedCircuits bounds the further scores that sampling computes.
+const mostComparedCircuits = 8
+
+// Variant is a method with only some of the experiment's rules.
+type Variant struct {
+	method.Method
+	Circuit string // its only circuit, or blank if it has none
+}
+
+// Compared is the recommended one among the methods that reason, and the
+// variants that show what its rules do: first none, then each circuit alone.
+func (r *Run) Compared() (method.Method, []Variant) {
+	m, found := r.Recommended(func(m method.Method) bool { return m.Reasoning != method.None && m.Calibration != method.Paper })
+	if !found {
+		return m, nil
+	}
+	variants, circuits := []Variant{{Method: m.WithoutRules()}}, r.Knowledge.Circuits
+	if m.Credited() && m.Reasoning == method.Joint && len(circuits) > 1 && len(circuits) <= mostComparedCircuits {
+		for i, circuit := range circuits {
+			variants = append(variants, Variant{m, circuit.Name})
+			variants[1+i].Reasoning = method.JointOnly(i)
+		}
+	}
+	return m, variants
+}
+
+func (r *Run) addExtras(set *ImageSet) {
+	_, variants := r.Compared()
+	for _, variant := range variants {
+		if extra := r.TestStatistic(variant.Method); !set.Needs(extra.Name) {
+			extra.depends = r.Depends(extra)
+			set.Extras = append(set.Extras, extra)
+		}
+	}
+}
+
+// dropStaleExtras takes out of a block the extras that were made with other settings.
+func (s *ImageSet) dropStaleExtras(index int, block *folder.Block) {
+	for _, extra := range s.Extras {
+		if stored := block.Statistics[extra.Name]; stored != nil && len(changes(stored, extra, s.Depends(extra, index))) > 0 {
+			delete(block.Statistics, extra.Name)
+		}
+	}
+}
+
+// ToFill are the statistics to bring to their targets in a block that holds no
+// stale ones: those that are needed, and the extras that cost no further pass.
+func (s *ImageSet) ToFill(block *folder.Block) []Statistic {
+	done := func(name string) int {
+		if stored := block.Statistics[name]; stored != nil {
+			return stored.Done
+		}
+		return 0
+	}
+	firstPass := math.MaxInt
+	for _, needed := range s.Statistics {
+		if needed.Kind.Noisy() && done(needed.Name) < needed.Target {
+			firstPass = min(firstPass, done(needed.Name))
+		}
+	}
+	statistics := slices.Clone(s.Statistics)
+	for _, extra := range s.Extras {
+		if max(done(extra.Name), done(DrawsName)) >= min(firstPass, extra.Target) {
+			statistics = append(statistics, extra)
+		}
+	}
+	return statistics
+}

@@ -1,0 +1,89 @@
+package split
+
+import (
+	"fmt"
+	"slices"
+
+	"colep/internal/input/dataset"
+	"colep/internal/run/folder"
+)
+
+// Check refuses a split without test images, and one that would calibrate
+// or test on an image that anything was fitted on.
+func Check(m *folder.Manifest) error {
+	exp, split := m.Experiment, Of(m, 0)
+	if len(split.Test) == 0 {
+		return exp.At("split").Errorf("%d tuning and %d calibration images leave none of the %d images to test on",
+			exp.Split.Tuning, max(exp.Split.Calibration.Count, m.Images.OwnCalibration), len(m.Images.Labels))
+	}
+	if shared := sharedImages(m, split); m.Images.OwnCalibration > 0 && 10*shared > min(len(split.Calibration), len(split.Test)) {
+		return exp.At("split.calibration").Errorf("%d calibration images are also test images, which would flatter every figure", shared)
+	}
+	if held := slices.Concat(split.Tuning, split.Calibration, split.Test); len(Groups(m, held)) < len(Groups(m, split.Tuning))+len(Groups(m, split.Calibration))+len(Groups(m, split.Test)) {
+		return exp.At("split.groups").Errorf("some groups have images in both data and split.calibration; a group must stay on one side, so rename them if they are different objects")
+	}
+	tunedOn, err := dataset.DecodeFingerprints(exp.TunedOn)
+	if err != nil {
+		return exp.At("tuned_on").Errorf("tuned_on is not what colep tune printed: %w", err)
+	}
+	slices.Sort(tunedOn)
+	var trained, tuned []int
+	for _, index := range slices.Concat(split.Calibration, split.Test) {
+		if _, found := slices.BinarySearch(m.Images.TrainedOn, index); found {
+			trained = append(trained, index)
+		}
+		if _, found := slices.BinarySearch(tunedOn, m.Images.Fingerprints[index]); found {
+			tuned = append(tuned, index)
+		}
+	}
+	if len(trained) > 0 {
+		return exp.At("data").Errorf("a model was trained on %d of the calibration and test images, such as %s, which would void the guarantee; use held-out images",
+			len(trained), describe(m, trained[0]))
+	}
+	if len(tuned) > 0 {
+		return exp.At("tuned_on").Errorf("the settings were tuned on %d of the calibration and test images, such as %s, which would void the guarantee; keep data and split.tuning as they were for colep tune",
+			len(tuned), describe(m, tuned[0]))
+	}
+	return nil
+}
+
+// sharedImages counts the calibration images that have a copy among the test
+// images. Real data sets have a few.
+func sharedImages(m *folder.Manifest, split Parts) int {
+	tested, shared := map[uint64]bool{}, 0
+	for _, index := range split.Test {
+		tested[m.Images.Fingerprints[index]] = true
+	}
+	for _, index := range split.Calibration {
+		if tested[m.Images.Fingerprints[index]] {
+			shared++
+		}
+	}
+	return shared
+}
+
+// Doubts are what the results must say about the images, whatever the method.
+func Doubts(m *folder.Manifest) []string {
+	// A copy within one group stays on one side, and does no harm.
+	held, groupOf, copies := Of(m, 0).HeldOut(), map[uint64]int{}, []int(nil)
+	for group, members := range Groups(m, held) {
+		for _, position := range members {
+			fingerprint := m.Images.Fingerprints[held[position]]
+			if first, seen := groupOf[fingerprint]; !seen {
+				groupOf[fingerprint] = group
+			} else if first != group {
+				copies = append(copies, held[position])
+			}
+		}
+	}
+	doubts := slices.Clone(m.Images.Warnings)
+	if len(copies) > 0 {
+		doubts = append(doubts, fmt.Sprintf("%d of the %d images are exact copies of others, such as %s; one may calibrate while its copy is tested, "+
+			"which flatters the figures and weakens the guarantee for new images", len(copies), len(held), describe(m, copies[0])))
+	}
+	return doubts
+}
+
+func describe(m *folder.Manifest, index int) string {
+	return fmt.Sprintf("image %d (%s)", index, m.Images.Names[index])
+}
