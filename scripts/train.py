@@ -8,10 +8,12 @@ import argparse
 import logging
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import NoReturn
 
 import torch
 
@@ -96,8 +98,17 @@ def run(arguments: argparse.Namespace, folder: Path, device: torch.device) -> No
             train(job, images, device)
 
 
+def stop(number: int, _frame: object) -> NoReturn:
+    """Unwind, so that the exported images are deleted. A signal's default action would not."""
+    log.error("train.py: stopped; run it again, without --force, to carry on")
+    sys.exit(128 + number)
+
+
 def main() -> int:
     arguments = parse_arguments()
+    for number in signal.SIGTERM, signal.SIGHUP:
+        if signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice stands
+            signal.signal(number, stop)
     logging.basicConfig(format="%(message)s")
     log.setLevel(logging.INFO)
     try:

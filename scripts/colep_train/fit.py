@@ -14,6 +14,7 @@ from colep_train.checkpoints import load_trunk, read_checkpoint
 from colep_train.export import export
 from colep_train.images import Batches, Images
 from colep_train.jobs import RECIPE_KEY, Job, changes
+from colep_train.muon import Muon
 from colep_train.networks import build
 from colep_train.targets import Objective, width
 
@@ -141,4 +142,6 @@ def new_optimizer(network: nn.Module, job: Job) -> torch.optim.Optimizer:
     weights, decay = network.parameters(), job.options.weight_decay
     if job.options.optimizer == "sgd":
         return torch.optim.SGD(weights, momentum=0.9, nesterov=True, weight_decay=decay)
+    if job.options.optimizer == "muon":
+        return Muon(weights, weight_decay=decay)
     return torch.optim.AdamW(weights, weight_decay=decay, fused=True)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,10 @@ class Job:
     mean: tuple[float, ...]
     std: tuple[float, ...]
     directory: Path  # of the experiment file
+
+    def serves(self, other: "Job") -> bool:
+        """Say whether the other job asks for this network, or for only some of its heads."""
+        return set(other.heads) <= set(self.heads) and replace(other, heads=self.heads) == self
 
     def recipe(self, images: Images) -> str:
         """Describe the job, so that a file or checkpoint made otherwise is noticed."""
@@ -78,7 +82,7 @@ def read_jobs(folder: Path) -> list[Job]:
                 job = read_job(experiment, model, truth, Path(exported["directory"]))
             except ValueError as error:
                 raise ValueError(f"{Path(model['file']).name}: {error}") from error
-            if jobs.setdefault(job.file, job) != job:
+            if not jobs.setdefault(job.file, job).serves(job):
                 raise ValueError(
                     f"{job.file} would be trained in two ways: "
                     "give each model its own file, and each setting of a sweep its own models_dir"

@@ -125,6 +125,28 @@ class CifarResNet(nn.Module):
         return self.fc(functional.adaptive_avg_pool2d(x, 1).flatten(1))
 
 
+def coarse_resnet(shape: Shape, outputs: int, filters: int) -> nn.Sequential:
+    """Return a ResNet that does most of its work at a quarter and an eighth of the image's side.
+
+    Noise drowns fine detail, so arithmetic is better spent on channels than on pixels.
+    """
+
+    def halve(channels: int, filters: int, size: int) -> list[nn.Module]:
+        convolution = nn.Conv2d(channels, filters, size, 2, (size - 1) // 2, bias=False)
+        return [convolution, nn.BatchNorm2d(filters), nn.ReLU()]
+
+    return nn.Sequential(
+        *halve(shape.channels, filters // 2, 4),
+        *halve(filters // 2, filters, 3),
+        BasicBlock(filters, filters, projection=False),
+        *halve(filters, 2 * filters, 3),
+        BasicBlock(2 * filters, 2 * filters, projection=False),
+        nn.AdaptiveAvgPool2d(1),
+        nn.Flatten(),
+        nn.Linear(2 * filters, outputs),
+    )
+
+
 def resnet50(shape: Shape, outputs: int) -> nn.Module:
     """Return torchvision's ResNet-50, with random weights."""
     import torchvision  # slow to import, and needed only here
@@ -164,6 +186,7 @@ ARCHITECTURES: dict[str, Callable[[Shape, int], nn.Module]] = {
     "tiny-cnn": partial(plain_cnn, layers=[(16, 2), (16, 2), (32, 2)]),
     "small-cnn": partial(plain_cnn, layers=[(16, 1), (32, 2), (64, 2), (64, 2)]),
     "medium-cnn": partial(plain_cnn, layers=[(32, 1), (32, 2), (48, 1), (64, 2), (64, 1), (64, 2)]),
+    **{f"coarse{filters}": partial(coarse_resnet, filters=filters) for filters in (32, 48, 64)},
     "gtsrb-cnn": GtsrbCnn,
     **{
         f"resnet{depth}{suffix}": partial(CifarResNet, depth=depth, projection=projection)

@@ -32,7 +32,7 @@ KINDS: dict[str, Any] = {field.name: field.type for field in fields(Options)}
 KIND_NAMES = {str: "text", int: "a whole number", float: "a number", bool: "true or false"}
 CHOICES = {
     "architecture": list(ARCHITECTURES),
-    "optimizer": ["adamw", "sgd"],
+    "optimizer": ["adamw", "muon", "sgd"],
     "bounds": ["crown-ibp", "ibp"],
 }
 POSITIVE = {"epochs", "batch_size", "learning_rate"}

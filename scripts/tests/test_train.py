@@ -1,4 +1,8 @@
 import base64
+import os
+import signal
+import tempfile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,12 +16,20 @@ import train
 from colep_train import fit, images
 from colep_train.export import export
 from colep_train.jobs import read_jobs
+from colep_train.muon import orthogonalised
 from colep_train.networks import Shape, build
 
 CPU = torch.device("cpu")
 
 
-@pytest.mark.parametrize("training", [{}, {"architecture": "mlp", "bound_radius": 0.5}])
+@pytest.mark.parametrize(
+    "training",
+    [
+        {},
+        {"architecture": "coarse32", "optimizer": "muon"},
+        {"architecture": "mlp", "bound_radius": 0.5},
+    ],
+)
 def test_a_shared_trunk_learns_classes_and_concepts(
     exported: Exported, run: Run, caplog: pytest.LogCaptureFixture, training: dict[str, Any]
 ) -> None:
@@ -32,7 +44,7 @@ def test_a_shared_trunk_learns_classes_and_concepts(
     assert (logits[:, 1:].argmax(1) == exported.labels).all()
     assert ((logits[:, 0] > 0) == (exported.labels < 2)).all()
     metadata = {entry.key: entry.value for entry in onnx.load(exported.file).metadata_props}
-    assert metadata.get("colep.sigma") == (None if training else "0.25")
+    assert metadata.get("colep.sigma") == (None if "bound_radius" in training else "0.25")
     assert base64.b64decode(metadata["colep.trained_on"]) == np.arange(96, dtype="<u8").tobytes()
 
 
@@ -47,10 +59,11 @@ def test_noise_precedes_normalisation_and_is_not_clipped(exported: Exported) -> 
     assert seen[0].std().item() == pytest.approx(2.5, abs=0.1)
 
 
+@pytest.mark.parametrize("optimizer", ["adamw", "muon"])
 def test_a_resumed_run_equals_an_unbroken_one(
-    exported: Exported, run: Run, monkeypatch: pytest.MonkeyPatch
+    exported: Exported, run: Run, monkeypatch: pytest.MonkeyPatch, optimizer: str
 ) -> None:
-    exported.experiment["training"] |= {"shift": 1, "flip": True}
+    exported.experiment["training"] |= {"shift": 1, "flip": True, "optimizer": optimizer}
     exported.write()
     assert run(train, exported.folder, "--device=cpu") == 0
     unbroken = exported.file.read_bytes()
@@ -73,6 +86,33 @@ def test_a_resumed_run_equals_an_unbroken_one(
     assert list(exported.file.parent.iterdir()) == [exported.file]
 
 
+@pytest.mark.parametrize("shape", [(16, 48), (48, 16)])
+def test_muon_keeps_directions_and_evens_out_their_sizes(shape: tuple[int, int]) -> None:
+    torch.manual_seed(0)
+    left, _, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
+    gradient = left @ torch.diag(torch.logspace(-1, 1, 16)) @ right
+    step = left.T @ orthogonalised(gradient) @ right.T
+    assert step.diag().min() > 0.6
+    assert step.diag().max() < 1.3
+    assert (step - torch.diag(step.diag())).abs().max() < 1e-3
+
+
+def test_sigterm_leaves_no_exported_images(
+    tmp_path: Path, run: Run, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    def export_until_terminated(_: object, folder: Path) -> None:
+        (folder / "x.npy").touch()
+        assert signal.getsignal(signal.SIGTERM) != signal.SIG_DFL  # which would end pytest
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(train, "export_images", export_until_terminated)
+    with pytest.raises(SystemExit) as stopped:
+        run(train, "experiment.yaml")
+    assert stopped.value.code == 143
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_sweep_lists_each_file_once(
     exported: Exported, run: Run, capsys: pytest.CaptureFixture[str]
 ) -> None:
@@ -87,6 +127,18 @@ def test_a_sweep_lists_each_file_once(
     assert run(train, exported.folder, "--only", 2) == 2
 
     exported.write(exported.member(0.5, exported.file))
+    with pytest.raises(ValueError, match="trained in two ways"):
+        read_jobs(exported.folder)
+
+
+def test_a_later_run_may_read_fewer_heads(exported: Exported) -> None:
+    classes_only = exported.member(0.25, exported.file)
+    del classes_only["models"][0]["heads"][1]
+    exported.write(classes_only)
+    assert [len(job.heads) for job in read_jobs(exported.folder)] == [2]
+
+    classes_only["models"][0]["heads"][0]["columns"] = [3, 2, 1]
+    exported.write(classes_only)
     with pytest.raises(ValueError, match="trained in two ways"):
         read_jobs(exported.folder)
 
