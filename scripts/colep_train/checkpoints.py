@@ -12,11 +12,21 @@ from torch import Tensor, nn
 # Left on names by DataParallel, torch.compile and Lightning.
 WRAPPERS = re.compile(r"^(module\.|_orig_mod\.|model\.)+")
 
+# How torch.save began a file before it wrote zip archives.
+OLD_FORMAT = pickle.dumps(0x1950A86A20F9469CFC6C, protocol=2)
+
 
 def read_checkpoint(path: Path) -> Mapping[str, Any]:
     try:
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, IndexError) as error:
+        with path.open("rb") as file:
+            if file.read(len(OLD_FORMAT)) == OLD_FORMAT:
+                raise ValueError(
+                    f"{path} has the format of PyTorch before 1.6, and PyTorch {torch.__version__} "
+                    "cannot read it safely. If you trust it to run code, convert it in Python: "
+                    "torch.save(torch.load(OLD, map_location='cpu', weights_only=False), NEW)"
+                ) from error
         raise ValueError(
             f"{path} is damaged, or holds more than weights: "
             "write it with torch.save(network.state_dict(), path)"

@@ -8,7 +8,7 @@ from conftest import Run
 from torch import nn
 
 import convert
-from colep_train.checkpoints import load_trunk
+from colep_train.checkpoints import load_trunk, read_checkpoint
 from colep_train.export import export
 from colep_train.networks import Shape, build
 
@@ -27,12 +27,26 @@ def test_cohens_layout_needs_no_options(tmp_path: Path, run: Run) -> None:
     checkpoint, out = tmp_path / "checkpoint.pth.tar", tmp_path / "main.onnx"
     saved = {"epoch": 90, "arch": "cifar_resnet20", "state_dict": state}
     torch.save(saved, checkpoint, _use_new_zipfile_serialization=False)
+    # Newer PyTorch reads the old format only after the conversion that the refusal prints.
+    torch.save(torch.load(checkpoint, map_location="cpu", weights_only=False), checkpoint)
     assert run(convert, checkpoint, "--out", out) == 0
 
     images = torch.rand(2, 3, 32, 32)
     mean = torch.tensor([0.4914, 0.4822, 0.4465]).view(3, 1, 1)
     std = torch.tensor([0.2023, 0.1994, 0.2010]).view(3, 1, 1)
     assert_logits(out, images, network((images - mean) / std))
+
+
+def test_a_refused_old_checkpoint_is_not_called_damaged(tmp_path: Path) -> None:
+    checkpoint = tmp_path / "old.pt"
+    # Every PyTorch refuses a whole network, and newer ones anything in this format.
+    torch.save(nn.Linear(1, 1), checkpoint, _use_new_zipfile_serialization=False)
+    with pytest.raises(ValueError, match=r"before 1\.6.*weights_only=False"):
+        read_checkpoint(checkpoint)
+
+    checkpoint.write_bytes(b"not a checkpoint")
+    with pytest.raises(ValueError, match="damaged"):
+        read_checkpoint(checkpoint)
 
 
 def test_a_users_own_network(tmp_path: Path, run: Run, capsys: pytest.CaptureFixture[str]) -> None:
