@@ -103,26 +103,30 @@ func TestDescentAgreesWithTheCPU(t *testing.T) {
 	}
 }
 
-// doctor checks gradients in float32 only.
+// checkHalfGradient compares the directions that the two precisions find.
+func checkHalfGradient(t *testing.T, half, single *gpu, p *plan.Plan) {
+	// Every output but the first is a concept, so that each has a slope of its own.
+	job, objective := classJob(p), device.Objective{Implied: map[int][]bool{}}
+	job.Classes, job.Heads[0].Activation = 1, device.Sigmoid
+	for leaf := 1; leaf < job.Leaves; leaf++ {
+		objective.Implied[leaf] = []bool{leaf%3 == 0}
+	}
+	step := freeStep(job, 1, 1)
+	got, unsound, err := descentOn(t, half, job, objective).(*descent).half.step(t.Context(), step)
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := must(descentOn(t, single, job, objective).Step(t.Context(), step))
+	if off := distance(got, want); !(off < directionTolerances["fp16"]) {
+		t.Errorf("the steps differ by %g (unsound: %v)", off, unsound)
+	}
+}
+
+// The self-test checks gradients in float32 only.
 func TestDescentThroughEveryStepInHalf(t *testing.T) {
-	single, half := open(t, device.Options{Precision: "fp32"}), open(t, device.Options{})
+	half, single := open(t, device.Options{}), open(t, device.Options{Precision: "fp32"})
 	for _, c := range slices.Concat(plantest.Forward(1), plantest.ModernForward(1)) {
-		// Every output but the first is a concept, so that each has a slope of its own.
-		job, objective := classJob(c.Plan), device.Objective{Implied: map[int][]bool{}}
-		job.Classes, job.Heads[0].Activation = 1, device.Sigmoid
-		for leaf := 1; leaf < job.Leaves; leaf++ {
-			objective.Implied[leaf] = []bool{leaf%3 == 0}
-		}
-		step := freeStep(job, 1, 1)
-		exact, rounded := descentOn(t, single, job, objective), descentOn(t, half, job, objective)
-		got, unsound, err := rounded.(*descent).half.step(t.Context(), step)
-		want := must(exact.Step(t.Context(), step))
-		if off := distance(got, want); err != nil || !(off < directionTolerances["fp16"]) {
-			t.Errorf("%s: the steps differ by %g (%v, unsound: %v)", c.Name, off, err, unsound)
-		}
-		if err := errors.Join(exact.Close(), rounded.Close()); err != nil {
-			t.Fatal(err)
-		}
+		t.Run(c.Name, func(t *testing.T) { checkHalfGradient(t, half, single, c.Plan) })
 	}
 }
 

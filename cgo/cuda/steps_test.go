@@ -3,13 +3,16 @@
 package cuda
 
 import (
+	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"colep/internal/device"
 	"colep/internal/device/selftest"
+	"colep/internal/network/onnx"
 	"colep/internal/network/plan"
 	"colep/internal/network/plantest"
 )
@@ -86,19 +89,22 @@ func TestStepsOfEightChannels(t *testing.T) {
 	}
 }
 
-func TestStepsThatAreNotBasic(t *testing.T) {
-	for _, precision := range precisions {
-		g := open(t, device.Options{Precision: precision})
-		for _, c := range plantest.ModernForward(1) {
-			if err := selftest.Sampler(g, c.Plan, 1); err != nil {
-				t.Errorf("%s in %s: %v", c.Name, precision, err)
-			}
-		}
+// These are small members of today's families, from both of PyTorch's exporters.
+func TestStepsOfExportedNetworks(t *testing.T) {
+	paths, _ := filepath.Glob("../../internal/network/onnx/testdata/modern/*.onnx")
+	if len(paths) == 0 && !onStandIn() {
+		t.Skip("this needs the source tree")
+	} else if len(paths) == 0 {
+		t.Fatal("the exported networks are missing")
 	}
-	g := open(t, device.Options{})
-	for _, c := range plantest.ModernCases(1) {
-		if err := selftest.Network(g, c.Plan, 2); err != nil {
-			t.Errorf("%s: %v", c.Name, err)
-		}
+	half, single := open(t, device.Options{}), open(t, device.Options{Precision: "fp32"})
+	for _, path := range paths {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			p := must(onnx.Load(path, plan.Shape{})).Plan
+			if err := errors.Join(selftest.Sampler(half, p, 1), selftest.Network(single, must(plan.Gradient(p)), 1)); err != nil {
+				t.Error(err)
+			}
+			checkHalfGradient(t, half, single, p)
+		})
 	}
 }

@@ -3,6 +3,10 @@
 package main
 
 import (
+	"bytes"
+	"errors"
+	"image"
+	"image/png"
 	"math"
 	"os"
 	"os/exec"
@@ -66,6 +70,26 @@ func TestGPUPrecisionsNeverMix(t *testing.T) {
 	if readFile(t, dir, "statistics/clean/block-000000.npz") != before {
 		t.Error("the refused run changed the statistics")
 	}
+}
+
+// Before the resident kernels were the default, a folder had the general ones
+// without naming them.
+func TestGPUFolderKeepsItsEngine(t *testing.T) {
+	run, dir, unbroken := gpuRun(t, "cuda"), t.TempDir(), t.TempDir()
+	colep(t, 0, append(run(dir), "--set", "kernels=general", "--set", "smoothing.draws=20")...)
+	_, log := colep(t, 0, run(dir)...)
+	contains(t, log, "cuda/general/fp16", "already holds")
+	colep(t, 0, append(run(unbroken), "--set", "kernels=general")...)
+	if readFile(t, dir, "results.json") != readFile(t, unbroken, "results.json") {
+		t.Error("the results differ from an unbroken run's")
+	}
+
+	picture := filepath.Join(t.TempDir(), "grey.png")
+	var encoded bytes.Buffer
+	if err := errors.Join(png.Encode(&encoded, image.NewGray(image.Rect(0, 0, 5, 5))), os.WriteFile(picture, encoded.Bytes(), 0o666)); err != nil {
+		t.Fatal(err)
+	}
+	colep(t, 0, "predict", dir, picture)
 }
 
 func TestGPUFailuresLoseNoFinishedWork(t *testing.T) {
