@@ -21,9 +21,9 @@ import (
 	"colep/internal/run/worker"
 )
 
-// LoadOptions choose among a run's calibrations. The zero value takes the first
-// certified method, colep-joint if the run has it, at the largest radius and the
-// first α, on the kind of device that the run used.
+// LoadOptions choose among a run's calibrations. The zero value takes its
+// colep-quorum, quorum or colep-joint, or else its first certified method, at the
+// largest radius and the first α, on the kind of device that the run used.
 type LoadOptions struct {
 	Method        string
 	Radius, Alpha *float64
@@ -59,6 +59,7 @@ func Load(dir string, options LoadOptions) (*Predictor, error) {
 	if p.thresholds, err = chooseThresholds(calibration.Thresholds, options); err != nil {
 		return nil, badinput.Position{File: dir}.Errorf("%w", err)
 	}
+	p.caveats = p.thresholds.Warnings
 	if err := p.open(dir, &calibration, options); err != nil {
 		_ = p.Close()
 		return nil, err
@@ -78,17 +79,9 @@ func chooseThresholds(all []evaluate.Thresholds, options LoadOptions) (evaluate.
 		}
 		return evaluate.Thresholds{}, fmt.Errorf("the run has no such calibration, and certifying it again with Options.Set can add one; it has:\n  %s", strings.Join(known, "\n  "))
 	}
-	preference := func(t evaluate.Thresholds) int {
-		switch {
-		case t.Guarantee != method.Certified:
-			return 0
-		case t.Method.Name != "colep-joint":
-			return 1
-		}
-		return 2
-	}
+	// The run's verdict plays no part: a void one must be shown, not stepped around.
 	return slices.MaxFunc(matching, func(a, b evaluate.Thresholds) int {
-		return cmp.Or(preference(a)-preference(b), cmp.Compare(a.Radius, b.Radius))
+		return cmp.Or(a.Method.Preference()-b.Method.Preference(), cmp.Compare(a.Radius, b.Radius))
 	}), nil
 }
 
@@ -117,7 +110,8 @@ func (p *Predictor) open(dir string, calibration *evaluate.Calibration, options 
 	if p.scorer, err = evaluate.NewScorer(p.run, p.thresholds.Method, p.thresholds.Radius); err != nil {
 		return err
 	}
-	if note := p.scorer.OwnAlphas(p.thresholds.Alpha); note != "" {
+	// A folder of the first release stores no warnings.
+	if note := p.scorer.OwnAlphas(p.thresholds.Alpha); note != "" && !slices.Contains(p.caveats, note) {
 		p.caveats = append(p.caveats, note)
 	}
 	if p.seed != nil && !p.thresholds.Method.Noiseless() && p.thresholds.Guarantee != method.NoGuarantee {
@@ -138,12 +132,11 @@ func (p *Predictor) open(dir string, calibration *evaluate.Calibration, options 
 // chooseModels finds the models that a query needs, and whether its caller runs them.
 func (p *Predictor) chooseModels() error {
 	m := p.thresholds.Method
-	p.read = p.run.Heads.Source()
+	p.read = p.run.ModelsRead(m)
 	// Bounds are propagated through all the models, and a front runs as one with them all.
-	if m.Reasoning == method.None && m.Reads() != method.LeafBounds && p.run.Experiment.Front == nil {
-		p.read = p.read[:p.run.Heads.Classes]
+	if m.Reads() == method.LeafBounds || p.run.Experiment.Front != nil {
+		p.read = slices.Compact(slices.Sorted(slices.Values(p.run.Heads.Source())))
 	}
-	p.read = slices.Compact(slices.Sorted(slices.Values(p.read)))
 	recordings := slices.DeleteFunc(slices.Clone(p.read), func(model int) bool { return p.run.Models[model].Runner != readout.Recorded })
 	if p.recorded = len(recordings) == len(p.read); !p.recorded && len(recordings) > 0 {
 		return fmt.Errorf("%s must run some of its networks, but %s is only a recording; a query's logits are taken only if all of them are",

@@ -1,0 +1,223 @@
+package pipeline
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"image"
+	"image/png"
+	"math"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"colep/internal/device"
+	"colep/internal/fixture"
+	"colep/internal/input/dataset"
+	"colep/internal/input/npz"
+)
+
+func saveArray(t *testing.T, values []float32, shape ...int) string {
+	t.Helper()
+	var file bytes.Buffer
+	must(t, npz.WriteHeader[float32](&file, shape...))
+	must(t, npz.WriteValues(&file, values))
+	path := filepath.Join(t.TempDir(), "x.npy")
+	must(t, os.WriteFile(path, file.Bytes(), 0o666))
+	return path
+}
+
+func predictEach(t *testing.T, predictor *Predictor, path string) (names []string, all []*Prediction, err error) {
+	err = predictor.PredictEach(t.Context(), path, func(name string, prediction *Prediction) error {
+		names, all = append(names, name), append(all, prediction)
+		return nil
+	})
+	return names, all, err
+}
+
+func TestArraysAndFoldersAreAnsweredImageByImage(t *testing.T) {
+	dir := run(t, fixture.Experiment(t), "conformal.methods=[cp, bincp]")
+	pixels, _ := fixture.Data(2)
+	array := saveArray(t, pixels, fixture.Images, 5, 5, 3)
+	plain := load(t, dir, LoadOptions{Method: "cp"})
+	names, all, err := predictEach(t, plain, array)
+	if must(t, err); len(all) != fixture.Images || names[33] != array+"[33]" {
+		t.Fatalf("the array gave %q", names)
+	}
+	for i, got := range all {
+		want, err := plain.Predict(t.Context(), pixels[i*75:][:75])
+		if must(t, err); !reflect.DeepEqual(got, want) {
+			t.Errorf("image %d: %+v in a batch, and %+v alone", i, got, want)
+		}
+	}
+
+	for _, seed := range []*uint64{nil, new(uint64(1))} {
+		_, all, err = predictEach(t, load(t, dir, LoadOptions{Seed: seed}), saveArray(t, slices.Repeat([]float32{0.5}, 70*75), 70, 5, 5, 3))
+		must(t, err)
+		means := map[float64]bool{}
+		for _, prediction := range all {
+			means[prediction.Reasons[0].Before] = true
+		}
+		if len(means) != 70 {
+			t.Errorf("70 copies of an image saw %d different noises", len(means))
+		}
+	}
+
+	folder := t.TempDir()
+	for name, picture := range map[string]image.Image{
+		"a.png": image.NewRGBA(image.Rect(0, 0, 5, 5)), "b.png": image.NewGray(image.Rect(0, 0, 5, 5)), "c.png": image.NewRGBA(image.Rect(0, 0, 2, 2)),
+	} {
+		var file bytes.Buffer
+		must(t, png.Encode(&file, picture))
+		must(t, os.WriteFile(filepath.Join(folder, name), file.Bytes(), 0o666))
+	}
+	_, all, err = predictEach(t, load(t, dir, LoadOptions{}), folder)
+	must(t, err)
+	asItIs, grey, small := all[0], all[1], all[2]
+	if asItIs.Radius != 0.1 || len(asItIs.Caveats) != 0 || math.Abs(grey.Radius-0.1/math.Sqrt(3)) > 1e-12 || !(small.Radius <= 0.1/2.5) || len(small.Caveats) != 1 {
+		t.Errorf("the radii for the files are wrong: %+v, %+v, %+v", asItIs, grey, small)
+	}
+}
+
+func TestAQueryTakesOnlyItsOwnDrawsAndModels(t *testing.T) {
+	experiment := fixture.Experiment(t)
+	dir := run(t, experiment, "conformal.methods=[bincp, colep-joint, {name: quorum, query_draws: 8}]")
+	must(t, os.Remove(filepath.Join(filepath.Dir(experiment), "concepts.onnx")))
+	_, err := Load(dir, LoadOptions{Method: "colep-joint"})
+	refused(t, err, "concepts.onnx")
+
+	predictor := load(t, dir, LoadOptions{})
+	pixels, labels := fixture.Data(2)
+	_, all, err := predictEach(t, predictor, saveArray(t, pixels, fixture.Images, 5, 5, 3))
+	must(t, err)
+	covered, kept := 0, 0
+	for i, prediction := range all {
+		if kept += len(prediction.Set); slices.Contains(prediction.Set, []string{"red", "green", "blue"}[labels[i]]) {
+			covered++
+		}
+	}
+	if all[0].Method != "quorum" || covered < 110 || kept > 2*fixture.Images {
+		t.Errorf("%s covers %d images with %d labels", all[0].Method, covered, kept)
+	}
+	task, err := predictor.task(0, []dataset.Query{{Pixels: pixels[:75]}})
+	must(t, err)
+	passes := 0
+	task.Stepped = func(more int) { passes += more }
+	if must(t, predictor.fill(t.Context(), task)); passes != 8 {
+		t.Errorf("a query took %d passes", passes)
+	}
+}
+
+func TestPredictRepeatsTheRunsVerdict(t *testing.T) {
+	experiment := fixture.Experiment(t)
+	pixels, labels := fixture.Data(2)
+	for i := range labels {
+		labels[i] = (labels[i] + int64(i%2)) % 3
+	}
+	unlike := filepath.Join(t.TempDir(), "unlike.npz")
+	fixture.WriteData(t, unlike, fixture.Shape, pixels, labels)
+	dir := run(t, experiment, "data.path="+unlike, "split={calibration: {path: "+filepath.Join(filepath.Dir(experiment), "images.npz")+"}}",
+		"conformal.methods=[cp, bincp, quorum]")
+	for _, seed := range []*uint64{nil, new(uint64(1))} {
+		prediction, err := load(t, dir, LoadOptions{Seed: seed}).Predict(t.Context(), pixels[:75])
+		if must(t, err); prediction.Method != "quorum" || prediction.Guarantee != "none" || !strings.Contains(strings.Join(prediction.Caveats, " "), "exchangeable") {
+			t.Errorf("after a run on unlike images: %+v", prediction)
+		}
+	}
+
+	must(t, Sample(t.Context(), Options{Experiment: dir, Set: []string{"smoothing.sigma=0.5"}, Resample: true}))
+	_, err := Load(dir, LoadOptions{})
+	refused(t, err, "not a finished run")
+}
+
+func TestRecordedLogitsGiveTheSetsOfTheNetworks(t *testing.T) {
+	const draws = 40
+	experiment, methods := fixture.Experiment(t), "conformal.methods=[colep-quorum, quorum, rcp1, colep, {name: aps, certificate: bincp, score: aps}]"
+	common := []string{methods, fmt.Sprint("smoothing.draws=", draws)}
+	native := run(t, experiment, append(common, fmt.Sprint("smoothing.keep_draws=", draws))...)
+	concepts := "models.1={recorded: " + filepath.Join(native, "draws", "model-1.npy") + ", outputs: [warm, cold]}"
+	main := "models.0={recorded: " + filepath.Join(native, "draws", "model-0.npy") + ", outputs: classes}"
+	recorded := run(t, experiment, append(common, main, concepts)...)
+
+	pixels, _ := fixture.Data(2)
+	images, seed := saveArray(t, pixels, fixture.Images, 5, 5, 3), new(uint64(3))
+	for _, method := range []string{"colep-quorum", "quorum", "rcp1", "colep", "aps"} {
+		networks := load(t, native, LoadOptions{Method: method, Seed: seed})
+		_, want, err := predictEach(t, networks, images)
+		must(t, err)
+		var queries []dataset.Query
+		for image := range slices.Chunk(pixels, 75) {
+			queries = append(queries, dataset.Query{Pixels: image})
+		}
+		task, err := networks.task(0, queries)
+		must(t, err)
+		all, err := networks.worker.Logits(task.Noise, task.Images, device.Draws{To: draws})
+		must(t, err)
+		var logits []float32
+		for row := range slices.Chunk(all, 5) {
+			logits = append(logits, row[:networks.columns()]...)
+		}
+		_, got, err := predictEach(t, load(t, recorded, LoadOptions{Method: method, Seed: seed}), saveArray(t, logits, fixture.Images, draws, networks.columns()))
+		must(t, err)
+		for i := range want {
+			if !slices.Equal(got[i].Set, want[i].Set) || !strings.Contains(strings.Join(got[i].Caveats, ""), "trusts that these logits") {
+				t.Fatalf("%s, image %d: %+v from logits, and %+v from the networks", method, i, got[i], want[i])
+			}
+		}
+	}
+
+	predictor := load(t, recorded, LoadOptions{Method: "quorum"})
+	_, err := predictor.Predict(t.Context(), pixels[:75])
+	refused(t, err, "only a recording")
+	steady := slices.Repeat([]float32{1.5, 0, 0}, fixture.Images*draws)
+	for cause, path := range map[string]string{
+		"at least 32 draws × 3 outputs": saveArray(t, pixels[:31*3], 1, 31, 3),
+		"images × draws × outputs":      images,
+		"NaN":                           saveArray(t, append([]float32{float32(math.NaN())}, pixels[:95]...), 1, 32, 3),
+		"no noise reached":              saveArray(t, steady, fixture.Images, draws, 3),
+	} {
+		_, _, err := predictEach(t, predictor, path)
+		refused(t, err, cause)
+	}
+	err = Run(t.Context(), Options{Experiment: experiment, Out: t.TempDir(), Set: append(common, "models.0={recorded: "+saveArray(t, steady, fixture.Images, draws, 3)+", outputs: classes}")})
+	refused(t, err, "no noise reached")
+
+	mixed := run(t, experiment, append(common, concepts)...)
+	_, err = Load(mixed, LoadOptions{Method: "colep"})
+	refused(t, err, "model-1.npy is only a recording")
+	_, err = load(t, mixed, LoadOptions{Method: "quorum"}).Predict(t.Context(), pixels[:75])
+	must(t, err)
+}
+
+func TestServeOutlivesABadArrayButNotABrokenRequest(t *testing.T) {
+	predictor := load(t, run(t, fixture.Experiment(t), "conformal.methods=[cp]", "smoothing.draws=1"), LoadOptions{})
+	red, blue := slices.Repeat([]float32{0.9, 0.1, 0.1}, 25), slices.Repeat([]float32{0.1, 0.1, 0.9}, 25)
+	var in, out bytes.Buffer
+	ask := func(line string, values []float32) {
+		in.WriteString(line + "\n")
+		must(t, binary.Write(&in, binary.LittleEndian, values))
+	}
+	ask(`{"shape": [1, 4, 4, 3]}`, red[:48])
+	ask(`{"shape": [1, 5, 5, 3]}`, slices.Repeat([]float32{2}, 75))
+	ask(`{"shape": [2, 5, 5, 3], "explain": true}`, slices.Concat(red, blue))
+	must(t, predictor.Serve(t.Context(), &in, &out))
+	var hello greeting
+	var replies [3]reply
+	lines := json.NewDecoder(&out)
+	for _, into := range []any{&hello, &replies[0], &replies[1], &replies[2]} {
+		must(t, lines.Decode(into))
+	}
+	if hello.Takes != "images" || len(hello.Models) != 1 || !strings.Contains(replies[0].Error, "5×5×3") || !strings.Contains(replies[1].Error, "[0, 1]") ||
+		!reflect.DeepEqual(replies[2].Sets, [][]int{{0}, {2}}) || replies[2].Predictions[1].Set[0] != "blue" {
+		t.Errorf("%+v, then %+v", hello, replies)
+	}
+	for request, cause := range map[string]string{
+		"hello\n": "must start with", `{"shape": [1, 75]}` + "\n1234": "ends before", `{"shape": [4294967296, 4294967296]}` + "\n": "past the limit",
+	} {
+		refused(t, predictor.Serve(t.Context(), strings.NewReader(request), &out), cause)
+	}
+}
