@@ -1,0 +1,125 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from conftest import HalfSpace, margins
+
+import colep
+from colep import _modules
+
+QUERIES = 4000
+SLACK = 3 * np.sqrt(0.1 * 0.9 / QUERIES)
+
+
+def worst_case_coverage(run, **options):
+    x, y = margins(QUERIES, push=0.08)
+    with colep.load(run, model=HalfSpace(), batch_size=4096, **options) as predictor:
+        assert (predictor.method, predictor.guarantee) == ("quorum", "certified")
+        return predictor.predict(x)[range(QUERIES), y].mean()
+
+
+def test_the_worst_attack_leaves_the_promised_coverage(half_space_run, known_secrets):
+    assert 0.9 - SLACK <= worst_case_coverage(half_space_run) <= 0.92 + SLACK
+
+
+def test_that_attack_defeats_radius_0_and_queries_without_noise(
+    half_space_run, known_secrets, monkeypatch
+):
+    assert worst_case_coverage(half_space_run, radius=0) < 0.8
+    monkeypatch.setattr(_modules, "gaussian", lambda _seed, shape, _device: torch.zeros(shape))
+    assert worst_case_coverage(half_space_run) < 0.8
+
+
+def test_a_module_and_its_onnx_file_give_sets_of_one_size(templates, tmp_path):
+    (x, y), (x_new, y_new) = templates.sample(1000), templates.sample(4000)
+    sizes = []
+    for name, model in {"module": templates.module, "onnx": templates.file}.items():
+        out = tmp_path / name
+        with colep.calibrate(model, x, y, sigma=0.1, radius=0.08, batch_size=4096, out=out) as p:
+            sets = p.predict(torch.from_numpy(x_new))
+            assert p.predict((255 * x_new[:2]).astype(np.uint8)).shape == (2, 5)
+        assert sets[range(len(sets)), y_new].mean() > 0.9
+        sizes.append(sets.sum(1).mean())
+    assert 1.2 < sizes[0] < 3 and sizes[0] == pytest.approx(sizes[1], rel=0.06)
+
+    with colep.load(tmp_path / "onnx") as predictor:
+        with pytest.raises(colep.InputError, match=r"\[0, 1\]"):
+            predictor.predict(x_new - 0.5)
+        with pytest.raises(colep.InputError, match="first axis"):
+            predictor.predict(x_new[0])
+        assert predictor.predict(x_new[:0]).shape == (0, 5)
+    with pytest.raises(colep.InputError, match="ONNX"):
+        colep.load(tmp_path / "onnx", model=templates.module)
+
+
+class Spy(HalfSpace):
+    """Remembers its inputs, and then spoils them."""
+
+    def __init__(self):
+        super().__init__()
+        self.seen = []
+
+    def forward(self, x):
+        self.seen.append(x.clone())
+        logits = super().forward(x)
+        x.zero_()
+        return logits
+
+
+def test_noise_is_fresh_shared_and_secret(tmp_path):
+    main, concept = Spy(), Spy()
+    concepts = {("bright", "dim"): concept}
+    x, y = margins(100)
+    predictor = colep.calibrate(
+        main,
+        x,
+        y,
+        sigma=0.1,
+        draws=64,
+        batch_size=100,
+        classes=["light", "dark"],
+        concepts=concepts,
+        rules=["light => bright", "dark => dim"],
+        set={"conformal.methods": ["colep-quorum", "quorum"]},
+        out=tmp_path,
+    )
+
+    def noise_of(inputs, draws):
+        copies, shared = (torch.cat(spy.seen)[-len(inputs) * draws :] for spy in (main, concept))
+        assert torch.equal(copies, shared)
+        return copies.numpy() - np.repeat(inputs, draws, axis=0)
+
+    def passes_of(spy):
+        return sum(map(len, spy.seen))
+
+    recorded = np.load(tmp_path / "python/logits-0.npy")[..., 0]
+    noise = [(recorded / main.slope - (x @ main.direction)[:, None]).ravel()]
+    for _ in range(2):
+        torch.manual_seed(0)
+        np.random.seed(0)
+        before = passes_of(main)
+        predictor.predict(x)
+        assert passes_of(main) - before == 32 * len(x)
+        noise.append(noise_of(x, 32) @ main.direction)
+    for part in noise:
+        assert abs(part.mean()) < 0.01 and part.std() == pytest.approx(0.1, rel=0.06)
+    # Repeated noise would show as near-equal neighbours; chance makes about 3% so close.
+    gaps = np.diff(np.sort(np.concatenate(noise)))
+    assert (gaps < 1e-6).mean() < 0.06
+
+    explained = predictor.explain([[0.02] * 4])[0]
+    assert (explained["method"], explained["guarantee"]) == ("colep-quorum", "certified")
+    assert any(reason["rules"] for reason in explained["reasons"])
+    with pytest.raises(colep.InputError, match=r"concepts\['bright', 'dim'\]"):
+        colep.load(tmp_path, model=main, method="colep-quorum")
+    assert colep.load(tmp_path, model=main, method="quorum").predict(x).shape == (100, 2)
+
+
+def test_all_of_x_calibrates():
+    # At α = 0.1 the lowest of nine scores is the threshold, and eight give none.
+    with pytest.warns(colep.GuaranteeWarning, match="clean-only"):
+        predictor = colep.calibrate(HalfSpace(), *margins(9), sigma=0.1, method="smoothed-cp")
+    calibration = json.loads((predictor.folder / "calibration.json").read_text())
+    assert None not in calibration["thresholds"][0]["classes"]
+    assert not predictor.caveats
