@@ -2,19 +2,20 @@ package inspect
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"math"
+	"os"
+	"slices"
 	"strings"
 	"text/tabwriter"
-	"time"
 
-	"colep/internal/device"
 	"colep/internal/device/hardware"
 	"colep/internal/input/experiment"
 	"colep/internal/progress"
-	"colep/internal/run/folder"
-	"colep/internal/run/needs"
+	"colep/internal/run/evaluate"
 	"colep/internal/run/worker"
 )
 
@@ -23,37 +24,31 @@ const checkImages = 256
 // Check validates all that a run would, then prints how accurate the models
 // are and what each stage will cost.
 func Check(ctx context.Context, exp *experiment.Experiment, choice hardware.Choice, w io.Writer) error {
-	work, err := worker.Open(exp, choice)
+	inputs, err := worker.Open(exp, choice)
+	if err != nil {
+		return suggestTraining(exp, err)
+	}
+	defer inputs.Close()
+	run, err := inputs.Needs(ctx)
 	if err != nil {
 		return err
 	}
-	defer work.Close()
-	run, err := work.Needs(ctx)
-	if err != nil {
-		return err
-	}
-	sampler, err := work.Worker(work.Devices[0], run)
+	sampler, err := inputs.Worker(inputs.Devices[0], run)
 	if err != nil {
 		return err
 	}
 	defer sampler.Close()
-	accuracies, err := work.Accuracies(sampler, run, checkImages)
-	if err != nil {
-		return err
-	}
-	split, shape := run.Split(0), work.Models.Image
+	t := &trial{inputs: inputs, worker: sampler, run: run}
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "%s is valid: %d images of %d×%d×%d (%d tuning, %d calibration, %d test), %d classes, %d concepts\n",
-		exp.Name, work.Len(), shape.H, shape.W, shape.C, len(split.Tuning), len(split.Calibration), len(split.Test),
+	split, shape := run.Split(0), "of "+inputs.Models.Image.String()
+	if run.Images.Entry.LabelsOnly() {
+		shape = "with labels only"
+	}
+	fmt.Fprintf(table, "%s is valid: %d images %s (%d tuning, %d calibration, %d test), %d classes, %d concepts\n",
+		exp.Name, inputs.Len(), shape, len(split.Tuning), len(split.Calibration), len(split.Test),
 		len(exp.Classes), len(exp.Leaves())-len(exp.Classes))
-
-	fmt.Fprintf(table, "\nmodel\tright on %d images\twithout noise\twith σ = %g\n", min(checkImages, work.Len()), exp.Smoothing.Sigma)
-	for _, accuracy := range accuracies {
-		what := "each concept"
-		if accuracy.Classes {
-			what = "top class"
-		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", accuracy.Model, what, percent(accuracy.Noiseless), percent(accuracy.Noisy))
+	if err := t.writeAccuracies(table); err != nil {
+		return err
 	}
 	fmt.Fprintln(table, "\nmethod\tguarantee")
 	for _, m := range run.Methods {
@@ -62,83 +57,92 @@ func Check(ctx context.Context, exp *experiment.Experiment, choice hardware.Choi
 	for _, skipped := range run.Skipped {
 		fmt.Fprintf(table, "%s\tskipped: %s\n", skipped.Method, skipped.Reason)
 	}
-	fmt.Fprintf(table, "\nstage\tpasses\ttime on %s\tdisk, at most\n", work.Devices)
-	if err := writeCosts(ctx, table, work, sampler, run); err != nil {
+	fullSets := evaluate.Foresee(run)
+	if err := t.writeCosts(ctx, table, fullSets); err != nil {
 		return err
+	}
+	if warnings := slices.Concat(run.Images.Warnings, fullSets); len(warnings) > 0 {
+		fmt.Fprintf(table, "\nwarning: %s\n", strings.Join(warnings, "\nwarning: "))
 	}
 	return table.Flush()
 }
 
-func writeCosts(ctx context.Context, table io.Writer, work *worker.Inputs, sampler *worker.Worker, run *needs.Run) error {
-	rate, err := samplingRate(ctx, work, sampler, run)
+// suggestTraining explains an error that a model's missing file has caused.
+func suggestTraining(exp *experiment.Experiment, err error) error {
+	var absent []string
+	for _, model := range exp.Models {
+		if _, statErr := os.Stat(model.File); model.File != "" && errors.Is(statErr, fs.ErrNotExist) {
+			absent = append(absent, model.File)
+		}
+	}
+	if absent == nil || !strings.Contains(err.Error(), absent[0]) {
+		return err
+	}
+	return exp.At("models").Errorf("the data is in order, but %d of the %d models' files do not exist, such as %s: "+
+		"correct the path, or have scripts/train.py train them from this experiment file", len(absent), len(exp.Models), absent[0])
+}
+
+func (t *trial) writeAccuracies(table io.Writer) error {
+	accuracies, err := t.inputs.Accuracies(t.worker, t.run, checkImages)
 	if err != nil {
 		return err
 	}
-	stored := 0.0
-	for _, set := range run.ImageSets {
-		var passes int64
-		for block := range set.Blocks() {
-			passes += set.Inspect(block, folder.NewBlock()).Total
+	sigma := t.run.Experiment.Smoothing.Sigma
+	row := func(cells ...string) {
+		if sigma == 0 {
+			cells = cells[:len(cells)-1]
 		}
-		bytes := float64(len(set.Images)) * bytesPerImage(run, set)
-		stored += bytes
-		fmt.Fprintf(table, "sample %s\t%d\t%s\t%.1f MB\n", strings.Replace(set.Name, "attack-", "attack ", 1), passes,
-			progress.Duration(float64(passes)/rate/float64(len(work.Devices))), bytes/1e6)
+		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
-	// Certifying is bound by unpacking the statistics; a row of sets.csv is about 100 bytes.
-	const bytesPerSecond, bytesPerSet, reportBytes = 2e8, 100, 2e6
-	sets := len(run.Methods) * len(run.Radii()) * len(run.Experiment.Conformal.Alpha) * len(run.Split(0).Test)
-	fmt.Fprintf(table, "certify\t0\tabout %s\t%.1f MB\n", progress.Duration(1+stored/bytesPerSecond), (reportBytes+float64(sets)*bytesPerSet)/1e6)
+	row("\nmodel", fmt.Sprintf("right on %d images", min(checkImages, t.inputs.Len())), "without noise", fmt.Sprintf("with σ = %g", sigma))
+	for _, accuracy := range accuracies {
+		what := "each concept"
+		if accuracy.Classes {
+			what = "top class"
+		}
+		row(accuracy.Model, what, percent(accuracy.Noiseless), percent(accuracy.Noisy))
+	}
 	return nil
 }
 
-// samplingRate samples the first block for a moment, as a run would.
-func samplingRate(ctx context.Context, work *worker.Inputs, sampler *worker.Worker, run *needs.Run) (float64, error) {
-	clean := run.ImageSets[0]
-	images, err := work.Read(clean.BlockImages(0))
+// writeCosts takes the sets of the methods that fullSets warns of to hold every label.
+func (t *trial) writeCosts(ctx context.Context, table io.Writer, fullSets []string) error {
+	if err := t.measureRates(ctx); err != nil {
+		return err
+	}
+	specimen, err := t.sampleSpecimen(ctx)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	const warmUp, total = 500 * time.Millisecond, 2 * time.Second
-	timed, stop := context.WithCancel(ctx)
-	defer stop()
-	started, last := time.Now(), time.Now()
-	passes, seconds := 0, 0.0
-	task := worker.Task{Statistics: clean.Statistics, Depends: run.Depends, Images: images, Labels: work.Labels(clean.BlockImages(0)), Noise: run.Noise(clean), Stepped: func(done int) {
-		if last.Sub(started) > warmUp {
-			passes, seconds = passes+done, seconds+time.Since(last).Seconds()
+	fmt.Fprintf(table, "\nstage\tpasses\ttime on %s\tdisk\tmemory\n", t.inputs.Devices)
+	stored := 0.0
+	for _, set := range t.run.ImageSets {
+		passes, seconds, err := t.work(ctx, set)
+		if err != nil {
+			return err
 		}
-		if last = time.Now(); passes > 0 && last.Sub(started) > total {
-			stop()
+		memory, err := peakMemory()
+		if err != nil {
+			return err
 		}
-	}}
-	for timed.Err() == nil {
-		task.Block = folder.NewBlock()
-		if err := sampler.Fill(timed, task); err != nil && timed.Err() == nil {
-			return 0, err
-		}
+		bytes := specimen.statisticsBytes(t.run, set)
+		stored += bytes
+		fmt.Fprintf(table, "sample %s\t%d\t%s\t%.1f MB\t%.0f MB\n", strings.Replace(set.Name, "attack-", "attack ", 1), passes,
+			progress.Duration(seconds), bytes/1e6, memory/1e6)
 	}
-	return float64(passes) / seconds, context.Cause(ctx)
-}
-
-// bytesPerImage is before compression.
-func bytesPerImage(run *needs.Run, set *needs.ImageSet) float64 {
-	heads, bytes := run.Heads, 0
-	for _, needed := range set.Statistics {
-		switch needed.Kind {
-		case needs.AttackedPixels:
-			bytes += 4 * run.Images.Shape().Size()
-		case needs.NoiselessLogits, needs.DrawLogits:
-			bytes += 2 * 4 * heads.Columns * needed.Target // kept draws are also exported
-		case needs.LeafIntervals, needs.LeafMoments:
-			bytes += 16 * heads.Leaves
-		case needs.ScoreMoments:
-			if bytes += 16 * heads.Classes; needed.Score.Kind != needs.Vote {
-				bytes += 4 * device.Bins * heads.Classes
-			}
+	classes, usual := float64(t.run.Heads.Classes), specimen.setSize(t.run)
+	outputs := outputBytes(t.run, func(method string) float64 {
+		if slices.ContainsFunc(fullSets, func(warning string) bool { return strings.HasPrefix(warning, method+": ") }) {
+			return classes
 		}
+		return usual
+	})
+	const bytesPerSecond = 2e7 // certifying is bound by unpacking and scoring the statistics
+	fmt.Fprintf(table, "certify\t0\tabout %s\t%.1f MB\t%.0f MB\n", progress.Duration(1+stored/bytesPerSecond), outputs/1e6, certifyMemory(t.run)/1e6)
+	if most := outputBytes(t.run, func(string) float64 { return classes }); stored+most > 2*(stored+outputs) {
+		fmt.Fprintf(table, "certify writes up to %.1f MB if the sets turn out large\n", most/1e6)
 	}
-	return float64(bytes)
+	return nil
 }
 
 func percent(share float64) string {

@@ -21,7 +21,7 @@ func Doctor(choice hardware.Choice, w io.Writer) error {
 	}
 	fmt.Fprintf(w, "%s %s/%s, %d threads\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, choice.CPUThreads())
 	if version, err := ort.Version(); err != nil {
-		fmt.Fprintln(w, "ONNX Runtime: not loaded; only models with operators that the native engine lacks need it")
+		fmt.Fprintln(w, "ONNX Runtime: not loaded; only models with operators that colep's own kernels lack need it (pip install onnxruntime has the library)")
 	} else {
 		fmt.Fprintln(w, "ONNX Runtime:", version)
 	}

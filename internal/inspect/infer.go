@@ -29,9 +29,9 @@ func Infer(ctx context.Context, exp *experiment.Experiment, choice hardware.Choi
 	if i := slices.IndexFunc(work.Models.Models, func(m *ensemble.Model) bool { return m.Runner == readout.Recorded }); i >= 0 {
 		return exp.Models[i].At.Errorf("a recording holds no noiseless outputs")
 	}
-	sampler, err := work.Sampler()
+	sampler, err := work.Sampler() // which tries the first images
 	if err != nil {
-		return err
+		return work.Explain(ctx, err)
 	}
 	defer sampler.Close()
 	meter := progress.Start("inferring", "images", int64(work.Len()))
@@ -45,7 +45,7 @@ func Infer(ctx context.Context, exp *experiment.Experiment, choice hardware.Choi
 		}
 		images, err := work.Read(indices)
 		if err != nil {
-			return err
+			return work.Explain(ctx, err)
 		}
 		logits, err := sampler.Logits(device.Noise{}, images, device.Draws{To: 1})
 		if err != nil {

@@ -207,7 +207,7 @@ func TestAwA2IsResizedAndCropped(t *testing.T) {
 	set := opened(t, experiment.Data{Path: root}, "ox", "killer whale")
 	entry := set.Entry()
 	equal(t, []any{entry.Format, entry.Size, entry.Resize, set.Label(0)}, []any{"awa2", []int{224, 224}, 256, 1})
-	equal(t, allPixels(t, set)[:224*224*3], must(ReadImage("testdata/images/colour.jpg", &entry, set.Shape())))
+	equal(t, allPixels(t, set)[:224*224*3], must(ReadQuery("testdata/images/colour.jpg", &entry, set.Shape())).Pixels)
 	equal(t, opened(t, experiment.Data{Path: root, Size: []int{56, 56}}, "ox").Entry().Resize, 64)
 }
 

@@ -37,7 +37,7 @@ func TestPixelsEqualPillows(t *testing.T) {
 		}
 		// JPEG leaves its arithmetic to the decoder, and Go does not smooth chroma.
 		levels := pick(strings.HasSuffix(file, ".jpg") || strings.HasPrefix(file, "lossy"), 4.0, 0)
-		got := must(ReadImage("testdata/images/"+file, &entry, extent.Shape{H: extents[0], W: extents[1], C: extents[2]}))
+		got := must(ReadQuery("testdata/images/"+file, &entry, extent.Shape{H: extents[0], W: extents[1], C: extents[2]})).Pixels
 		for i := range want {
 			if !(math.Abs(math.Round(float64(got[i])*255)-float64(want[i])) <= levels) {
 				t.Errorf("%s: value %d is %v, and Pillow gives %v", name, i, got[i]*255, want[i])
@@ -49,7 +49,7 @@ func TestPixelsEqualPillows(t *testing.T) {
 
 // Pillow 13 resizes this image downwards first. Stored runs depend on the other order.
 func TestTallImagesKeepTheirPixels(t *testing.T) {
-	got := must(ReadImage("testdata/tall/image.png", nil, extent.Shape{H: 32, W: 32, C: 3}))
+	got := must(ReadQuery("testdata/tall/image.png", nil, extent.Shape{H: 32, W: 32, C: 3})).Pixels
 	equal(t, Fingerprint(got), uint64(0x3ee402cf25e80cab))
 	pillows, _ := exported[float64](t, "testdata/tall", "pillow13.npy")
 	for i, value := range got {
@@ -69,12 +69,12 @@ var badImages = map[string]string{
 func TestBadImagesAreRefused(t *testing.T) {
 	shape := extent.Shape{H: 1, W: 1, C: 1}
 	for content, want := range badImages {
-		_, err := DecodeImage(strings.NewReader(content), nil, shape)
+		_, err := DecodeQuery(strings.NewReader(content), nil, shape)
 		wantError(t, err, want)
 	}
-	_, err := DecodeImage(strings.NewReader(fixture("images/wide.png")[:200]), nil, shape)
+	_, err := DecodeQuery(strings.NewReader(fixture("images/wide.png")[:200]), nil, shape)
 	wantError(t, err, "png")
-	equal(t, must(DecodeImage(strings.NewReader("P5\n# deep\n1 1\n1000\n\x01\x90"), nil, shape)), []float32{102. / 255})
+	equal(t, must(DecodeQuery(strings.NewReader("P5\n# deep\n1 1\n1000\n\x01\x90"), nil, shape)).Pixels, []float32{102. / 255})
 }
 
 func TestFingerprints(t *testing.T) {
@@ -96,10 +96,10 @@ func FuzzPPM(f *testing.F) {
 		f.Add([]byte(content), uint8(3))
 	}
 	f.Fuzz(func(t *testing.T, raw []byte, resize uint8) {
-		pixels, _ := DecodeImage(bytes.NewReader(raw), &experiment.Data{Resize: int(resize)}, extent.Shape{H: 3, W: 2, C: 3})
-		for _, value := range pixels {
+		query, _ := DecodeQuery(bytes.NewReader(raw), &experiment.Data{Resize: int(resize)}, extent.Shape{H: 3, W: 2, C: 3})
+		for _, value := range query.Pixels {
 			if !(value >= 0 && value <= 1) {
-				t.Fatal(pixels)
+				t.Fatal(query.Pixels)
 			}
 		}
 	})

@@ -167,18 +167,6 @@ func DecodeQuery(content io.Reader, entry *experiment.Data, shape extent.Shape) 
 	return query, nil
 }
 
-// ReadImage is ReadQuery's pixels.
-func ReadImage(path string, entry *experiment.Data, shape extent.Shape) ([]float32, error) {
-	query, err := ReadQuery(path, entry, shape)
-	return query.Pixels, err
-}
-
-// DecodeImage is DecodeQuery's pixels.
-func DecodeImage(content io.Reader, entry *experiment.Data, shape extent.Shape) ([]float32, error) {
-	query, err := DecodeQuery(content, entry, shape)
-	return query.Pixels, err
-}
-
 func fileQuery(decode func() (*picture, error), entry *experiment.Data, shape extent.Shape) (Query, error) {
 	if err := checkSize(shape); err != nil {
 		return Query{}, err
