@@ -19,10 +19,10 @@ func tuneCommand() *cobra.Command {
 		Args:  cobra.ExactArgs(1),
 	}
 	addDeviceFlags(cmd, &options.Device, &options.Threads)
-	cmd.Flags().StringVar(&options.Method, "method", "", "the method to make small sets for (default: one that reasons, jointly if any does)")
+	cmd.Flags().StringVar(&options.Method, "method", "", "the method to make small sets for (default: colep-quorum, or else one that reasons)")
 	cmd.Flags().Float64Var(&options.Radius, "radius", 0, "the radius to tune for (default: the largest)")
 	cmd.Flags().IntVar(&options.Draws, "draws", 256, "the most noisy copies of each tuning image")
-	cmd.Flags().IntVar(&options.Steps, "steps", tune.DefaultSteps, "gradient steps")
+	cmd.Flags().IntVar(&options.Steps, "steps", tune.DefaultSteps, "gradient steps in each fit")
 	cmd.Flags().BoolVar(&options.TieWeights, "tie-weights", false, "scale each circuit's weights by one factor, instead of fitting each rule's")
 	return experimentCommand(cmd, func(exp *experiment.Experiment, _ []string) error {
 		switch {

@@ -1,6 +1,7 @@
 package tune
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -27,8 +28,8 @@ import (
 // maxLogits bounds the tuning images' logits, which are held in memory.
 const maxLogits = 1 << 28
 
-// Options say what to tune for. Zero values take the experiment's first method
-// that reasons, and its largest radius.
+// Options say what to tune for. Zero values take the experiment's preferred
+// method among those that reason, jointly if any does, and its largest radius.
 type Options struct {
 	hardware.Choice
 	Method       string
@@ -69,18 +70,25 @@ func Tune(ctx context.Context, exp *experiment.Experiment, options Options, w io
 		Knowledge: run.Knowledge, TieWeights: options.TieWeights, Steps: options.Steps, Seed: exp.Seed,
 		Method: Method{
 			Reasoning: circuit.Reasoning(m.Reasoning), Certificate: m.Certificate, Bounds: circuit.Bounding(m.Bounds),
-			Alpha: exp.Conformal.Alpha[0], Eta: exp.Conformal.Eta, Rho: radius / run.Sigma(m), Draws: exp.Smoothing.Draws,
+			Alpha: exp.Conformal.Alpha[0], Eta: exp.Conformal.Eta, Draws: max(1, exp.Smoothing.Draws), QueryDraws: m.QueryDraws,
 		},
+	}
+	if run.Images.Groups != nil {
+		for _, index := range images {
+			problem.Groups = append(problem.Groups, run.Images.Groups[index])
+		}
 	}
 	noise := run.Noise(run.ImageSets[0])
 	if m.Noiseless() {
 		noise, problem.Draws = device.Noise{}, 1
+	} else {
+		problem.Method.Rho = radius / run.Sigma(m)
 	}
 	if problem.Logits, err = sampleLogits(ctx, work, images, noise, problem.Draws); err != nil {
 		return err
 	}
-	meter := progress.Start("tuning", "steps", int64(options.Steps))
-	problem.Progress = func(int, int) { meter.Add(1) }
+	meter := progress.Start("tuning", "steps", int64((folds+1)*options.Steps))
+	problem.Progress = func() { meter.Add(1) }
 	result, err := Fit(ctx, problem)
 	if meter.Stop(); err != nil {
 		return err
@@ -90,13 +98,27 @@ func Tune(ctx context.Context, exp *experiment.Experiment, options Options, w io
 	if err != nil {
 		return err
 	}
-	summary := fmt.Sprintf("Tuned for %s at radius %g on %d images, where the mean set size went from %.3f to %.3f.",
-		m.Name, radius, len(images), result.Before, result.After)
-	if !result.Improved {
-		summary = fmt.Sprintf("Tuning for %s at radius %g gained nothing on %d images, so the settings are unchanged.", m.Name, radius, len(images))
+	summary := fmt.Sprintf("Tuned for %s at radius %g on %d images.\n%s", m.Name, radius, len(images), result.describe())
+	for line := range strings.SplitSeq(summary, "\n") {
+		logrus.Info(line)
 	}
-	logrus.Info(summary)
-	return writeYAML(w, tuned, summary+"\nOnly the test images of a run can show the real gain. Keep tuned_on with these settings.")
+	return writeYAML(w, tuned, summary+"\nKeep tuned_on with these settings.")
+}
+
+// describe gives the sizes, and what was chosen by them.
+func (r *Result) describe() string {
+	sizes := fmt.Sprintf("Mean set size: %.3f as written, %.3f fitted (on images that the fit did not see)", r.Sizes[AsWritten], r.Sizes[Fitted])
+	reasons := len(r.Knowledge.Circuits) > 0
+	if reasons {
+		sizes += fmt.Sprintf(", %.3f with no rules", r.Sizes[NoRules])
+	}
+	switch {
+	case r.Choice == Fitted:
+		return sizes + ".\nThe fit is kept."
+	case r.Choice == NoRules && reasons:
+		return sizes + fmt.Sprintf(".\nNothing clearly beats having no rules, so the weights are turned down to %g.", offWeight)
+	}
+	return sizes + ".\nThe settings stay as they were written."
 }
 
 func choose(run *needs.Run, name string) (method.Method, error) {
@@ -110,8 +132,10 @@ func choose(run *needs.Run, name string) (method.Method, error) {
 	if len(methods) == 0 {
 		return method.Method{}, at.Errorf("the experiment has no method %q that can be tuned: one with marginal calibration and the lac score, other than crown-ibp", name)
 	}
-	preference := map[string]int{method.Mixture: 1, method.Joint: 2}
-	return slices.MaxFunc(methods, func(a, b method.Method) int { return preference[a.Reasoning] - preference[b.Reasoning] }), nil
+	reasoning := map[string]int{method.Mixture: 1, method.Joint: 2}
+	return slices.MaxFunc(methods, func(a, b method.Method) int {
+		return cmp.Or(reasoning[a.Reasoning]-reasoning[b.Reasoning], a.Preference()-b.Preference())
+	}), nil
 }
 
 func sampleLogits(ctx context.Context, work *worker.Inputs, indices []int, noise device.Noise, draws int) ([]float32, error) {
@@ -158,13 +182,16 @@ func withSettings(exp *experiment.Experiment, result *Result, run *needs.Run, im
 	}
 	slices.Sort(fingerprints)
 	tuned.TunedOn = dataset.EncodeFingerprints(slices.Compact(fingerprints))
-	if !result.Improved {
+	if result.Choice == AsWritten {
 		return tuned, nil
 	}
 	heads := result.Heads
 	for _, model := range tuned.Models {
 		for i := range model.Heads {
-			model.Heads[i].Temperature, heads = rounded(float64(heads[0].Temperature)), heads[1:]
+			if result.Choice == Fitted {
+				model.Heads[i].Temperature = rounded(float64(heads[0].Temperature))
+			}
+			heads = heads[1:]
 		}
 	}
 	for i, fitted := range result.Knowledge.Circuits {

@@ -15,10 +15,12 @@ import (
 const (
 	// maxOperands limits the program, of which gorgonia holds several vectors an operand.
 	maxOperands = 50_000
-	// probeRows is the most scores differentiated in one step, and probeBudget
+	// batchRows is the most draws differentiated in one step, and batchBudget
 	// the most operands over all of them.
-	probeRows   = 1024
-	probeBudget = 1 << 22
+	batchRows   = 1024
+	batchBudget = 1 << 22
+	// likelihoodFloor limits the pull of a draw on which the models are sure and wrong.
+	likelihoodFloor = 1e-6
 	// leafFloor keeps logarithms and their slopes finite.
 	leafFloor = 1e-30
 )
@@ -29,7 +31,7 @@ const (
 	leafInput inputKind = iota
 	complementInput
 	settingInput
-	selectorInput // a class's slope in the rows that probe it, and 0 elsewhere
+	labelInput // for a class, 1 in its own rows and −1 in the others
 )
 
 type inputKey struct {
@@ -37,9 +39,9 @@ type inputKey struct {
 	index int
 }
 
-// scoreGraph is Σ slope·score over a batch of probes, as a gorgonia graph that
-// interprets the compiled programs. Every input has a number for each probe.
-type scoreGraph struct {
+// likelihoodGraph is a batch's mean negative log-likelihood, as a gorgonia graph
+// that interprets the compiled programs. Every input has a number for each row.
+type likelihoodGraph struct {
 	settings  *settings
 	rows      int
 	graph     *gorgonia.ExprGraph
@@ -48,7 +50,7 @@ type scoreGraph struct {
 	gradients []gorgonia.Value // by variable
 }
 
-func newScoreGraph(s *settings, reasoning circuit.Reasoning) (*scoreGraph, error) {
+func newLikelihoodGraph(s *settings, reasoning circuit.Reasoning) (*likelihoodGraph, error) {
 	programs, err := s.programs(reasoning)
 	if err != nil {
 		return nil, err
@@ -63,12 +65,12 @@ func newScoreGraph(s *settings, reasoning circuit.Reasoning) (*scoreGraph, error
 		return nil, fmt.Errorf("these rules compile to %d operands under %s reasoning, and tuning takes at most %d; "+
 			"joint reasoning and tied weights need fewer", operands, reasoning, maxOperands)
 	}
-	g := &scoreGraph{settings: s, rows: min(probeRows, probeBudget/operands), graph: gorgonia.NewGraph(), inputs: map[inputKey]*gorgonia.Node{}}
+	g := &likelihoodGraph{settings: s, rows: min(batchRows, batchBudget/operands), graph: gorgonia.NewGraph(), inputs: map[inputKey]*gorgonia.Node{}}
 	objective := g.objective(programs)
 
 	var variables gorgonia.Nodes
 	for _, key := range slices.SortedFunc(maps.Keys(g.inputs), compareKeys) {
-		if key.kind != selectorInput {
+		if key.kind != labelInput {
 			g.variables, variables = append(g.variables, key), append(variables, g.inputs[key])
 		}
 	}
@@ -107,7 +109,7 @@ func (s *settings) programs(reasoning circuit.Reasoning) ([]*circuit.Program, er
 	return programs, nil
 }
 
-func (g *scoreGraph) input(kind inputKind, index int) *gorgonia.Node {
+func (g *likelihoodGraph) input(kind inputKind, index int) *gorgonia.Node {
 	key := inputKey{kind, index}
 	if g.inputs[key] == nil {
 		g.inputs[key] = gorgonia.NewVector(g.graph, tensor.Float64, gorgonia.WithShape(g.rows), gorgonia.WithName(fmt.Sprint(key)))
@@ -118,20 +120,40 @@ func (g *scoreGraph) input(kind inputKind, index int) *gorgonia.Node {
 // The graph's operations join vectors of one length, so none can fail.
 var must = gorgonia.Must
 
-func (g *scoreGraph) objective(programs []*circuit.Program) *gorgonia.Node {
-	if len(programs) == 1 {
-		return must(gorgonia.Sum(g.selected(programs[0])))
+// objective takes each class as a yes or no, which suits a mixture's scores as
+// well as those that sum to 1.
+func (g *likelihoodGraph) objective(programs []*circuit.Program) *gorgonia.Node {
+	var logs gorgonia.Nodes
+	for class, score := range g.mixed(programs) {
+		// This is the score in the class's own rows, and its complement in the others.
+		likelihood := plus(must(gorgonia.HadamardProd(g.input(labelInput, class), plus(score, -0.5))), 0.5+likelihoodFloor)
+		logs = append(logs, must(gorgonia.Log(likelihood)))
 	}
-	var weighted, shares gorgonia.Nodes
-	for c, program := range programs {
-		shares = append(shares, g.input(settingInput, g.settings.shareOf[c]))
-		weighted = append(weighted, must(gorgonia.HadamardProd(shares[c], g.selected(program))))
-	}
-	return must(gorgonia.Sum(must(gorgonia.HadamardDiv(must(gorgonia.ReduceAdd(weighted)), must(gorgonia.ReduceAdd(shares))))))
+	return must(gorgonia.Sum(times(must(gorgonia.ReduceAdd(logs)), -1/float64(g.rows))))
 }
 
-// selected interprets a program, and gives each row's slope times its class's score.
-func (g *scoreGraph) selected(program *circuit.Program) *gorgonia.Node {
+// mixed averages the programs' scores by their shares.
+func (g *likelihoodGraph) mixed(programs []*circuit.Program) gorgonia.Nodes {
+	if len(programs) == 1 {
+		return g.scores(programs[0])
+	}
+	var shares, mixed gorgonia.Nodes
+	weighted := make([]gorgonia.Nodes, len(programs[0].Outputs))
+	for c, program := range programs {
+		shares = append(shares, g.input(settingInput, g.settings.shareOf[c]))
+		for class, score := range g.scores(program) {
+			weighted[class] = append(weighted[class], must(gorgonia.HadamardProd(shares[c], score)))
+		}
+	}
+	total := must(gorgonia.ReduceAdd(shares))
+	for _, terms := range weighted {
+		mixed = append(mixed, must(gorgonia.HadamardDiv(must(gorgonia.ReduceAdd(terms)), total)))
+	}
+	return mixed
+}
+
+// scores interprets a program, and gives each class's score.
+func (g *likelihoodGraph) scores(program *circuit.Program) gorgonia.Nodes {
 	registers := make([]*gorgonia.Node, program.Registers)
 	read := func(register int32) *gorgonia.Node {
 		switch r := int(register); {
@@ -149,10 +171,10 @@ func (g *scoreGraph) selected(program *circuit.Program) *gorgonia.Node {
 		registers[instruction.Out] = interpret(instruction, read)
 	}
 	var scores gorgonia.Nodes
-	for class, output := range program.Outputs {
-		scores = append(scores, must(gorgonia.HadamardProd(g.input(selectorInput, class), read(output))))
+	for _, output := range program.Outputs {
+		scores = append(scores, read(output))
 	}
-	return must(gorgonia.ReduceAdd(scores))
+	return scores
 }
 
 func interpret(instruction circuit.Instruction, read func(int32) *gorgonia.Node) *gorgonia.Node {
@@ -191,10 +213,11 @@ func times(x *gorgonia.Node, constant float64) *gorgonia.Node {
 	return must(gorgonia.HadamardProd(x, gorgonia.NewConstant(constant)))
 }
 
-// differentiate returns the slope of Σ slope·score in each setting.
-func (g *scoreGraph) differentiate(p *point, probes []probe) ([]float64, error) {
+// differentiate returns the objective's slope in each setting.
+func (g *likelihoodGraph) differentiate(p *point, b batch) ([]float64, error) {
+	leaves, tangents := p.activate(b.logits, len(b.logits)/g.rows)
 	for key, node := range g.inputs {
-		if err := gorgonia.Let(node, tensor.New(tensor.WithBacking(g.column(key, p, probes)))); err != nil {
+		if err := gorgonia.Let(node, tensor.New(tensor.WithBacking(g.values(key, p, leaves, b.labels)))); err != nil {
 			return nil, err
 		}
 	}
@@ -225,34 +248,27 @@ func (g *scoreGraph) differentiate(p *point, probes []probe) ([]float64, error) 
 		if key.kind == complementInput {
 			sign = -1
 		}
-		for row, probe := range probes {
-			slopes[temperatureOf[key.index]] += sign * gradient[row] * probe.tangents[key.index]
-		}
+		slopes[temperatureOf[key.index]] += sign * floats.Dot(gradient, column(tangents, key.index, p.leaves()))
 	}
 	return slopes, nil
 }
 
-// column is an input's numbers. Rows without a probe select nothing.
-func (g *scoreGraph) column(key inputKey, p *point, probes []probe) []float64 {
-	column := make([]float64, g.rows)
-	switch key.kind {
-	case settingInput:
-		floats.AddConst(p.values[key.index], column)
-	case selectorInput:
-		for row, probe := range probes {
-			if probe.class == key.index {
-				column[row] = probe.slope
+// values are an input's numbers.
+func (g *likelihoodGraph) values(key inputKey, p *point, leaves []float64, labels []int) []float64 {
+	values := make([]float64, g.rows)
+	for row := range values {
+		switch key.kind {
+		case settingInput:
+			values[row] = p.values[key.index]
+		case labelInput:
+			if values[row] = -1; labels[row] == key.index {
+				values[row] = 1
 			}
-		}
-	default:
-		floats.AddConst(0.5, column)
-		for row, probe := range probes {
-			value := probe.leaves[key.index]
-			if key.kind == complementInput {
-				value = 1 - value
-			}
-			column[row] = max(value, leafFloor)
+		case leafInput:
+			values[row] = max(leaves[row*p.leaves()+key.index], leafFloor)
+		case complementInput:
+			values[row] = max(1-leaves[row*p.leaves()+key.index], leafFloor)
 		}
 	}
-	return column
+	return values
 }

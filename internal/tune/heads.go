@@ -2,7 +2,6 @@ package tune
 
 import (
 	"fmt"
-	"math"
 	"slices"
 
 	"colep/internal/device"
@@ -59,5 +58,3 @@ func activateHead(head device.Head, logits []float32, values, slopes []float64) 
 	}
 	head.Chain(values, slopes)
 }
-
-func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }

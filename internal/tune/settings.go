@@ -14,9 +14,12 @@ const (
 	// maxUntiedRules is the most rules whose weights are fitted one by one.
 	maxUntiedRules = 200
 	// The stiffnesses are 1/variance of a Gaussian prior on a logarithm. A rule
-	// sees few images, so it is held closer to its circuit.
+	// sees few images, so it is held close to its circuit, whose own scale is free.
 	sharedStiffness = 1
 	ruleStiffness   = 4
+	// offWeight is too small to change a set. Unlike 0 it keeps a rule in force,
+	// for training and for the next tuning.
+	offWeight = 1e-4
 )
 
 // setting is start·exp(Σ offsets). A weight thus keeps its sign, and with it
@@ -39,7 +42,21 @@ type settings struct {
 	shareOf      []int   // by circuit
 	temperatures []int   // by head
 	stiffness    []float64
+	scaleOf      []int // by circuit, the offset that all its weights share
+	// families are offsets that scale alike: the temperatures of the heads that
+	// give classes, those of the others, and all weights.
+	families [][]int
 }
+
+// point is one value of the settings.
+type point struct {
+	knowledge circuit.Knowledge
+	heads     []device.Head
+	values    []float64
+}
+
+func (p *point) classes() int { return len(p.knowledge.Classes) }
+func (p *point) leaves() int  { return len(p.knowledge.Classes) + len(p.knowledge.Concepts) }
 
 func newSettings(problem Problem) *settings {
 	s := &settings{knowledge: problem.Knowledge, heads: problem.Heads}
@@ -62,14 +79,26 @@ func newSettings(problem Problem) *settings {
 		}
 		s.shareOf = append(s.shareOf, s.add(start, math.MaxFloat64, s.newOffset(sharedStiffness)))
 	}
+	var classHeads, conceptHeads []int
 	for _, head := range s.heads {
-		s.temperatures = append(s.temperatures, s.add(float64(head.Temperature), math.MaxFloat32, s.newOffset(sharedStiffness)))
+		offset := s.newOffset(sharedStiffness)
+		s.temperatures = append(s.temperatures, s.add(float64(head.Temperature), math.MaxFloat32, offset))
+		if slices.ContainsFunc(head.Leaves, func(leaf int) bool { return leaf >= 0 && leaf < len(s.knowledge.Classes) }) {
+			classHeads = append(classHeads, offset)
+		} else {
+			conceptHeads = append(conceptHeads, offset)
+		}
+	}
+	s.families = [][]int{classHeads}
+	if len(s.scaleOf) > 0 {
+		s.families = append(s.families, conceptHeads, s.scaleOf)
 	}
 	return s
 }
 
 func (s *settings) addWeights(c circuit.Circuit) {
-	common := s.newOffset(sharedStiffness)
+	common := s.newOffset(0)
+	s.scaleOf = append(s.scaleOf, common)
 	byStart := make(map[float64]int)
 	weight := func(start float64) int {
 		if !s.tied {
@@ -95,6 +124,18 @@ func (s *settings) newOffset(stiffness float64) int {
 func (s *settings) add(start, limit float64, offsets ...int) int {
 	s.all = append(s.all, setting{start, limit, offsets})
 	return len(s.all) - 1
+}
+
+// weakened gives the offsets at which no weight's magnitude is above most, and
+// all else is as written.
+func (s *settings) weakened(most float64) []float64 {
+	offsets := make([]float64, len(s.stiffness))
+	for c, weights := range s.weightOf {
+		for _, weight := range weights {
+			offsets[s.scaleOf[c]] = min(offsets[s.scaleOf[c]], math.Log(most/math.Abs(s.all[weight].start)))
+		}
+	}
+	return offsets
 }
 
 func (s *settings) at(offsets []float64) *point {

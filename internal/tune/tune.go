@@ -4,9 +4,9 @@
 // The images that it sees must never be calibrated or tested on. Given that, no
 // guarantee depends on anything here: tuning only chooses the score.
 //
-// Each step smooths the set size into a surrogate, draws the scores that the
-// surrogate is most sensitive to, and has gorgonia differentiate those through
-// the compiled circuit.
+// The fit maximises the likelihood of the labels, which gorgonia differentiates
+// through the compiled circuit. It is judged by the method's set size on images
+// that it did not see, beside the settings as written and beside no rules.
 package tune
 
 import (
@@ -19,23 +19,27 @@ import (
 
 	"colep/circuit"
 	"colep/internal/device"
+	"colep/internal/input/badinput"
 )
 
 // Method is the conformal method to tune for, with the LAC score and one threshold.
 type Method struct {
 	Reasoning circuit.Reasoning
-	// Certificate is none, smoothed, rscp, rscp+, leaves, cas, bincp or rcp1.
-	// For none, the logits should be noiseless.
+	// Certificate is any but crown-ibp. For none, the logits should be noiseless.
 	Certificate     string
 	Bounds          circuit.Bounding // for leaves; Exact if empty
 	Alpha, Eta, Rho float64
 	Draws           int // that the method will be run with, whatever Problem.Draws is
+	QueryDraws      int // for quorum
 }
 
 // Problem is the tuning images' logits and the settings to start from.
 type Problem struct {
-	Logits    []float32 // [image][draw][column]
-	Labels    []int
+	Logits []float32 // [image][draw][column]
+	Labels []int
+	// Groups, if given, holds each image's group. A fit is never judged on an
+	// image of a group that it saw.
+	Groups    []int
 	Draws     int
 	Heads     []device.Head
 	Knowledge circuit.Knowledge
@@ -43,31 +47,40 @@ type Problem struct {
 	// TieWeights scales each circuit's weights by one factor, instead of
 	// fitting each rule's.
 	TieWeights bool
-	Steps      int // DefaultSteps if 0
+	Steps      int // of each fit; DefaultSteps if 0
 	Seed       uint64
-	Progress   func(step, steps int) // may be nil
+	Progress   func() // called after each step of each fit; may be nil
 }
 
-// Result holds copies of the problem's knowledge and heads with the fitted values.
+// Choice names one of the settings that tuning compares.
+type Choice int
+
+// The choices.
+const (
+	NoRules Choice = iota // the temperatures as written, and weights too small to matter
+	Fitted
+	AsWritten
+)
+
+// Result holds copies of the problem's knowledge and heads with the chosen values.
+// The knowledge has no circuits if the method does not reason.
 type Result struct {
 	Knowledge circuit.Knowledge
 	Heads     []device.Head
-	// Tied says that each circuit's weights were scaled by one factor, as they
-	// also are unasked for many rules, or for joint reasoning under leaves.
-	Tied bool
-	// Before and After are mean set sizes on the tuning images, so After
-	// flatters. Unless Improved, the starting values were kept.
-	Before, After float64
-	Improved      bool
+	Choice    Choice
+	// Sizes are each choice's mean set size on the tuning images. For Fitted,
+	// each image is scored by a fit that did not see it.
+	Sizes map[Choice]float64
 }
 
 const (
-	// DefaultSteps is the number of gradient steps.
+	// DefaultSteps is the number of gradient steps in a fit.
 	DefaultSteps = 40
-	// checkpoints is how often the exact size is measured. Few, because
-	// choosing the best of many would fit the noise.
-	checkpoints  = 3
-	learningRate = 0.15
+	// folds is the number of parts of the tuning images that are held out in turn.
+	folds = 4
+	// A choice replaces a plainer one if its sets are smaller in this share of
+	// the resamples of the images.
+	confidence, resamples = 0.8, 100
 )
 
 // Fit tunes the settings. The same problem gives the same result.
@@ -76,126 +89,142 @@ func Fit(ctx context.Context, problem Problem) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	offsets := make([]float64, len(t.settings.stiffness))
-	start, err := t.at(offsets)
+	all := make([]int, len(problem.Labels))
+	for image := range all {
+		all[image] = image
+	}
+	points := map[Choice]*point{NoRules: t.settings.at(t.settings.weakened(offWeight)), AsWritten: t.settings.at(t.settings.weakened(math.Inf(1)))}
+	records := map[Choice][]record{}
+	for choice, p := range points {
+		if records[choice], err = t.judge.records(p, all); err != nil {
+			return nil, err
+		}
+	}
+	if records[Fitted], err = t.crossFit(ctx); err != nil {
+		return nil, err
+	}
+	result, err := t.choose(records)
 	if err != nil {
 		return nil, err
 	}
-	best := &Result{Knowledge: start.knowledge, Heads: start.heads, Tied: t.settings.tied}
-	if best.Before, err = t.certificate.size(start); err != nil {
-		return nil, err
-	}
-	best.After = best.Before
-	if t.graph, err = newScoreGraph(t.settings, problem.Method.Reasoning); err != nil {
-		return nil, err
-	}
-
-	steps := problem.Steps
-	if steps <= 0 {
-		steps = DefaultSteps
-	}
-	descent := newAdam(len(offsets))
-	for step := range steps {
-		if err := ctx.Err(); err != nil {
+	if result.Choice == Fitted {
+		if points[Fitted], err = t.fit(ctx, all); err != nil {
 			return nil, err
 		}
-		gradient, err := t.gradient(offsets, step)
-		if err != nil {
-			return nil, err
-		}
-		descent.step(offsets, gradient, learningRate*(1-0.9*float64(step)/float64(steps)))
-		if (step+1)*checkpoints/steps > step*checkpoints/steps {
-			if err := t.keepIfSmaller(best, offsets); err != nil {
-				return nil, err
-			}
-		}
-		if problem.Progress != nil {
-			problem.Progress(step+1, steps)
-		}
 	}
-	return best, nil
+	result.Knowledge, result.Heads = points[result.Choice].knowledge, points[result.Choice].heads
+	return result, nil
 }
 
 type tuner struct {
-	problem     Problem
-	settings    *settings
-	certificate certificate
-	graph       *scoreGraph
-	random      *rand.Rand
+	problem  Problem
+	settings *settings
+	judge    *judge
+	graph    *likelihoodGraph
+	random   *rand.Rand
 }
 
 func newTuner(problem Problem) (*tuner, error) {
 	if err := problem.check(); err != nil {
 		return nil, err
 	}
-	certificate, err := newCertificate(problem)
-	if err != nil {
-		return nil, err
+	if problem.Steps <= 0 {
+		problem.Steps = DefaultSteps
 	}
-	return &tuner{
-		problem: problem, settings: newSettings(problem), certificate: certificate,
-		random: rand.New(rand.NewPCG(problem.Seed, 0)),
-	}, nil
-}
-
-// point is the score at one value of the settings.
-type point struct {
-	knowledge circuit.Knowledge
-	heads     []device.Head
-	reasoner  *circuit.Reasoner
-	values    []float64 // of the settings
-}
-
-func (p *point) classes() int { return len(p.knowledge.Classes) }
-func (p *point) leaves() int  { return len(p.knowledge.Classes) + len(p.knowledge.Concepts) }
-
-func (t *tuner) at(offsets []float64) (*point, error) {
-	p := t.settings.at(offsets)
+	if problem.Method.Reasoning == circuit.None {
+		problem.Knowledge.Circuits = nil
+	}
+	t := &tuner{problem: problem, settings: newSettings(problem), random: rand.New(rand.NewPCG(problem.Seed, 0))}
 	var err error
-	p.reasoner, err = circuit.Compile(p.knowledge, t.problem.Method.Reasoning)
-	return p, err
+	if t.judge, err = newJudge(problem); err != nil {
+		return nil, err
+	}
+	t.graph, err = newLikelihoodGraph(t.settings, problem.Method.Reasoning)
+	return t, err
 }
 
-func (t *tuner) keepIfSmaller(best *Result, offsets []float64) error {
-	p, err := t.at(offsets)
-	if err != nil {
-		return err
-	}
-	size, err := t.certificate.size(p)
-	if err == nil && size < best.After {
-		best.Knowledge, best.Heads, best.After, best.Improved = p.knowledge, p.heads, size, true
-	}
-	return err
-}
-
-// gradient estimates the slope of the surrogate's logarithm, plus a pull towards
-// the starting values that weakens as the images grow in number.
-func (t *tuner) gradient(offsets []float64, step int) ([]float64, error) {
-	p, err := t.at(offsets)
+// crossFit scores each image by a fit to the images of the other folds.
+func (t *tuner) crossFit(ctx context.Context) ([]record, error) {
+	foldOf, err := t.assignFolds()
 	if err != nil {
 		return nil, err
 	}
-	current, err := t.certificate.evaluate(p, step)
-	if err != nil {
-		return nil, err
-	}
-	_, slopes := surrogate(current)
-	probes, err := drawProbes(current, slopes, t.graph.rows, t.random)
-	if err != nil {
-		return nil, err
-	}
-	bySetting, err := t.graph.differentiate(p, probes)
-	if err != nil {
-		return nil, err
-	}
-	gradient := t.settings.chain(bySetting, p.values)
-	for i, offset := range offsets {
-		gradient[i] += t.settings.stiffness[i] * offset / float64(len(t.problem.Labels))
-		if math.IsNaN(gradient[i]) || math.IsInf(gradient[i], 0) {
-			return nil, fmt.Errorf("the gradient is %v at step %d", gradient[i], step+1)
+	records := make([]record, len(foldOf))
+	for fold := range folds {
+		var seen, unseen []int
+		for image, own := range foldOf {
+			if own == fold {
+				unseen = append(unseen, image)
+			} else {
+				seen = append(seen, image)
+			}
+		}
+		p, err := t.fit(ctx, seen)
+		if err != nil {
+			return nil, err
+		}
+		scored, err := t.judge.records(p, unseen)
+		if err != nil {
+			return nil, err
+		}
+		for i, image := range unseen {
+			records[image] = scored[i]
 		}
 	}
-	return gradient, nil
+	return records, nil
+}
+
+// assignFolds deals the groups to the folds at random. An image with no group is its own.
+func (t *tuner) assignFolds() ([]int, error) {
+	foldOf, foldOfGroup := make([]int, len(t.problem.Labels)), map[int]int{}
+	for _, image := range t.random.Perm(len(foldOf)) {
+		group := image
+		if t.problem.Groups != nil {
+			group = t.problem.Groups[image]
+		}
+		if _, dealt := foldOfGroup[group]; !dealt {
+			foldOfGroup[group] = len(foldOfGroup) % folds
+		}
+		foldOf[image] = foldOfGroup[group]
+	}
+	if len(foldOfGroup) < folds {
+		return nil, badinput.Errorf("the tuning images form %d groups, and judging a fit needs at least %d: raise split.tuning", len(foldOfGroup), folds)
+	}
+	return foldOf, nil
+}
+
+// choose starts from no rules, and leaves a choice only for a clearly better one.
+func (t *tuner) choose(records map[Choice][]record) (*Result, error) {
+	result := &Result{Choice: NoRules, Sizes: map[Choice]float64{}}
+	for choice, own := range records {
+		result.Sizes[choice] = t.judge.size(own)
+	}
+	classes := len(t.problem.Knowledge.Classes)
+	if classes > 1 && min(result.Sizes[NoRules], result.Sizes[Fitted], result.Sizes[AsWritten]) >= float64(classes) {
+		return nil, badinput.Errorf("on these %d tuning images every set holds all labels, so no setting can be judged: raise split.tuning, or tune for a smaller radius", len(t.problem.Labels))
+	}
+	for _, challenger := range []Choice{Fitted, AsWritten} {
+		if result.Sizes[challenger] < result.Sizes[result.Choice] && t.mostlySmaller(records[challenger], records[result.Choice]) {
+			result.Choice = challenger
+		}
+	}
+	return result, nil
+}
+
+// mostlySmaller calibrates anew on each resample, since the luck of the
+// threshold is much of a size's error.
+func (t *tuner) mostlySmaller(a, b []record) bool {
+	drawnA, drawnB, wins := make([]record, len(a)), make([]record, len(b)), 0
+	for range resamples {
+		for i := range drawnA {
+			image := t.random.IntN(len(a))
+			drawnA[i], drawnB[i] = a[image], b[image]
+		}
+		if t.judge.size(drawnA) < t.judge.size(drawnB) {
+			wins++
+		}
+	}
+	return float64(wins) >= confidence*resamples
 }
 
 func (p Problem) check() error {
@@ -224,23 +253,8 @@ func (p Problem) check() error {
 
 func (p Problem) width() int { return len(p.Logits) / (len(p.Labels) * p.Draws) }
 
-// adam is the optimiser of Kingma and Ba, with short memories for a short run.
-type adam struct {
-	mean, square []float64
-	steps        float64
-}
-
-func newAdam(size int) *adam {
-	return &adam{mean: make([]float64, size), square: make([]float64, size)}
-}
-
-func (a *adam) step(x, gradient []float64, rate float64) {
-	const meanMemory, squareMemory = 0.8, 0.95
-	a.steps++
-	for i, g := range gradient {
-		a.mean[i] = meanMemory*a.mean[i] + (1-meanMemory)*g
-		a.square[i] = squareMemory*a.square[i] + (1-squareMemory)*g*g
-		spread := math.Sqrt(a.square[i] / (1 - math.Pow(squareMemory, a.steps)))
-		x[i] -= rate * a.mean[i] / (1 - math.Pow(meanMemory, a.steps)) / (spread + 1e-6)
-	}
+// logitsOf gives one image's logits, as [draw][column].
+func (p Problem) logitsOf(image int) []float32 {
+	size := p.Draws * p.width()
+	return p.Logits[image*size:][:size]
 }

@@ -3,13 +3,13 @@ package tune
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
-
-	"gonum.org/v1/gonum/floats"
 
 	"colep/circuit"
 	"colep/internal/device"
@@ -22,13 +22,21 @@ func orPanic[T any](result T, err error) T {
 	return result
 }
 
+func circuitOf(lines ...string) circuit.Circuit {
+	c := circuit.Circuit{Name: lines[0], Weight: 1.5}
+	for _, line := range lines {
+		c.Rules = append(c.Rules, orPanic(circuit.ParseRules(line, c.Weight))...)
+	}
+	return c
+}
+
 // simulate makes four classes, a reliable model of the concepts "low" and "odd",
 // and a model of "junk" that is pure noise. All start with the same weight.
 func simulate(seed uint64, images int, reasoning circuit.Reasoning, certificate string) Problem {
 	p := Problem{
 		Draws:  16,
-		Steps:  24,
-		Method: Method{Reasoning: reasoning, Certificate: certificate, Alpha: 0.1, Eta: 0.01, Rho: 0.5, Draws: 1000},
+		Steps:  16,
+		Method: Method{Reasoning: reasoning, Certificate: certificate, Alpha: 0.1, Eta: 0.01, Rho: 0.5, Draws: 1000, QueryDraws: 32},
 		Heads: []device.Head{
 			{Columns: []int{0, 1, 2, 3}, Leaves: []int{0, 1, 2, 3}, Activation: device.Softmax, Temperature: 1},
 			{Columns: []int{5, 4, 7}, Leaves: []int{5, 4, -1}, Activation: device.Sigmoid, Temperature: 1.5},
@@ -37,11 +45,7 @@ func simulate(seed uint64, images int, reasoning circuit.Reasoning, certificate 
 		Knowledge: circuit.Knowledge{Classes: []string{"a", "b", "c", "d"}, Concepts: []string{"low", "odd", "junk"}, ClosedWorld: true},
 	}
 	for _, lines := range [][]string{{"a, b => low", "b, d => odd"}, {"a, d => junk"}} {
-		c := circuit.Circuit{Name: lines[0], Weight: 1.5}
-		for _, line := range lines {
-			c.Rules = append(c.Rules, orPanic(circuit.ParseRules(line, c.Weight))...)
-		}
-		p.Knowledge.Circuits = append(p.Knowledge.Circuits, c)
+		p.Knowledge.Circuits = append(p.Knowledge.Circuits, circuitOf(lines...))
 	}
 	random := rand.New(rand.NewPCG(seed, 0))
 	for image := range images {
@@ -61,124 +65,146 @@ func simulate(seed uint64, images int, reasoning circuit.Reasoning, certificate 
 	return p
 }
 
-func startOf(p Problem) (*tuner, *point) {
-	t := orPanic(newTuner(p))
-	return t, orPanic(t.at(make([]float64, len(t.settings.stiffness))))
-}
-
+// sizeOf is the mean set size with the problem's settings as they are.
 func sizeOf(p Problem) float64 {
-	t, start := startOf(p)
-	return orPanic(t.certificate.size(start))
+	j, images := orPanic(newJudge(p)), make([]int, len(p.Labels))
+	for image := range images {
+		images[image] = image
+	}
+	return j.size(orPanic(j.records(&point{knowledge: p.Knowledge, heads: p.Heads}, images)))
 }
 
-var methods = []struct {
-	reasoning   circuit.Reasoning
-	certificate string
-}{
-	{circuit.Joint, "bincp"}, {circuit.Mixture, "leaves"}, {circuit.Joint, "leaves"}, {circuit.Joint, "cas"},
-	{circuit.Mixture, "rscp+"}, {circuit.Joint, "rcp1"}, {circuit.None, "rscp"},
+// freshSizes are those with the result's settings and with no rules, on new images.
+func freshSizes(result *Result, fresh Problem) (tuned, noRules float64) {
+	bare := fresh
+	bare.Method.Reasoning = circuit.None
+	fresh.Knowledge, fresh.Heads = result.Knowledge, result.Heads
+	return sizeOf(fresh), sizeOf(bare)
 }
 
 func TestFitShrinksSetsOnFreshImages(t *testing.T) {
-	for _, m := range methods[:2] {
-		problem := simulate(1, 200, m.reasoning, m.certificate)
+	for certificate, reasoning := range map[string]circuit.Reasoning{"quorum": circuit.Joint, "leaves": circuit.Mixture} {
+		problem, fresh := simulate(1, 200, reasoning, certificate), simulate(2, 1000, reasoning, certificate)
 		result := orPanic(Fit(t.Context(), problem))
-		if !reflect.DeepEqual(problem, simulate(1, 200, m.reasoning, m.certificate)) {
+		if !reflect.DeepEqual(problem, simulate(1, 200, reasoning, certificate)) {
 			t.Error("Fit changed its problem")
 		}
-		fresh := simulate(2, 1000, m.reasoning, m.certificate)
 		before := sizeOf(fresh)
-		fresh.Knowledge, fresh.Heads = result.Knowledge, result.Heads
-		if after := sizeOf(fresh); !result.Improved || !(after < 0.9*before) {
-			t.Errorf("%v: sets went from %v to %v", m, before, after)
+		if after, _ := freshSizes(result, fresh); result.Choice != Fitted || !(after < 0.9*before) {
+			t.Errorf("%s: sets went from %v to %v, and Fit gave %v", certificate, before, after, result.Sizes)
 		}
-		problem.Knowledge, problem.Heads = result.Knowledge, result.Heads
-		if got := sizeOf(problem); got != result.After {
-			t.Errorf("%v: the settings give %v, and Fit reports %v", m, got, result.After)
+		if got := sizeOf(problem); got != result.Sizes[AsWritten] {
+			t.Errorf("%s: the settings as written give %v, and Fit reports %v", certificate, got, result.Sizes[AsWritten])
 		}
-		good, junk := result.Knowledge.Circuits[0], result.Knowledge.Circuits[1]
-		if !(good.Rules[0].Weight > junk.Rules[0].Weight) || m.reasoning == circuit.Mixture && !(good.Share > junk.Share) {
-			t.Errorf("%v: junk was favoured: %+v", m, result.Knowledge.Circuits)
+		if good, junk := result.Knowledge.Circuits[0], result.Knowledge.Circuits[1]; !(good.Rules[0].Weight > 2*junk.Rules[0].Weight) {
+			t.Errorf("%s: junk was favoured: %+v", certificate, result.Knowledge.Circuits)
 		}
 	}
 }
 
-// The whole estimate (surrogate, probes, gorgonia, heads) against the surrogate itself.
-func TestGradientMatchesFiniteDifferences(t *testing.T) {
-	for _, m := range methods {
-		tuner, _ := startOf(simulate(3, 60, m.reasoning, m.certificate))
-		tuner.graph = orPanic(newScoreGraph(tuner.settings, m.reasoning))
-		clear(tuner.settings.stiffness)
-		offsets := make([]float64, len(tuner.settings.stiffness))
-		for i := range offsets {
-			offsets[i] = 0.2 * tuner.random.NormFloat64()
-		}
-		const repeats, step = 6, 1e-3
-		got, want := make([]float64, len(offsets)), make([]float64, len(offsets))
-		for range repeats {
-			floats.AddScaled(got, 1.0/repeats, orPanic(tuner.gradient(offsets, 0)))
-		}
-		for i, kept := range offsets {
-			for _, sign := range []float64{1, -1} {
-				offsets[i] = kept + sign*step
-				size, _ := surrogate(orPanic(tuner.certificate.evaluate(orPanic(tuner.at(offsets)), 0)))
-				want[i] += sign * size / (2 * step)
-			}
-			offsets[i] = kept
-		}
-		// The probes are a sample, so agreement is only statistical.
-		if distance := floats.Distance(got, want, 2); !(distance < 0.1*floats.Norm(want, 2)+0.003) {
-			t.Errorf("%v: got %.4f, want %.4f", m, got, want)
+func TestBadKnowledgeCostsAtMostTwoPerCent(t *testing.T) {
+	for name, rules := range map[string][]string{"a useless model": {"a, d => junk"}, "wrong rules": {"c, d => low", "a, c => odd"}} {
+		problem, fresh := simulate(3, 500, circuit.Joint, "quorum"), simulate(4, 2000, circuit.Joint, "quorum")
+		problem.Knowledge.Circuits = []circuit.Circuit{circuitOf(rules...)}
+		result := orPanic(Fit(t.Context(), problem))
+		tuned, noRules := freshSizes(result, fresh)
+		if !(tuned <= 1.02*noRules && result.Sizes[AsWritten] > 1.1*result.Sizes[NoRules]) {
+			t.Errorf("%s: %v labels after tuning and %v with no rules; Fit gave %v", name, tuned, noRules, result.Sizes)
 		}
 	}
 }
 
-func TestGraphMatchesTheReasoner(t *testing.T) {
-	for _, reasoning := range []circuit.Reasoning{circuit.Mixture, circuit.Joint} {
+// Each class has a concept of its own that is pure noise, so a fit can only
+// learn its images by heart. All frames of a group are alike.
+func TestNoGainIsAnnouncedForNoise(t *testing.T) {
+	const classes, groups, frames = 12, 16, 8
+	p := Problem{
+		Draws: 1, Method: Method{Reasoning: circuit.Joint, Certificate: "none", Alpha: 0.3, Draws: 1},
+		Heads: []device.Head{{Activation: device.Softmax, Temperature: 1}, {Activation: device.Sigmoid, Temperature: 1}},
+	}
+	var rules []string
+	for class := range classes {
+		name := fmt.Sprint(class)
+		p.Knowledge.Classes, p.Knowledge.Concepts = append(p.Knowledge.Classes, "k"+name), append(p.Knowledge.Concepts, "c"+name)
+		for h, leaf := range []int{class, classes + class} {
+			p.Heads[h].Columns, p.Heads[h].Leaves = append(p.Heads[h].Columns, leaf), append(p.Heads[h].Leaves, leaf)
+		}
+		rules = append(rules, fmt.Sprintf("k%d => c%d", class, class))
+	}
+	for _, rule := range rules {
+		p.Knowledge.Circuits = append(p.Knowledge.Circuits, circuitOf(rule))
+	}
+	random := rand.New(rand.NewPCG(1, 0))
+	for group := range groups {
+		logits, label := make([]float32, 2*classes), random.IntN(classes)
+		for i := range logits {
+			logits[i] = float32(random.NormFloat64()) * [...]float32{0.1, 3}[i/classes]
+		}
+		for range frames {
+			p.Logits, p.Labels, p.Groups = append(p.Logits, logits...), append(p.Labels, label), append(p.Groups, group)
+		}
+	}
+	p.Steps = 16
+	apart := orPanic(Fit(t.Context(), p)).Sizes[Fitted]
+	p.Groups = nil
+	if seen := orPanic(Fit(t.Context(), p)).Sizes[Fitted]; !(seen < 0.75*apart) {
+		t.Errorf("the size is %v on unseen groups, and %v on frames of seen ones", apart, seen)
+	}
+}
+
+func TestGradientIsTheLikelihoods(t *testing.T) {
+	for _, reasoning := range []circuit.Reasoning{circuit.Mixture, circuit.Joint, circuit.None} {
 		problem := simulate(4, 20, reasoning, "bincp")
 		for _, line := range []string{"low and not a => b or junk", "odd => not low", "c => a"} {
 			c := &problem.Knowledge.Circuits[0]
 			c.Rules = append(c.Rules, orPanic(circuit.ParseRules(line, -0.7))...)
 		}
-		tuner, start := startOf(problem)
-		logits := func(row int) []float32 { return problem.Logits[row*8:][:8] }
-		var probes []probe
-		for row := range 40 {
-			leaves, tangents := start.activate(logits(row), 8)
-			probes = append(probes, probe{leaves, tangents, row % 4, tuner.random.NormFloat64()})
-		}
-		graph := orPanic(newScoreGraph(tuner.settings, reasoning))
-		orPanic(graph.differentiate(start, probes[30:])) // must leave nothing behind
-		got := tuner.settings.chain(orPanic(graph.differentiate(start, probes)), start.values)
-		for i := range got {
-			const step = 1e-3 // temperatures are float32
-			offsets, want := make([]float64, len(got)), 0.0
-			for _, offsets[i] = range []float64{step, -step} {
-				for row, probe := range probes {
-					want += probe.slope * orPanic(orPanic(tuner.at(offsets)).scores(logits(row), 8))[probe.class][0] / (2 * offsets[i])
+		tuner := orPanic(newTuner(problem))
+		b, origin := tuner.drawBatch([]int{0, 1, 2, 3, 4, 5}), make([]float64, len(tuner.settings.stiffness))
+		loss := func(offsets []float64) (total float64) {
+			p := tuner.settings.at(offsets)
+			leaves, _ := p.activate(b.logits, problem.width())
+			for i, score := range orPanic(orPanic(circuit.Compile(p.knowledge, reasoning)).Marginals(leaves)) {
+				if i%4 != b.labels[i/4] {
+					score = 1 - score
 				}
+				total -= math.Log(score+likelihoodFloor) / float64(len(b.labels))
 			}
-			if !(math.Abs(got[i]-want) <= 1e-4*math.Abs(want)+1e-6) {
-				t.Errorf("%s: offset %d has slope %v, want %v", reasoning, i, got[i], want)
+			return total
+		}
+		orPanic(tuner.gradient(origin, tuner.drawBatch([]int{7}), 1)) // must leave nothing behind
+		for i, got := range orPanic(tuner.gradient(origin, b, 1)) {
+			const step = 1e-3 // temperatures are float32
+			offsets, want := slices.Clone(origin), 0.0
+			for _, offsets[i] = range []float64{step, -step} {
+				want += loss(offsets) / (2 * offsets[i])
+			}
+			if !(math.Abs(got-want) <= 1e-4*math.Abs(want)+1e-6) {
+				t.Errorf("%s: offset %d has slope %v, want %v", reasoning, i, got, want)
 			}
 		}
 	}
 }
 
-func TestStartingValuesStayWhenNothingIsGained(t *testing.T) {
-	for _, m := range methods {
-		problem := simulate(5, 40, m.reasoning, m.certificate)
-		problem.Steps = 3
+func TestRulesGoWhenNothingIsGained(t *testing.T) {
+	for certificate, reasoning := range map[string]circuit.Reasoning{
+		"bincp": circuit.Joint, "leaves": circuit.Joint, "cas": circuit.Joint, "rscp+": circuit.Mixture, "rcp1": circuit.Joint, "rscp": circuit.None,
+	} {
+		problem := simulate(5, 40, reasoning, certificate)
+		problem.Steps = 1
 		for i := range problem.Logits { // certain, and so beyond any temperature's reach
 			if problem.Logits[i] = 0; i%8 == problem.Labels[i/8/problem.Draws] {
 				problem.Logits[i] = 1e6
 			}
 		}
-		problem.Knowledge.Circuits = problem.Knowledge.Circuits[:1]
 		result := orPanic(Fit(t.Context(), problem))
-		if result.Improved || result.Before != 1 || result.After != 1 || !reflect.DeepEqual(result.Heads, problem.Heads) ||
-			!reflect.DeepEqual(result.Knowledge.Circuits[0].Rules, problem.Knowledge.Circuits[0].Rules) {
-			t.Errorf("%v: got %+v", m, result)
+		if result.Choice != NoRules || result.Sizes[NoRules] != 1 || !reflect.DeepEqual(result.Heads, problem.Heads) {
+			t.Errorf("%s: got %+v", certificate, result)
+		}
+		for _, c := range result.Knowledge.Circuits {
+			if reasoning == circuit.None || rounded(c.Weight) != offWeight || rounded(c.Rules[0].Weight) != offWeight {
+				t.Errorf("%s: got %+v", certificate, c)
+			}
 		}
 	}
 }
@@ -207,6 +233,8 @@ func TestFitRefuses(t *testing.T) {
 		"has label 4":        func(p *Problem) { p.Labels[0] = 4 },
 		"out of range":       func(p *Problem) { p.Method.Alpha = 0 },
 		"need at least 24":   func(p *Problem) { p.Method.Alpha = 0.05 },
+		"form 1 groups":      func(p *Problem) { p.Groups = make([]int, 20) },
+		"holds all labels":   func(p *Problem) { p.Method.Certificate, p.Method.Alpha = "quorum", 0.01 },
 		"cannot be tuned":    func(p *Problem) { p.Method.Certificate = "crown-ibp" },
 		"unknown reasoning":  func(p *Problem) { p.Method.Reasoning = "" },
 		"0 columns fill":     func(p *Problem) { p.Heads = p.Heads[:2] },
@@ -222,7 +250,7 @@ func TestFitRefuses(t *testing.T) {
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	problem := simulate(7, 20, circuit.Joint, "bincp")
-	problem.Progress = func(int, int) { cancel() }
+	problem.Progress = cancel
 	if _, err := Fit(ctx, problem); !errors.Is(err, context.Canceled) {
 		t.Errorf("got error %v after cancelling", err)
 	}
