@@ -23,10 +23,8 @@ type Circuits struct {
 
 // NewCircuits compiles nothing yet.
 func NewCircuits(exp *experiment.Experiment) *Circuits {
-	knowledge := *exp.Rules()
-	knowledge.IgnoreChains = true // the statistics' hashes do not tell the two closed worlds apart
 	return &Circuits{
-		Knowledge: knowledge,
+		Knowledge: *exp.Rules(),
 		reasoners: map[string]*circuit.Reasoner{},
 		intervals: map[[2]string]*circuit.Bounder{},
 	}
