@@ -40,7 +40,7 @@ func certify(ctx context.Context, dir string, manifest *folder.Manifest, sweep s
 		if err != nil {
 			return nil, err
 		}
-		return outcome, addOutputs(outputs, dir, outcome, options.choice().CPUThreads())
+		return outcome, addOutputs(ctx, outputs, dir, outcome, options.choice().CPUThreads())
 	})
 	if err == nil {
 		err = outcome.Run.ExportDraws(ctx, dir)
@@ -79,8 +79,8 @@ func abandonable[T any](ctx context.Context, work func() (T, error)) (T, error) 
 }
 
 // addOutputs adds results.json last, so that it marks a finished run to any reader.
-func addOutputs(outputs *receipt.Batch, dir string, outcome *evaluate.Outcome, threads int) (err error) {
-	if outcome.Results.Diagnostics, err = diagnosis.Diagnose(outcome, threads); err != nil {
+func addOutputs(ctx context.Context, outputs *receipt.Batch, dir string, outcome *evaluate.Outcome, threads int) (err error) {
+	if outcome.Results.Diagnostics, err = diagnosis.Diagnose(ctx, outcome, threads); err != nil {
 		return err
 	}
 	calibration := outcome.Calibration()

@@ -1,9 +1,11 @@
 // Package diagnosis explains a run's results: how good each model is, which
 // rules the data contradicts, and what the knowledge adds. It reads the stored
-// leaves of the calibration and test images, and nothing is fitted on its figures.
+// answers on the calibration and test images, and nothing is fitted on its figures.
+// Without knowledge it needs only each image's top class.
 package diagnosis
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -18,19 +20,33 @@ import (
 )
 
 // Diagnose measures a calibrated run, on up to so many threads.
-func Diagnose(outcome *evaluate.Outcome, threads int) (*results.Diagnostics, error) {
-	r := &run{Outcome: outcome, threads: max(1, threads), classes: outcome.Run.Heads.Classes, width: outcome.Run.Heads.Leaves}
+func Diagnose(ctx context.Context, outcome *evaluate.Outcome, threads int) (*results.Diagnostics, error) {
+	r := &run{Outcome: outcome, stopped: func() error { return context.Cause(ctx) }, threads: max(1, threads), classes: outcome.Run.Heads.Classes, width: outcome.Run.Heads.Leaves}
 	r.heldOut = slices.Sorted(slices.Values(slices.Concat(outcome.Split.Calibration, outcome.Split.Test)))
 	found := &results.Diagnostics{
 		Setting: setting(outcome.Run), Images: len(r.heldOut),
-		Models: r.accuracies(), Attacks: r.attackedAccuracies(), Notes: []string{},
+		Models: r.accuracies(), Attacks: r.attackedAccuracies(), CertifiedAccuracy: certifiedAccuracy(outcome.CertifiedRadii(), outcome.Run.Experiment.Smoothing.Sigma),
+		Notes: []string{},
 	}
 	knowledge := outcome.Run.Knowledge
 	if len(knowledge.Circuits) == 0 {
 		found.Notes = append(found.Notes, "the experiment has no knowledge")
 		return found, nil
 	}
-	found.Rules = checkRules(knowledge, r.clean(r.Observed[0].Smoothed))
+	for _, comparison := range outcome.Comparisons {
+		found.Comparisons = append(found.Comparisons, results.Comparison(comparison))
+	}
+	r.addConcepts(found)
+	found.Rules = checkRules(knowledge, r.answers())
+	if following := (method.Circuits{Knowledge: knowledge}); knowledge.IgnoreChains {
+		if following.Knowledge.IgnoreChains = false; following.ChainsChangeScores(method.Joint) {
+			found.Notes = append(found.Notes, "the closed world contradicts a chain of these rules, since knowledge.follow_chains is off, as it is in folders made before that key")
+		}
+	}
+	if r.Observed[0].Smoothed == nil {
+		found.Notes = append(found.Notes, "nothing is smoothed, and Theorems 4 and 5 and the paper's Figure 5 are about smoothed leaves")
+		return found, nil
+	}
 
 	// Rules that only joint reasoning can take are no fault of the run.
 	mixture, err := r.Run.Circuit(method.Mixture)
@@ -49,6 +65,7 @@ func Diagnose(outcome *evaluate.Outcome, threads int) (*results.Diagnostics, err
 
 type run struct {
 	*evaluate.Outcome
+	stopped        func() error
 	threads        int
 	classes, width int
 	heldOut        []int // the calibration and test images, which are the same in every split
@@ -68,6 +85,14 @@ func (r *run) clean(values []float64) images {
 		picked.rows, picked.labels = append(picked.rows, values[index*width:][:width]), append(picked.labels, r.Run.Images.Labels[index])
 	}
 	return picked
+}
+
+// answers are the leaves' means or, if nothing is smoothed, the leaves without noise.
+func (r *run) answers() images {
+	if r.Observed[0].Smoothed == nil {
+		return r.clean(r.Observed[0].Noiseless)
+	}
+	return r.clean(r.Observed[0].Smoothed)
 }
 
 // attacked labels the values of an attack's image set, which has only test images.
@@ -97,7 +122,12 @@ func (r *run) eachPart(count int, visit func(from, to int) error) error {
 	var group errgroup.Group
 	group.SetLimit(r.threads)
 	for from := 0; from < count; from += partImages {
-		group.Go(func() error { return visit(from, min(count, from+partImages)) })
+		group.Go(func() error {
+			if err := r.stopped(); err != nil {
+				return err
+			}
+			return visit(from, min(count, from+partImages))
+		})
 	}
 	return group.Wait()
 }
@@ -116,17 +146,29 @@ func setting(run *needs.Run) results.Setting {
 	exp := run.Experiment
 	short := func(values ...any) string { return folder.Digest(values...)[:8] }
 	leaves := run.Depends(needs.Statistic{Kind: needs.LeafIntervals})
-	scores := run.Depends(needs.Statistic{Kind: needs.ScoreMoments, Score: needs.Score{Reasoning: method.Mixture}})
+	scores := run.Depends(needs.Statistic{Kind: needs.ScoreMoments, Score: needs.Score{Reasoning: method.Joint}})
+	other := []any{exp.Split.Tuning, exp.Split.Shuffle, fmt.Sprint(exp.Conformal.ClassAlpha), exp.Conformal.RAPS}
+	if exp.Split.Groups != "" {
+		other = append(other, run.Images.Groups)
+	}
+	values := run.Images.Shape().Size()
+	if run.Images.Entry.LabelsOnly() {
+		values = 0
+	}
 	return results.Setting{
 		DataFormat: run.Images.Entry.Format, Attack: describeAttack(exp.Attack), ClassAlpha: exp.Conformal.ClassAlpha,
+		TuningImages: exp.Split.Tuning, InputValues: values,
 		Data: short(run.Images.SHA256), Models: short(leaves), Knowledge: short(scores["knowledge"]),
-		Other: short(exp.Split.Tuning, exp.Split.Shuffle, fmt.Sprint(exp.Conformal.ClassAlpha), exp.Conformal.RAPS),
+		Other: short(other...),
 	}
 }
 
 func describeAttack(attack *experiment.Attack) string {
 	if attack == nil {
 		return ""
+	}
+	if attack.Images != "" {
+		return "images made by another tool"
 	}
 	text := fmt.Sprintf("PGD, %d steps of %d draws", attack.Steps, attack.Draws)
 	if attack.Objective == "paper" {

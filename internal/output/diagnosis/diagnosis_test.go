@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"colep/internal/fixture"
@@ -89,6 +90,10 @@ func TestAccuraciesRulesAndAttacks(t *testing.T) {
 	if main.Model != "main.onnx" || !(*main.Noiseless > 0.9 && *main.Smoothed > 0.9) || !(*concepts.Smoothed > 0.45 && *concepts.Smoothed < 0.55) {
 		t.Errorf("%s has %v and %v, and the concepts %v", main.Model, *main.Noiseless, *main.Smoothed, *concepts.Smoothed)
 	}
+	warm, cold := d.Concepts[0], d.Concepts[1]
+	if warm.Name != "warm" || !(*warm.Recall < 0.1 && *warm.Precision < 0.1 && *cold.Recall > 0.9 && *cold.Precision > 0.9) || cold.Images <= d.Images/2 {
+		t.Errorf("%s has a recall of %v and a precision of %v, and %s %v and %v", warm.Name, *warm.Recall, *warm.Precision, cold.Name, *cold.Recall, *cold.Precision)
+	}
 	var broken []string
 	for _, rule := range d.Rules.Worst {
 		broken = append(broken, rule.Rule)
@@ -115,13 +120,58 @@ func TestWithoutKnowledge(t *testing.T) {
 	}
 }
 
+func TestWrongRulesAreSaidToHurt(t *testing.T) {
+	dir, found := run(t, 0, "conformal.methods=[quorum, colep-quorum]",
+		`knowledge={weight: 8, circuits: [{name: wrong, rules: ["green => warm", "red, blue => cold"]}, {name: idle, rules: ["warm => cold"], weight: 0}]}`)
+	var effects []string
+	for _, c := range found.Diagnostics.Comparisons {
+		effects = append(effects, c.Circuit+" "+c.Effect())
+	}
+	if want := []string{" hurt", "wrong hurt", "idle make no clear difference"}; !slices.Equal(effects, want) {
+		t.Errorf("got %q, want %q", effects, want)
+	}
+	if page, _ := os.ReadFile(filepath.Join(dir, "report.html")); !bytes.Contains(page, []byte("colep tune EXPERIMENT.yaml --set split.tuning=")) {
+		t.Error("the report does not say how to tune")
+	}
+}
+
+func TestWithoutSmoothing(t *testing.T) {
+	dir, found := run(t, 0, "smoothing=null", "conformal.methods=[cp, colep-crown]")
+	d := found.Diagnostics
+	if d.Models[0].Smoothed != nil || !(*d.Models[0].Noiseless > 0.9) || d.CertifiedAccuracy != nil || d.Theorems != nil || !(*d.Concepts[0].Recall > 0.9) {
+		t.Errorf("got %+v", d)
+	}
+	if page, _ := os.ReadFile(filepath.Join(dir, "report.html")); !bytes.Contains(page, []byte("no smoothing")) || bytes.Contains(page, []byte("σ =")) {
+		t.Error("the report speaks of noise")
+	}
+}
+
+func TestOldFoldersKeepTheirClosedWorld(t *testing.T) {
+	const chained, unchained = `["red => warm", "warm => cold", "blue => cold"]`, `["red => warm", "warm => cold"]`
+	for rules, differs := range map[string]bool{chained: true, unchained: false} {
+		settings := []string{"conformal.methods=[colep-joint, colep]", "knowledge.circuits=[{name: a, rules: " + rules + "}]"}
+		options := pipeline.Options{Experiment: fixture.Experiment(t), Out: t.TempDir(), Device: "cpu", Set: append(settings, "knowledge.follow_chains=false")}
+		if err := pipeline.Run(t.Context(), options); err != nil {
+			t.Fatal(err)
+		}
+		found, err := results.Read(filepath.Join(options.Out, "results.json"))
+		if err != nil || (len(found.Diagnostics.Notes) > 0) != differs {
+			t.Fatalf("%s: got %+v and %v", rules, found, err)
+		}
+		options.Set = settings
+		if err := pipeline.Sample(t.Context(), options); (err != nil) != differs || differs && !strings.Contains(err.Error(), "stale:   score-joint-lac\n") {
+			t.Errorf("%s: following chains gave %v", rules, err)
+		}
+	}
+}
+
 func TestEqualRunsGiveEqualFiles(t *testing.T) {
 	const attack = "attack={steps: 2, draws: 2}"
 	one, first := run(t, 1, attack)
 	other, _ := run(t, 3, attack)
 	names, _ := filepath.Glob(filepath.Join(one, "figures", "*"))
-	if len(names) != 25 {
-		t.Errorf("certify drew %d files, not five figures in five formats", len(names))
+	if len(names) != 35 {
+		t.Errorf("certify drew %d files, not seven figures in five formats", len(names))
 	}
 	for _, path := range append(names, filepath.Join(one, "results.json"), filepath.Join(one, "report.html")) {
 		name, _ := filepath.Rel(one, path)

@@ -81,7 +81,7 @@ func (b bars) box() box {
 	p.X.LineStyle, p.X.Tick.LineStyle, p.X.Tick.Length = thinLine, thinLine, 3
 	p.X.Tick.Label.Font, p.X.Tick.Label.Color = small.Font, small.Color
 	switch {
-	case first.isCoverage:
+	case first.isShare:
 		p.X.Min, p.X.Max = 0, 1
 	case low == high:
 		p.X.Min, p.X.Max = -0.01, 0.01
@@ -144,7 +144,7 @@ func (b bars) Plot(c draw.Canvas, p *plot.Plot) {
 	}
 	top := c.Max.Y - 0.7*lineHeight
 	c.StrokeLine2(thinLine, x(0), c.Min.Y, x(0), top)
-	if first := b.lines[1]; first.isCoverage {
+	if first := b.lines[1]; first.isShare {
 		dashed := thinLine
 		dashed.Dashes = []vg.Length{3, 2}
 		c.StrokeLine2(dashed, x(1-first.alpha), c.Min.Y, x(1-first.alpha), top)

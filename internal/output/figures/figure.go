@@ -1,5 +1,5 @@
-// Package figures draws the COLEP paper's tables and figures from results.json
-// files, as pictures and as numbers.
+// Package figures draws a paper's tables and figures from results.json files, as
+// pictures and as numbers: an overview, and those of the COLEP paper.
 package figures
 
 import (
@@ -14,19 +14,29 @@ import (
 	"gonum.org/v1/gonum/stat"
 )
 
-// figure is a list of numbers. A table sets them out by series, then group and
-// quantity; a chart has a plot per quantity, with a bar per group and series.
+// figure is a list of numbers, and a way to set them out.
 type figure struct {
 	name, title string
-	isTable     bool
+	layout      layout
+	along       axis // of curves
 	entries     []*entry
 	notes       []string
 }
 
+type layout int
+
+const (
+	barred layout = iota // a plot per quantity, with a bar per group and series
+	tabled               // a row per series, and a column per group and quantity
+	blocks               // a block of rows per group, and a column per quantity
+	curved               // a plot per group, with a curve per series
+)
+
 // quantity is what a number measures.
 type quantity struct {
 	key, label string
-	isCoverage bool
+	input      string // where a figure has both kinds
+	isShare    bool
 	format     string
 }
 
@@ -40,6 +50,8 @@ type place struct {
 	series    string
 	guarantee method.Guarantee // blank for published values, and for what is not a method's sets
 	published string           // the attack that a published value was measured under
+	x         float64          // on a curve
+	minor     bool             // a point that only makes its curve smooth
 }
 
 // entry is one number, with its value at each seed.
@@ -120,32 +132,3 @@ func (e *entry) label() string {
 	}
 	return e.series
 }
-
-// grid sets out one panel's entries as two header rows and a row per series.
-func grid(entries []*entry) [][]string {
-	type heading struct {
-		column
-		alpha float64
-		quantity
-	}
-	columns := partition(entries, func(e *entry) heading { return heading{e.column, e.alpha, e.quantity} })
-	rows := [][]string{make([]string, 1+len(columns)), make([]string, 1+len(columns))}
-	rowOf := map[string]int{}
-	for _, published := range []bool{false, true} {
-		for _, e := range entries {
-			if _, seen := rowOf[e.label()]; !seen && (e.published != "") == published {
-				rowOf[e.label()] = len(rows)
-				rows = append(rows, append([]string{e.label()}, slices.Repeat([]string{"–"}, len(columns))...))
-			}
-		}
-	}
-	for i, own := range columns {
-		rows[0][1+i], rows[1][1+i] = own[0].group, own[0].quantity.label
-		for _, e := range own {
-			rows[rowOf[e.label()]][1+i] = e.text()
-		}
-	}
-	return rows
-}
-
-const headerRows = 2

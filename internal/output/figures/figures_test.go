@@ -161,15 +161,15 @@ func TestPublishedValuesNeedThePapersSetting(t *testing.T) {
 
 func TestWhatCannotBeDrawnIsSkippedAndRemoved(t *testing.T) {
 	dir := t.TempDir()
-	if summary, err := Write(t.Context(), dir, []Run{newRun(1, 0.5)}, 2); err != nil || len(summary.Drawn) != len(recipes) {
+	if summary, err := Write(t.Context(), dir, []Run{newRun(1, 0.5)}, 2); err != nil || len(summary.Drawn) != 6 {
 		t.Fatal(summary, err)
 	}
 	summary, err := Write(t.Context(), dir, []Run{newRun(1, 0.5, func(r *results.Results) { r.Results, r.Diagnostics = r.Results[:1], nil })}, 2)
-	if err != nil || len(summary.Skipped) != 4 || summary.Skipped[0] != "table1 for signs: the experiment has no attack" {
+	if err != nil || len(summary.Skipped) != 7 || !slices.Contains(summary.Skipped, "table1 for signs: the experiment has no attack") {
 		t.Fatal(summary, err)
 	}
 	all, _ := os.ReadDir(dir)
-	if kept, _ := filepath.Glob(filepath.Join(dir, "figure2.*")); len(kept) != len(formats) || len(all) != len(kept)+1 { // and the receipts
+	if kept, _ := filepath.Glob(filepath.Join(dir, "figure2.*")); len(kept) != len(formats) || len(all) != 2*len(kept)+1 { // the main table, and the receipts
 		t.Errorf("the folder holds %v", all)
 	}
 }

@@ -3,20 +3,28 @@ package figures
 import (
 	"cmp"
 	"fmt"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
 
 	"colep/internal/output/results"
+	"colep/internal/run/method"
 )
 
-// Run is one results.json. Source names it in errors.
+// Run is one results.json. Source is its folder, which names it.
 type Run struct {
 	Source string
 	*results.Results
 }
 
 func (r Run) diagnostics() *results.Diagnostics { return cmp.Or(r.Diagnostics, &results.Diagnostics{}) }
+
+// member is the run's name in its sweep, less its seed.
+func (r Run) member() string { return results.WithoutSeed(filepath.Base(r.Source)) }
+
+// hashedTraits is how many of the last traits mean nothing to a reader.
+const hashedTraits = 3
 
 // traits describe all that the runs of one panel have in common, besides their name.
 func (r Run) traits() []string {
@@ -27,6 +35,7 @@ func (r Run) traits() []string {
 		fmt.Sprintf("%d calibration images", r.Results.Results[0].CalibrationImages),
 		fmt.Sprintf("%d classes", len(r.Run.Classes)),
 		fmt.Sprintf("η = %g, γ = %g", r.Run.Eta, r.Run.Gamma),
+		fmt.Sprintf("%d poisoned", r.Run.Poisoned),
 		cmp.Or(setting.Attack, "no attack"),
 		"data " + setting.Data,
 		"knowledge " + setting.Knowledge,
@@ -36,44 +45,65 @@ func (r Run) traits() []string {
 
 // panel holds the runs of one data set that differ only in σ, models, radii and seed.
 type panel struct {
-	title string
-	runs  []Run
+	title  string
+	runs   []Run
+	models map[modelsKey]string
 }
 
 // column is a radius at one σ. Runs are averaged only within a column.
 type column struct {
 	radius, sigma float64
-	models        string // set where the same seed was run with several models
+	models        string // their name, set where the same seed was run with several models
 }
 
 func (c column) heading() string {
-	label := fmt.Sprintf("δ = %g, σ = %g", c.radius, c.sigma)
-	if c.models != "" {
-		label += ", models " + c.models
+	return strings.TrimSuffix(fmt.Sprintf("δ = %g, %s", c.radius, c.noise()), ", ")
+}
+
+// noise is the heading without the radius.
+func (c column) noise() string {
+	if c.sigma == 0 {
+		return c.models
 	}
-	return label
+	return strings.TrimSuffix(fmt.Sprintf("σ = %g, %s", c.sigma, c.models), ", ")
 }
 
 func (c column) compare(other column) int {
 	return cmp.Or(cmp.Compare(c.radius, other.radius), cmp.Compare(c.sigma, other.sigma), cmp.Compare(c.models, other.models))
 }
 
-// column tells models retrained for each seed, which are averaged, from models
-// compared at one seed, which are not.
 func (p *panel) column(run Run, radius float64) column {
-	c := column{radius: radius, sigma: run.Run.Sigma}
-	modelsOfSeed := map[uint64]string{}
-	for _, other := range p.runs {
-		if other.Run.Sigma != c.sigma {
-			continue
+	return column{radius, run.Run.Sigma, p.models[modelsOf(run)]}
+}
+
+// modelsKey is a run's models, at its σ.
+type modelsKey struct {
+	sigma float64
+	hash  string
+}
+
+func modelsOf(run Run) modelsKey { return modelsKey{run.Run.Sigma, run.diagnostics().Setting.Models} }
+
+// nameModels tells models retrained for each seed, which are averaged, from models
+// compared at one seed, which are not. Those are named after their runs or, if
+// that does not tell them apart, by their hashes.
+func (p *panel) nameModels() {
+	p.models = map[modelsKey]string{}
+	for _, naming := range []func(Run) string{Run.member, func(run Run) string { return "models " + modelsOf(run).hash }} {
+		clashing := map[float64]bool{}
+		for _, a := range p.runs {
+			for _, b := range p.runs {
+				if a.Run.Seed == b.Run.Seed && modelsOf(a) != modelsOf(b) && p.column(a, 0) == p.column(b, 0) {
+					clashing[a.Run.Sigma] = true
+				}
+			}
 		}
-		models := other.diagnostics().Setting.Models
-		if earlier, seen := modelsOfSeed[other.Run.Seed]; seen && earlier != models {
-			c.models = run.diagnostics().Setting.Models
+		for _, run := range slices.Backward(p.runs) { // the first run's name stays
+			if clashing[run.Run.Sigma] {
+				p.models[modelsOf(run)] = naming(run)
+			}
 		}
-		modelsOfSeed[other.Run.Seed] = models
 	}
-	return c
 }
 
 func (p *panel) rows() []results.Row {
@@ -102,7 +132,11 @@ func join(runs []Run) ([]*panel, error) {
 		}
 	}
 	for _, p := range panels {
-		p.title = title(p, panels)
+		p.title = title(p, panels, true)
+		if slices.ContainsFunc(panels, func(other *panel) bool { return other != p && title(other, panels, true) == p.title }) {
+			p.title = title(p, panels, false)
+		}
+		p.nameModels()
 		if err := p.check(); err != nil {
 			return nil, err
 		}
@@ -111,17 +145,21 @@ func join(runs []Run) ([]*panel, error) {
 }
 
 // title is the panel's name, and the traits that set it apart from its namesakes.
-func title(p *panel, all []*panel) string {
+// byMember puts the run's own name in place of hashes.
+func title(p *panel, all []*panel, byMember bool) string {
 	first := p.runs[0]
 	parts := []string{first.Run.Name}
 	for i, trait := range first.traits() {
 		if slices.ContainsFunc(all, func(other *panel) bool {
 			return other.runs[0].Run.Name == first.Run.Name && other.runs[0].traits()[i] != trait
 		}) {
+			if byMember && i >= len(first.traits())-hashedTraits {
+				trait = cmp.Or(first.member(), trait)
+			}
 			parts = append(parts, trait)
 		}
 	}
-	return strings.Join(parts, "; ")
+	return strings.Join(slices.Compact(parts), "; ")
 }
 
 // check refuses what would be averaged wrongly: one name for two methods, or
@@ -155,6 +193,8 @@ func (p *panel) check() error {
 	return nil
 }
 
-func definition(row results.Row) [5]string {
-	return [5]string{row.Reasoning, row.Certificate, row.Calibration, row.Score, row.Bounds}
+func definition(row results.Row) method.Method {
+	m := row.Definition()
+	m.Name = ""
+	return m
 }

@@ -13,7 +13,7 @@ import (
 
 // writeCSV writes a line per number, at full precision.
 func (f *figure) writeCSV(w io.Writer) error {
-	records := [][]string{{"data_set", "series", "source", "guarantee", "alpha", "radius", "sigma", "models", "draws", "quantity", "value", "sd", "seeds"}}
+	records := [][]string{{"data_set", "series", "source", "guarantee", "alpha", "radius", "sigma", "models", "draws", "quantity", "value", "sd", "seeds", "query_draws"}}
 	for _, entries := range f.byPanel() {
 		for _, e := range entries {
 			mean, spread := e.estimate()
@@ -24,9 +24,17 @@ func (f *figure) writeCSV(w io.Writer) error {
 			if e.published != "" {
 				source, sigma, draws, seeds = "published, under "+e.published, "", "", ""
 			}
+			queryDraws := ""
+			if f.along.isDraws {
+				queryDraws = results.Number(e.x)
+			}
+			alpha := results.Number(e.alpha)
+			if e.alpha == 0 {
+				alpha = ""
+			}
 			records = append(records, []string{
 				results.Text(e.panel.title), results.Text(e.series), source, results.Text(string(e.guarantee)),
-				results.Number(e.alpha), results.Number(e.radius), sigma, results.Text(e.models), draws, e.key, results.Number(mean), sd, seeds,
+				alpha, results.Number(e.radius), sigma, results.Text(e.models), draws, e.key, results.Number(mean), sd, seeds, queryDraws,
 			})
 		}
 	}
@@ -36,14 +44,12 @@ func (f *figure) writeCSV(w io.Writer) error {
 // writeLaTeX writes a table per panel, which needs no package.
 func (f *figure) writeLaTeX(w io.Writer) error {
 	var out strings.Builder
-	_, subject, _ := strings.Cut(f.title, ". ") // LaTeX numbers its own tables
 	for _, entries := range f.byPanel() {
 		title, settings := caption(entries)
 		fmt.Fprintf(&out, "\\begin{table}\n\\centering\\footnotesize\n\\caption{%s}\n",
-			escapeLaTeX(fmt.Sprintf("%s: %s (%s). %s", subject, title, settings, strings.Join(f.notes, " "))))
-		// Side by side, the quantities would be wider than a page.
-		for _, part := range partition(entries, func(e *entry) quantity { return e.quantity }) {
-			writeTabular(&out, grid(part))
+			escapeLaTeX(fmt.Sprintf("%s: %s (%s). %s", f.title, title, settings, strings.Join(f.notes, " "))))
+		for _, rows := range f.grids(entries) {
+			writeTabular(&out, rows)
 		}
 		out.WriteString("\\end{table}\n")
 	}
@@ -54,6 +60,10 @@ func (f *figure) writeLaTeX(w io.Writer) error {
 func writeTabular(out *strings.Builder, rows [][]string) {
 	fmt.Fprintf(out, "\\medskip\n\\begin{tabular}{l%s}\n\\hline\n", strings.Repeat("c", len(rows[0])-1))
 	for i, row := range rows {
+		if len(row) == 1 {
+			fmt.Fprintf(out, "\\multicolumn{%d}{l}{\\textbf{%s}} \\\\\n", len(rows[0]), escapeLaTeX(row[0]))
+			continue
+		}
 		var cells []string
 		for _, s := range spans(row, i < headerRows) {
 			if cell := escapeLaTeX(s.text); s.count > 1 {
@@ -94,7 +104,7 @@ var latexEscapes = strings.NewReplacer(
 	`\`, `\textbackslash{}`, `{`, `\{`, `}`, `\}`, `$`, `\$`, `&`, `\&`, `#`, `\#`, `%`, `\%`, `_`, `\_`,
 	`~`, `\textasciitilde{}`, `^`, `\textasciicircum{}`, `<`, `\textless{}`, `>`, `\textgreater{}`, `|`, `\textbar{}`,
 	`[`, `{[}`, `]`, `{]}`, `*`, `{*}`, `--`, `-{}-{}`, "`", `\textasciigrave{}`,
-	"α", `$\alpha$`, "γ", `$\gamma$`, "δ", `$\delta$`, "η", `$\eta$`, "σ", `$\sigma$`, "±", `$\pm$`, "−", `$-$`, "–", `--`,
+	"ℓ", `$\ell$`, "α", `$\alpha$`, "γ", `$\gamma$`, "δ", `$\delta$`, "η", `$\eta$`, "σ", `$\sigma$`, "±", `$\pm$`, "−", `$-$`, "–", `--`,
 )
 
 func escapeLaTeX(text string) string { return latexEscapes.Replace(oneLine(text)) }

@@ -120,10 +120,15 @@ func (f *figure) page() box {
 	panels := f.byPanel()
 	bodies, width := make([]box, len(panels)), leastWidth
 	for i, entries := range panels {
-		if f.isTable {
-			bodies[i] = table(grid(entries))
-		} else {
+		switch f.layout {
+		case barred:
 			bodies[i] = charts(entries)
+		case tabled:
+			bodies[i] = table(grid(entries))
+		case blocks:
+			bodies[i] = table(blockGrid(entries))
+		case curved:
+			bodies[i] = curves(entries, f.along)
 		}
 		width = max(width, bodies[i].width)
 	}
@@ -156,7 +161,7 @@ func table(rows [][]string) box {
 	whole.draw = func(c draw.Canvas) {
 		for i, row := range rows {
 			style, y := plain, c.Max.Y-lineHeight*(vg.Length(i)+0.5)
-			if i == 0 {
+			if i == 0 || len(row) == 1 {
 				style = strong
 			}
 			c.FillText(style, vg.Point{X: c.Min.X, Y: y}, shorten(row[0]))

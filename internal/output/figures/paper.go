@@ -12,17 +12,19 @@ import (
 )
 
 var (
-	coverage  = quantity{"coverage", "coverage", true, "%.3f"}
-	setSize   = quantity{"set_size", "set size", false, "%.2f"}
-	worstCase = quantity{"worst_case_coverage", "label coverage, worst case", true, "%.3f"}
-	certified = quantity{"certified_coverage", "label coverage, certified", true, "%.3f"}
-	asPrinted = quantity{"theorem3_as_printed", "Theorem 3 as printed (not label coverage)", true, "%.3f"}
-	gain      = quantity{"gain", "gain in worst-case coverage", false, "%.4f"}
+	coverage  = quantity{key: "coverage", label: "coverage", isShare: true, format: "%.3f"}
+	setSize   = quantity{key: "set_size", label: "set size", format: "%.2f"}
+	worstCase = quantity{key: "worst_case_coverage", label: "label coverage, worst case", isShare: true, format: "%.3f"}
+	certified = quantity{key: "certified_coverage", label: "label coverage, certified", isShare: true, format: "%.3f"}
+	asPrinted = quantity{key: "theorem3_as_printed", label: "Theorem 3 as printed (not label coverage)", isShare: true, format: "%.3f"}
+	gain      = quantity{key: "gain", label: "gain in worst-case coverage", format: "%.4f"}
 	// fineCoverage has as many digits as the published Table I.
-	fineCoverage = quantity{"coverage", "coverage", true, "%.4f"}
+	fineCoverage = quantity{key: "coverage", label: "coverage", isShare: true, format: "%.4f"}
+	fineSetSize  = quantity{key: "set_size", label: "set size", format: "%.3f"}
 )
 
-// recipe makes one of the paper's tables and figures.
+// recipe makes one table or figure. Its title has no number, which is for the
+// paper that prints it to give.
 type recipe struct {
 	figure
 	// fill adds a panel's entries; if it has none, lacking says why.
@@ -32,16 +34,17 @@ type recipe struct {
 	attack    string
 }
 
-var recipes = []recipe{
-	{figure{name: "table1", title: "Table I. Coverage under attack", isTable: true}, table1, noAttack, publishedTable1, someAttack},
-	{figure{name: "figure2", title: "Figure 2. How low an attack can push the coverage of an ordinary set"}, figure2, noSmoothing, nil, ""},
-	{figure{name: "figure3", title: "Figure 3. Coverage and set size under attack"}, figure3, noAttack, publishedAutoAttack, autoAttack},
-	{figure{name: "figure5", title: "Figure 5. What each circuit adds"}, figure5, noGains, nil, ""},
-	{figure{name: "table3", title: "Table 3. Coverage and set size under attack, by nominal coverage", isTable: true}, table3, noAttack, publishedAutoAttack, autoAttack},
-}
+var recipes = slices.Concat(overviewRecipes, []recipe{
+	{figure{name: "table1", title: "Coverage under attack", layout: tabled}, table1, noAttack, publishedTable1, someAttack},
+	{figure{name: "figure2", title: "How low an attack can push the coverage of an ordinary set"}, figure2, because("no method has a smoothed score"), nil, ""},
+	{figure{name: "figure3", title: "Coverage and set size under attack"}, figure3, noAttack, publishedAutoAttack, autoAttack},
+	{figure{name: "figure5", title: "What each circuit adds, by the COLEP paper's measure"}, figure5, noGains, nil, ""},
+	{figure{name: "table3", title: "Coverage and set size under attack, by nominal coverage", layout: tabled}, table3, noAttack, publishedAutoAttack, autoAttack},
+})
 
-func noAttack(*panel) string    { return "the experiment has no attack" }
-func noSmoothing(*panel) string { return "no method has a smoothed score" }
+var noAttack = because("the experiment has no attack")
+
+func because(reason string) func(*panel) string { return func(*panel) string { return reason } }
 
 func noGains(p *panel) string {
 	return cmp.Or(strings.Join(p.runs[0].diagnostics().Notes, "; "), "the results have no diagnostics; run colep certify again")
@@ -138,13 +141,13 @@ func nominal(alpha float64) string { return fmt.Sprintf("1 − α = %.6g", 1-alp
 func figure2(f *figure, p *panel) {
 	rows := p.rows()
 	alpha := results.MainAlpha(rows)
-	score := func(row results.Row) [5]string {
+	score := func(row results.Row) method.Method {
 		if method.Certificates[row.Certificate].Reads != method.LeafMeans {
 			row.Certificate = ""
 		}
 		return definition(row)
 	}
-	shown := map[[5]string]string{}
+	shown := map[method.Method]string{}
 	for _, row := range rows {
 		if row.WorstCaseCoverage != nil && (shown[score(row)] == "" || row.Method == method.RSCP) {
 			shown[score(row)] = row.Method
@@ -170,7 +173,7 @@ func figure2(f *figure, p *panel) {
 	}
 	f.note("The set is calibrated with no adversary in mind; methods with the same smoothed score are shown once. " +
 		"The worst case ignores sampling error. The certified figure pays for it, and holds with confidence 1 − γ for each split " +
-		"if the test images are independent: frames of one object, as in GTSRB, are not.")
+		"if the test images are independent: frames of one object are not.")
 	if slices.ContainsFunc(rows, func(row results.Row) bool { return row.Calibration == method.Paper && row.WorstCaseCoverage != nil }) {
 		f.note("Theorem 3 as printed is the lowest share of right yes/no answers over the classes. It does not bound label coverage.")
 	} else {
@@ -198,7 +201,8 @@ func figure5(f *figure, p *panel) {
 			f.add(at, run.Run.Seed, gains.All-gains.None)
 		}
 	}
-	f.note("The worst-case label coverage of colep with these circuits, less that of the main model alone. Below 0, the knowledge hurts.")
+	f.note("The worst-case label coverage of colep with these circuits, less that of the main model alone. " +
+		"It is about the mixture and an ordinary set, and does not say whether the rules make certified sets smaller.")
 }
 
 // caption says which data and settings one panel's entries come from.
@@ -206,13 +210,23 @@ func caption(entries []*entry) (title, settings string) {
 	first := entries[0]
 	run := first.panel.runs[0]
 	var parts []string
-	if len(partition(entries, func(e *entry) float64 { return e.alpha })) == 1 && !strings.HasPrefix(first.group, nominal(first.alpha)) {
+	if first.alpha > 0 && len(partition(entries, func(e *entry) float64 { return e.alpha })) == 1 && !strings.HasPrefix(first.group, nominal(first.alpha)) {
 		parts = append(parts, nominal(first.alpha))
 	}
-	if !strings.Contains(first.group, first.heading()) {
+	if first.group == nominal(first.alpha) {
 		parts = append(parts, first.heading())
 	}
-	parts = append(parts, fmt.Sprintf("%d images", run.Run.Images), fmt.Sprintf("%d draws", run.Run.Draws))
+	if first.quantity == certifiedAccuracy {
+		parts = append(parts, fmt.Sprintf("%d images", run.diagnostics().Images))
+	} else {
+		parts = append(parts, run.Basis())
+	}
+	if run.Run.Draws > 0 {
+		parts = append(parts, fmt.Sprintf("%d draws", run.Run.Draws))
+	}
+	if run.Run.Poisoned > 0 {
+		parts = append(parts, fmt.Sprintf("up to %d poisoned", run.Run.Poisoned))
+	}
 	fewest, most := math.MaxInt, 0
 	for _, e := range entries {
 		if e.published == "" {
@@ -227,7 +241,7 @@ func caption(entries []*entry) (title, settings string) {
 	default:
 		parts = append(parts, fmt.Sprintf("%d to %d seeds", fewest, most))
 	}
-	if attack := run.diagnostics().Setting.Attack; attack != "" && first.key == coverage.key {
+	if attack := run.diagnostics().Setting.Attack; attack != "" && first.quantity.label == coverage.label {
 		parts = append(parts, attack)
 	}
 	return first.panel.title, strings.Join(parts, "; ")

@@ -3,6 +3,7 @@
 package report
 
 import (
+	"cmp"
 	"embed"
 	"fmt"
 	"html/template"
@@ -11,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"colep/internal/output/figures"
 	"colep/internal/output/results"
 	"colep/internal/run/method"
 	"colep/smoothing"
@@ -23,15 +25,21 @@ var files embed.FS
 func Write(w io.Writer, found *results.Results, samples []Sample) error {
 	templates, err := template.New("").Funcs(template.FuncMap{
 		"fixed": fixed, "percent": percent, "nominal": nominal, "join": strings.Join, "classInterval": classInterval, "holding": holding,
-		"minus":  func(a, b float64) float64 { return a - b },
-		"signed": func(value float64) string { return strings.Replace(fmt.Sprintf("%+.4f", value), "-", "−", 1) },
-		"along":  func(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) },
-		"margin": func(standardError float64) float64 { return 1.96 * standardError },
+		"minus":    func(a, b float64) float64 { return a - b },
+		"signed":   func(value float64) string { return strings.Replace(fmt.Sprintf("%+.4f", value), "-", "−", 1) },
+		"along":    func(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) },
+		"svg":      func(svg []byte) template.URL { return dataURL("image/svg+xml", svg) },
+		"warnings": func(rows []results.Row) []string { return results.RowWarnings(rows, found.Warnings) },
+		"margin":   func(standardError float64) float64 { return 1.96 * standardError },
 	}).ParseFS(files, "*")
 	if err != nil {
 		return err
 	}
-	return templates.ExecuteTemplate(w, "page.html", newPage(found, samples))
+	p := newPage(found, samples)
+	if p.Pictures, err = figures.Overview(found); err != nil {
+		return err
+	}
+	return templates.ExecuteTemplate(w, "page.html", p)
 }
 
 // page is what the templates read.
@@ -44,6 +52,7 @@ type page struct {
 	ByClass    []setting
 	Guarantees []method.Guarantee
 	Samples    []Sample
+	Pictures   []figures.Picture
 	// HasOrdinary is whether any row has the figures of Theorem 3.
 	HasOrdinary bool
 }
@@ -67,13 +76,21 @@ func newPage(found *results.Results, samples []Sample) page {
 	}
 	p.ByClass = slices.DeleteFunc(slices.Clone(p.Settings), func(s setting) bool { return s.Alpha != p.Alpha })
 	p.Settings = slices.Concat(p.ByClass, slices.DeleteFunc(p.Settings, func(s setting) bool { return s.Alpha == p.Alpha }))
-	for _, guarantee := range []method.Guarantee{method.Certified, method.Asymptotic, method.CleanOnly, method.NoGuarantee} {
-		if slices.ContainsFunc(p.Rows, func(row results.Row) bool { return row.Guarantee == guarantee }) {
-			p.Guarantees = append(p.Guarantees, guarantee)
-		}
-	}
+	p.Guarantees = results.Guarantees(p.Rows)
 	p.Verdict = judge(p.ByClass, found)
 	return p
+}
+
+// OtherNorms says which radii in other norms an ℓ2 radius covers.
+func (p page) OtherNorms(radius float64) string {
+	text := fmt.Sprintf("An ℓ2 radius of %g covers an ℓ1 radius of %g", radius, radius)
+	if values := p.Diagnostics.Setting.InputValues; values > 0 {
+		// Rounding up would promise too much.
+		exact := radius / math.Sqrt(float64(values))
+		unit := math.Pow10(int(math.Floor(math.Log10(cmp.Or(exact, 1)))) - 2)
+		text += fmt.Sprintf(" and, on these inputs of %d values, an ℓ∞ radius of %.3g", values, math.Floor(exact/unit+1e-9)*unit)
+	}
+	return text + "."
 }
 
 // Owed is the α that a row aims at for a class.

@@ -7,6 +7,7 @@ import (
 	"image/color"
 	"image/png"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -18,24 +19,28 @@ import (
 
 func newResults(text string) *results.Results {
 	row := results.Row{
-		Alpha: 0.1, Radius: 0.25, Input: results.Clean, Guarantee: method.Certified, Calibration: "marginal",
+		Alpha: 0.1, Radius: 0.25, Input: results.Clean, Guarantee: method.Certified, Calibration: "marginal", Certificate: "bincp",
 		Coverage: 0.95, CoverageLow: 0.93, CoverageHigh: 0.97, CalibrationImages: 1000, TestImages: 1000,
 		Classes: []results.ClassFigures{{Images: 1000, Coverage: new(0.95), SetSize: new(1.5)}, {}, {}},
 	}
 	plain, reasoned, paper := row, row, row
 	plain.Method, plain.Reasoning, plain.SetSize = "bincp", "none", 2
 	reasoned.Method, reasoned.Reasoning, reasoned.SetSize, reasoned.Warnings = text, "joint", 1.5, []string{text}
+	reasoned.Certificate, reasoned.QueryDraws = method.Quorum, 32
 	paper.Method, paper.Guarantee, paper.Calibration, paper.SetSize, paper.WorstCaseCoverage = "colep-paper", method.NoGuarantee, "paper", 1, new(0.88)
 	return &results.Results{
 		Results: []results.Row{plain, reasoned, paper},
 		Skipped: []method.Skipped{{Method: text, Reason: text}},
 		Run:     results.Run{Name: text, Classes: []string{text, "b", "c"}, Repeats: 1, Gamma: 0.05},
 		Diagnostics: &results.Diagnostics{
-			Models:   []results.Accuracy{{Model: text, Smoothed: new(0.875)}},
-			Attacks:  []results.AttackedAccuracy{{Methods: []string{text}}},
-			Rules:    &results.Rules{Checked: 4, Contradicted: 1, Worst: []results.BrokenRule{{Circuit: text, Rule: text}}},
-			Gains:    []results.Gains{{Alpha: 0.1, Circuits: []results.CircuitGain{{Circuit: text}}}},
-			Theorems: []results.Theorems{{Theorem4: results.Bound{Formula: new(-3.0), Problems: []string{"the figure is not above 0"}}, Classes: make([]results.ClassTheorems, 3)}},
+			Setting:     results.Setting{InputValues: 3072},
+			Concepts:    []results.Concept{{Name: text, Model: text, Recall: new(0.625), Precision: new(0.375)}},
+			Comparisons: []results.Comparison{{Method: text, Alpha: 0.1, Radius: 0.25, Without: 2, With: 1.5, Low: -0.6, High: -0.4}, {Alpha: 0.1, Circuit: text}},
+			Models:      []results.Accuracy{{Model: text, Task: "classes", Smoothed: new(0.875)}},
+			Attacks:     []results.AttackedAccuracy{{Methods: []string{text}}},
+			Rules:       &results.Rules{Checked: 4, Contradicted: 1, Worst: []results.BrokenRule{{Circuit: text, Rule: text}}},
+			Gains:       []results.Gains{{Alpha: 0.1, Circuits: []results.CircuitGain{{Circuit: text}}}},
+			Theorems:    []results.Theorems{{Theorem4: results.Bound{Formula: new(-3.0), Problems: []string{"the figure is not above 0"}}, Classes: make([]results.ClassTheorems, 3)}},
 		},
 	}
 }
@@ -46,7 +51,8 @@ func render(t *testing.T, found *results.Results, samples ...Sample) string {
 	if err := Write(&page, found, samples); err != nil {
 		t.Fatal(err)
 	}
-	return page.String()
+	// Package figures tests the pictures.
+	return regexp.MustCompile(`base64,[^"]*`).ReplaceAllString(page.String(), "")
 }
 
 func TestUsersTextStaysText(t *testing.T) {
@@ -63,8 +69,9 @@ func TestPageSaysWhatHolds(t *testing.T) {
 	page := render(t, newResults("colep-joint"))
 	rest := html.UnescapeString(page)
 	for _, want := range []string{
-		"90% coverage is certified", "1.50 at radius 0.25 (colep-joint)", "(bincp) needs 2.00", "contradicts 1 of 4 rules",
-		method.NoGuarantee.Meaning(), "0.930–0.970", "no guarantee", "0.880\u00a0†", "GTSRB's are 30 frames", "87.5%",
+		"90% coverage is certified", "1.50 at radius 0.25 (colep-joint)", "A query takes 32 draws", "the rules help", "−0.500 (−0.600 to −0.400)",
+		"contradicts 1 of 4 rules",
+		method.NoGuarantee.Meaning(), "ℓ1 radius of 0.25", "ℓ∞ radius of 0.00451.", "0.930–0.970", "no guarantee", "0.880\u00a0†", "frames of a few objects", `alt="Coverage and set size"`, "87.5%", "62.5%", "37.5%", "The COLEP paper's measure",
 		"Theorem 4 says nothing here: the figure is not above 0. Its formula gives −3.000.",
 	} {
 		var found bool
@@ -88,7 +95,15 @@ func TestVerdicts(t *testing.T) {
 		{"Nothing is certified", false, func(r *results.Results) { r.Results = r.Results[2:] }},
 		{"only by sets that hold every label", false, func(r *results.Results) { r.Results[0].SetSize, r.Results[1].SetSize = 3, 3 }},
 		{"bincp is certified for 90%, but covered 80.0%", false, func(r *results.Results) { r.Results[0].Coverage, r.Results[0].CoverageHigh = 0.8, 0.82 }},
-		{"Knowledge does not help", true, func(r *results.Results) { r.Results[1].SetSize = 2.5 }},
+		{"is colep-joint: 2.50 labels", true, func(r *results.Results) { r.Results[1].SetSize = 2.5 }},
+		{"bincp kept fewer, 2.00", true, func(r *results.Results) { r.Results[1].SetSize = 2.5 }},
+		{"is bincp: 2.00 labels", true, func(r *results.Results) { r.Results[1].SetSize = 3 }},
+		{"up to 5 calibration images", true, func(r *results.Results) { r.Run.Poisoned = 5 }},
+		{"is false.bincp, colep-joint: the reason", false, func(r *results.Results) {
+			for i := range 2 {
+				r.Results[i].Guarantee, r.Results[i].Warnings = method.NoGuarantee, []string{"the reason", "more"}
+			}
+		}},
 		// With 50 calibration images, a valid method covers this little on many splits.
 		{"coverage is certified under", true, func(r *results.Results) {
 			r.Results[0].Coverage, r.Results[0].CoverageHigh, r.Results[0].CalibrationImages = 0.86, 0.88, 50
@@ -126,15 +141,19 @@ func TestLongSetsKeepTheTrueLabel(t *testing.T) {
 }
 
 func TestPicture(t *testing.T) {
-	for channels, want := range map[int]color.RGBA{1: {51, 51, 51, 255}, 3: {153, 204, 255, 255}} {
-		url := picture(&folder.Statistic{Shape: []int{1, 1, 2, channels}, Values: []float32{0, 0.2, 0.4, 0.6, 0.8, 1}})
+	for want, preview := range map[color.RGBA]folder.Statistic{
+		{51, 51, 51, 255}:    {Shape: []int{1, 1, 2, 1}, Values: []float32{0, 0.2}},
+		{153, 204, 255, 255}: {Shape: []int{1, 1, 2, 3}, Values: []float32{0, 0.2, 0.4, 0.6, 0.8, 1}},
+		{102, 102, 102, 255}: {Shape: []int{1, 1, 3, 1}, Values: []float32{-4, 0, 6}},
+	} {
+		url := picture(&preview, preview.Values[0] < 0)
 		data, _ := base64.StdEncoding.DecodeString(strings.TrimPrefix(string(url), "data:image/png;base64,"))
 		decoded, err := png.Decode(bytes.NewReader(data))
 		if err != nil {
 			t.Fatal(err)
 		}
 		if got := decoded.At(1, 0); got != want {
-			t.Errorf("with %d channels the second pixel is %v, want %v", channels, got, want)
+			t.Errorf("of %v the second pixel is %v, want %v", preview.Values, got, want)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package report
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"html/template"
 	"image"
@@ -23,7 +24,7 @@ const (
 
 // Sample is a clean test image with each method's set.
 type Sample struct {
-	Picture     template.URL
+	Picture     template.URL // blank for a table's row, a signal, or a label alone
 	Name, Label string
 	Radius      float64
 	Sets        []SampleSet
@@ -50,7 +51,10 @@ func Samples(outcome *evaluate.Outcome) []Sample {
 	samples, sampleOf := make([]Sample, min(mostSamples, len(candidates))), map[int]*Sample{}
 	for i := range samples {
 		index := candidates[i*len(candidates)/len(samples)]
-		samples[i] = Sample{Picture: picture(outcome.Previews[index]), Name: images.Names[index], Label: classes[images.Labels[index]], Radius: radius}
+		samples[i] = Sample{Name: images.Names[index], Label: classes[images.Labels[index]], Radius: radius}
+		if preview := outcome.Previews[index]; preview != nil && !images.Entry.LabelsOnly() && min(images.Height, images.Width) > 1 {
+			samples[i].Picture = picture(preview, images.Entry.Range != nil)
+		}
 		sampleOf[index] = &samples[i]
 	}
 	for i, row := range outcome.Results.Results {
@@ -78,15 +82,27 @@ func sampleSet(row results.Row, set []int, label int, classes []string) SampleSe
 	return shown
 }
 
-// picture is a preview as a data URL.
-func picture(preview *folder.Statistic) template.URL {
+// picture is a preview as a data URL. If stretched, its own least and greatest
+// values are black and white, in place of 0 and 1.
+func picture(preview *folder.Statistic, stretched bool) template.URL {
+	low, span := float32(0), float32(1)
+	if stretched {
+		low = slices.Min(preview.Values)
+		span = cmp.Or(slices.Max(preview.Values)-low, 1)
+	}
 	height, width, channels := preview.Shape[1], preview.Shape[2], preview.Shape[3]
 	canvas := image.NewRGBA(image.Rect(0, 0, width, height))
 	for i := range height * width {
-		level := func(channel int) uint8 { return uint8(255*preview.Values[i*channels+min(channel, channels-1)] + 0.5) }
+		level := func(channel int) uint8 {
+			return uint8(255*(preview.Values[i*channels+min(channel, channels-1)]-low)/span + 0.5)
+		}
 		canvas.SetRGBA(i%width, i/width, color.RGBA{level(0), level(1), level(2), 0xff})
 	}
 	var encoded bytes.Buffer
 	_ = png.Encode(&encoded, canvas) // it fails only for an empty image
-	return template.URL("data:image/png;base64," + base64.StdEncoding.EncodeToString(encoded.Bytes()))
+	return dataURL("image/png", encoded.Bytes())
+}
+
+func dataURL(kind string, data []byte) template.URL {
+	return template.URL("data:" + kind + ";base64," + base64.StdEncoding.EncodeToString(data))
 }

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -22,7 +23,7 @@ func judge(settings []setting, all *results.Results) verdict {
 	classes := float64(len(all.Run.Classes))
 	var usefulRadii []string
 	for _, s := range settings {
-		best, certified := smallestCertified(s.Rows, func(results.Row) bool { return true })
+		best, certified := recommend(s.Rows, classes)
 		switch {
 		case s.Input == results.Attacked:
 			v.describeAttack(s)
@@ -31,19 +32,29 @@ func judge(settings []setting, all *results.Results) verdict {
 			v.find("At radius %g every certified set holds all %g labels, which says nothing. The warnings under its table give the cause.", s.Radius, classes)
 		default:
 			usefulRadii = append(usefulRadii, fmt.Sprintf("%.2f at radius %g (%s)", best.SetSize, s.Radius, best.Method))
-			v.find("At radius %g the smallest certified sets are those of %s: %.2f labels on average, covering %.1f%% of clean test images (95%% interval %.1f to %.1f).",
-				s.Radius, best.Method, best.SetSize, 100*best.Coverage, 100*best.CoverageLow, 100*best.CoverageHigh)
-			v.describeKnowledge(s)
+			v.describeRecommended(s, best)
 		}
 	}
 
 	alpha := settings[0].Alpha
-	_, certified := smallestCertified(all.Results, func(results.Row) bool { return true })
+	_, certified := recommend(all.Results, classes)
+	// The first warning of a row that lost its guarantee says why.
+	var voided []results.Row
+	for _, row := range all.Results {
+		if row.Guarantee == method.NoGuarantee && row.Calibration != method.Paper && len(row.Warnings) > 0 {
+			row.Warnings = row.Warnings[:1]
+			voided = append(voided, row)
+		}
+	}
 	ownAlphas := len(all.Diagnostics.Setting.ClassAlpha) > 0
 	short := slices.IndexFunc(all.Results, func(row results.Row) bool {
 		return row.Guarantee == method.Certified && row.FallsShort() && (!ownAlphas || row.Calibration == method.Marginal)
 	})
 	switch {
+	case voided != nil && !certified:
+		v.Headline = "Nothing is certified: this run's own figures show that an assumption of the guarantee is false."
+	case voided != nil:
+		v.Headline = "Check this run before relying on it: its own figures take away the guarantee of some methods."
 	case !certified:
 		v.Headline = "Nothing is certified: no method in this run keeps its coverage under every attack."
 	case short >= 0:
@@ -60,6 +71,10 @@ func judge(settings []setting, all *results.Results) verdict {
 	if ownAlphas {
 		v.Headline += " Methods calibrated by class owe some classes their own α instead (class_alpha)."
 	}
+	v.Findings = slices.Concat(results.RowWarnings(voided, nil), v.Findings, all.RuleFindings())
+	if poisoned := all.Run.Poisoned; poisoned > 0 && certified {
+		v.find("The certified methods pay for up to %d calibration images or labels that were tampered with.", poisoned)
+	}
 	if rules := all.Diagnostics.Rules; rules != nil && rules.Contradicted > 0 {
 		v.find("The data contradicts %d of %d rules. That can make sets larger, and leaves the guarantee intact.", rules.Contradicted, rules.Checked)
 	}
@@ -74,24 +89,38 @@ func (v *verdict) extend(format string, args ...any) {
 	v.Findings[len(v.Findings)-1] += " " + fmt.Sprintf(format, args...)
 }
 
-func smallestCertified(rows []results.Row, eligible func(results.Row) bool) (best results.Row, found bool) {
-	for _, row := range rows {
-		if row.Guarantee == method.Certified && eligible(row) && (!found || row.SetSize < best.SetSize) {
-			best, found = row, true
-		}
+// recommend picks the preferred method among the certified ones whose sets drop
+// some label. Set size only breaks ties, since it was measured on the test images.
+func recommend(rows []results.Row, classes float64) (best results.Row, found bool) {
+	rows = slices.DeleteFunc(slices.Clone(rows), func(row results.Row) bool { return row.Guarantee != method.Certified })
+	if len(rows) == 0 {
+		return best, false
 	}
-	return best, found
+	preference := func(row results.Row) int {
+		if row.SetSize >= classes {
+			return -1
+		}
+		return row.Definition().Preference()
+	}
+	return slices.MaxFunc(rows, func(a, b results.Row) int {
+		return cmp.Or(preference(a)-preference(b), cmp.Compare(b.SetSize, a.SetSize))
+	}), true
 }
 
-func (v *verdict) describeKnowledge(s setting) {
-	with, reasons := smallestCertified(s.Rows, func(row results.Row) bool { return row.Reasoning != method.None })
-	without, plain := smallestCertified(s.Rows, func(row results.Row) bool { return row.Reasoning == method.None })
-	switch {
-	case !reasons || !plain:
-	case with.SetSize < without.SetSize:
-		v.extend("Without knowledge, the best certified method (%s) needs %.2f.", without.Method, without.SetSize)
-	default:
-		v.extend("Knowledge does not help: the best certified method that reasons (%s) needs %.2f.", with.Method, with.SetSize)
+func (v *verdict) describeRecommended(s setting, best results.Row) {
+	v.find("At radius %g the recommended method is %s: %.2f labels on average, covering %.1f%% of clean test images (95%% interval %.1f to %.1f).",
+		s.Radius, best.Method, best.SetSize, 100*best.Coverage, 100*best.CoverageLow, 100*best.CoverageHigh)
+	if best.QueryDraws > 0 {
+		v.extend("A query takes %d draws.", best.QueryDraws)
+	}
+	smallest := best
+	for _, row := range s.Rows {
+		if row.Guarantee == method.Certified && row.SetSize < min(smallest.SetSize, best.SetSize-0.01) {
+			smallest = row
+		}
+	}
+	if smallest.Method != best.Method {
+		v.extend("On these images %s kept fewer, %.2f.", smallest.Method, smallest.SetSize)
 	}
 }
 
@@ -115,5 +144,5 @@ func (v *verdict) describeAttack(s setting) {
 	} else {
 		sentences = append(sentences, fmt.Sprintf("Clearly below %s: %s.", nominal(s.Alpha), strings.Join(broken, ", ")))
 	}
-	v.find("PGD attacked %d images at radius %g. %s", s.Rows[0].TestImages, s.Radius, strings.Join(sentences, " "))
+	v.find("%d images were attacked at radius %g. %s", s.Rows[0].TestImages, s.Radius, strings.Join(sentences, " "))
 }

@@ -12,15 +12,19 @@ func (r *Results) WriteCSV(w io.Writer) error {
 	records := [][]string{{
 		"method", "alpha", "radius", "input", "guarantee", "coverage", "set_size", "worst_case_coverage", "certified_coverage",
 		"coverage_sd", "set_size_sd", "coverage_low", "coverage_high", "set_size_se", "calibration_images", "test_images",
-		"reasoning", "certificate", "calibration", "score", "bounds", "warnings",
+		"reasoning", "certificate", "calibration", "score", "bounds", "warnings", "query_draws",
 	}}
 	for _, row := range r.Results {
+		queryDraws := ""
+		if row.QueryDraws > 0 {
+			queryDraws = strconv.Itoa(row.QueryDraws)
+		}
 		records = append(records, []string{
 			Text(row.Method), Number(row.Alpha), Number(row.Radius), row.Input, string(row.Guarantee),
 			Number(row.Coverage), Number(row.SetSize), optional(row.WorstCaseCoverage), optional(row.CertifiedCoverage),
 			optional(row.CoverageSD), optional(row.SetSizeSD), Number(row.CoverageLow), Number(row.CoverageHigh), Number(row.SetSizeSE),
 			strconv.Itoa(row.CalibrationImages), strconv.Itoa(row.TestImages),
-			row.Reasoning, row.Certificate, row.Calibration, row.Score, row.Bounds, Text(strings.Join(row.Warnings, "; ")),
+			row.Reasoning, row.Certificate, row.Calibration, row.Score, row.Bounds, Text(strings.Join(row.Warnings, "; ")), queryDraws,
 		})
 	}
 	return csv.NewWriter(w).WriteAll(records)

@@ -1,6 +1,10 @@
 package results
 
-import "slices"
+import (
+	"slices"
+
+	"colep/internal/run/method"
+)
 
 // Diagnostics explain a run's rows. They are measured on its calibration and
 // test images, and nothing is fitted on them. A figure that does not apply is nil.
@@ -12,6 +16,10 @@ type Diagnostics struct {
 	Rules    *Rules             `json:"rules"`
 	Theorems []Theorems         `json:"theorems"`
 	Gains    []Gains            `json:"gains"`
+	// Comparisons are for the recommended method that reasons.
+	Comparisons       []Comparison       `json:"comparisons,omitempty"`
+	Concepts          []Concept          `json:"concepts,omitempty"`
+	CertifiedAccuracy *CertifiedAccuracy `json:"certified_accuracy,omitempty"`
 	// Notes say why a part is missing.
 	Notes []string `json:"notes"`
 }
@@ -21,7 +29,10 @@ type Setting struct {
 	DataFormat string `json:"data_format"`
 	Attack     string `json:"attack"` // in words; blank without one
 	// ClassAlpha replaces α for some classes, unless the calibration is marginal.
-	ClassAlpha map[string]float64 `json:"class_alpha,omitempty"`
+	ClassAlpha   map[string]float64 `json:"class_alpha,omitempty"`
+	TuningImages int                `json:"tuning_images,omitempty"`
+	// InputValues is how many numbers an input has, or 0 if the run never saw one.
+	InputValues int `json:"input_values,omitempty"`
 
 	// The rest are short hashes.
 	Data      string `json:"data"`
@@ -39,6 +50,23 @@ type Accuracy struct {
 	Outputs   int      `json:"outputs"`
 	Noiseless *float64 `json:"noiseless"`
 	Smoothed  *float64 `json:"smoothed"` // of the mean over the noisy copies
+}
+
+// Concept is how well a model finds one concept, judged against what the rules
+// imply for each image's class. With noise, the answer is that of the mean.
+type Concept struct {
+	Name      string   `json:"name"`
+	Model     string   `json:"model"`
+	Images    int      `json:"images"` // that have it
+	Recall    *float64 `json:"recall"`
+	Precision *float64 `json:"precision"`
+}
+
+// CertifiedAccuracy is Cohen's: the share of images whose smoothed top class is
+// right and certified at the radii 0, Step, 2·Step and so on, up to the first at which none is.
+type CertifiedAccuracy struct {
+	Step       float64   `json:"step"`
+	Accuracies []float64 `json:"accuracies"`
 }
 
 // AttackedAccuracy is how often the top class is right on one attack's images.
@@ -118,6 +146,14 @@ type Gains struct {
 type CircuitGain struct {
 	Circuit           string  `json:"circuit"`
 	WorstCaseCoverage float64 `json:"worst_case_coverage"`
+}
+
+// Definition is the method that the row measures.
+func (r Row) Definition() method.Method {
+	return method.Method{
+		Name: r.Method, Reasoning: r.Reasoning, Certificate: r.Certificate, Calibration: r.Calibration,
+		Score: r.Score, Bounds: r.Bounds, QueryDraws: r.QueryDraws,
+	}
 }
 
 // MainAlpha is the α to show where there is room for one: the paper's 0.1 if

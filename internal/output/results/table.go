@@ -3,54 +3,167 @@ package results
 import (
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"text/tabwriter"
+
+	"gonum.org/v1/gonum/stat"
 
 	"colep/internal/run/method"
 )
 
+// Member is a run with its name in a sweep. A lone run's is blank.
+type Member struct {
+	Name string
+	*Results
+}
+
+var seedSuffix = regexp.MustCompile(`(^|-)seed-\d+$`)
+
+// WithoutSeed is the name that a sweep's members share if they differ in seed alone.
+func WithoutSeed(name string) string { return seedSuffix.ReplaceAllString(name, "") }
+
 // WriteTable writes the rows for a terminal, and says what each guarantees.
-func (r *Results) WriteTable(w io.Writer) error {
+func (r *Results) WriteTable(w io.Writer) error { return WriteTable(w, []Member{{Results: r}}) }
+
+// WriteTable writes one table for all members, averaging those that differ in seed alone.
+func WriteTable(w io.Writer, members []Member) error {
 	var page strings.Builder
-	fmt.Fprintf(&page, "%s: %d images, σ = %g, %d draws, %d split(s), engine %s\n\n",
-		r.Run.Name, r.Run.Images, r.Run.Sigma, r.Run.Draws, r.Run.Repeats, r.Run.Engine)
-	table := tabwriter.NewWriter(&page, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "method\talpha\tradius\tinput\tguarantee\tcoverage\tset size\tworst case\tcertified")
-	for _, row := range r.Results {
-		fmt.Fprintf(table, "%s\t%g\t%g\t%s\t%s\t%.3f\t%.3f\t%s\t%s\n", row.Method, row.Alpha, row.Radius, row.Input,
-			row.Guarantee, row.Coverage, row.SetSize, rounded(row.WorstCaseCoverage), rounded(row.CertifiedCoverage))
+	var rows []Row
+	var headings, notes []string
+	for _, m := range members {
+		rows = append(rows, m.Results.Results...)
+		headings = appendNew(headings, m.heading())
 	}
-	fmt.Fprintln(table)
-	for _, guarantee := range []method.Guarantee{method.Certified, method.Asymptotic, method.CleanOnly, method.NoGuarantee} {
-		if slices.ContainsFunc(r.Results, func(row Row) bool { return row.Guarantee == guarantee }) {
-			fmt.Fprintf(table, "%s:\t%s\n", guarantee, guarantee.Meaning())
+	for _, m := range members {
+		for _, note := range m.Notes() {
+			if slices.ContainsFunc(members, func(other Member) bool { return !slices.Contains(other.Notes(), note) }) {
+				note = m.Name + ": " + note
+			}
+			notes = appendNew(notes, note)
 		}
+	}
+	fmt.Fprintf(&page, "%s\n\n", strings.Join(headings, "\n"))
+	table := tabwriter.NewWriter(&page, 0, 0, 2, ' ', 0)
+	averaged := writeRows(table, members)
+	fmt.Fprintln(table)
+	for _, guarantee := range Guarantees(rows) {
+		fmt.Fprintf(table, "%s:\t%s\n", guarantee, guarantee.Meaning())
 	}
 	if err := table.Flush(); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(r.Results, func(row Row) bool { return row.WorstCaseCoverage != nil }) {
-		fmt.Fprintf(&page, "\nThe last two columns are about a set calibrated with no adversary in mind: how low an attack can push\n"+
-			"its coverage, ignoring sampling error, and with %g%% confidence if the test images are independent\n"+
-			"(frames of one object, as in GTSRB, are not).\n", 100*(1-r.Run.Gamma))
+	if averaged {
+		page.WriteString("\nFigures are means ± the standard deviation over the seeds.\n")
 	}
-	for _, note := range r.Notes() {
+	if slices.ContainsFunc(rows, func(row Row) bool { return row.WorstCaseCoverage != nil }) {
+		fmt.Fprintf(&page, "\nThe last two columns are not about these sets. They say how low an attack could push an ordinary set, calibrated with\n"+
+			"no adversary in mind: ignoring sampling error, and with %g%% confidence if the test images are independent.\n", 100*(1-members[0].Run.Gamma))
+	}
+	for _, note := range notes {
 		fmt.Fprintf(&page, "\n%s", note)
 	}
 	_, err := fmt.Fprintln(w, strings.TrimRight(page.String(), "\n"))
 	return err
 }
 
-// Notes are the rows' warnings and the skipped methods, each once.
-func (r *Results) Notes() []string {
-	var notes []string
-	for _, row := range r.Results {
-		for _, warning := range row.Warnings {
-			if note := fmt.Sprintf("warning: %s: %s", row.Method, warning); !slices.Contains(notes, note) {
-				notes = append(notes, note)
+func (m Member) heading() string {
+	parts := []string{m.Basis(), fmt.Sprintf("%d split(s)", m.Run.Repeats)}
+	if m.Run.Draws > 0 {
+		parts = append(parts, fmt.Sprintf("σ = %g, %d draws", m.Run.Sigma, m.Run.Draws))
+	}
+	if m.Run.Poisoned > 0 {
+		parts = append(parts, fmt.Sprintf("up to %d poisoned", m.Run.Poisoned))
+	}
+	name := m.Run.Name
+	if setting := WithoutSeed(m.Name); setting != "" {
+		name += ", " + setting
+	}
+	return fmt.Sprintf("%s: %s, engine %s", name, strings.Join(parts, ", "), m.Run.Engine)
+}
+
+// writeRows reports whether any line is an average.
+func writeRows(table io.Writer, members []Member) (averaged bool) {
+	named := slices.ContainsFunc(members, func(m Member) bool { return WithoutSeed(m.Name) != "" })
+	if named {
+		fmt.Fprint(table, "run\t")
+	}
+	fmt.Fprintln(table, "method\talpha\tradius\tinput\tguarantee\tcoverage\tset size\tordinary set: worst\tlower limit")
+	var labels []string
+	bySeed := map[string][]Row{}
+	for _, m := range members {
+		for _, row := range m.Results.Results {
+			label := fmt.Sprintf("%s\t%g\t%g\t%s\t%s", row.Method, row.Alpha, row.Radius, row.Input, row.Guarantee)
+			if named {
+				label = WithoutSeed(m.Name) + "\t" + label
+			}
+			if bySeed[label] = append(bySeed[label], row); len(bySeed[label]) == 1 {
+				labels = append(labels, label)
 			}
 		}
+	}
+	for _, label := range labels {
+		var figures [4][]float64
+		for _, row := range bySeed[label] {
+			for i, value := range []*float64{&row.Coverage, &row.SetSize, row.WorstCaseCoverage, row.CertifiedCoverage} {
+				if value != nil {
+					figures[i] = append(figures[i], *value)
+				}
+			}
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", label, summary(figures[0]), summary(figures[1]), summary(figures[2]), summary(figures[3]))
+		averaged = averaged || len(bySeed[label]) > 1
+	}
+	return averaged
+}
+
+func summary(values []float64) string {
+	switch len(values) {
+	case 0:
+		return "-"
+	case 1:
+		return fmt.Sprintf("%.3f", values[0])
+	}
+	mean, deviation := stat.MeanStdDev(values, nil)
+	return fmt.Sprintf("%.3f ± %.3f", mean, deviation)
+}
+
+// Basis counts the images that the rows rest on.
+func (r *Results) Basis() string {
+	first := r.Results[0]
+	text := fmt.Sprintf("%d calibration and %d test images", first.CalibrationImages, first.TestImages)
+	if first.TestGroups > 0 {
+		text += fmt.Sprintf(" in %d and %d groups", first.CalibrationGroups, first.TestGroups)
+	}
+	var attacked []string
+	for _, row := range r.Results {
+		if row.Input == Attacked {
+			attacked = appendNew(attacked, strconv.Itoa(row.TestImages))
+		}
+	}
+	if attacked != nil {
+		text += fmt.Sprintf(" (%s attacked)", strings.Join(attacked, " or "))
+	}
+	return text
+}
+
+// Guarantees are those that some row has, from the strongest.
+func Guarantees(rows []Row) []method.Guarantee {
+	return slices.DeleteFunc([]method.Guarantee{method.Certified, method.Asymptotic, method.CleanOnly, method.NoGuarantee}, func(g method.Guarantee) bool {
+		return !slices.ContainsFunc(rows, func(row Row) bool { return row.Guarantee == g })
+	})
+}
+
+// Notes say what the rules do, then give each warning once, and the skipped methods.
+func (r *Results) Notes() []string {
+	notes := r.RuleFindings()
+	for _, warning := range r.Warnings {
+		notes = append(notes, "warning: "+warning)
+	}
+	for _, warning := range RowWarnings(r.Results, r.Warnings) {
+		notes = append(notes, "warning: "+warning)
 	}
 	for _, skipped := range r.Skipped {
 		notes = append(notes, fmt.Sprintf("skipped: %s: %s", skipped.Method, skipped.Reason))
@@ -58,9 +171,27 @@ func (r *Results) Notes() []string {
 	return notes
 }
 
-func rounded(value *float64) string {
-	if value == nil {
-		return "-"
+// RowWarnings gives each warning once, after the methods that have it. It leaves
+// out those that have been given already.
+func RowWarnings(rows []Row, given []string) []string {
+	var warnings []string
+	methods := map[string][]string{}
+	for _, row := range rows {
+		for _, warning := range row.Warnings {
+			if !slices.Contains(given, warning) {
+				warnings, methods[warning] = appendNew(warnings, warning), appendNew(methods[warning], row.Method)
+			}
+		}
 	}
-	return fmt.Sprintf("%.3f", *value)
+	for i, warning := range warnings {
+		warnings[i] = strings.Join(methods[warning], ", ") + ": " + warning
+	}
+	return warnings
+}
+
+func appendNew(list []string, text string) []string {
+	if slices.Contains(list, text) {
+		return list
+	}
+	return append(list, text)
 }

@@ -36,7 +36,7 @@ type Observed struct {
 	*needs.ImageSet
 	// NoiselessTop and SmoothedTop are the likeliest class without noise, and on average.
 	NoiselessTop, SmoothedTop []int
-	// Noiseless and Smoothed are the leaves, as [position][leaf].
+	// Noiseless and Smoothed are the leaves, as [position][leaf], if the run has knowledge.
 	Noiseless, Smoothed []float64
 }
 
@@ -136,7 +136,9 @@ func (c *Collector) observe(at needs.Block, block *folder.Block) {
 			tops = append(tops, floats.MaxIdx(row[:heads.Classes]))
 		}
 		store(c, allTops, at, tops)
-		store(c, allLeaves, at, leaves)
+		if len(c.run.Knowledge.Circuits) > 0 {
+			store(c, allLeaves, at, leaves)
+		}
 	}
 	keep(&observed.Noiseless, &observed.NoiselessTop, heads.Forward(block.Statistics[needs.NoiselessName].Values))
 	if at.Set.Needs(needs.LeavesName) {

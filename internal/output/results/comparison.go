@@ -1,0 +1,77 @@
+package results
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Comparison is the change in mean set size that rules bring, on clean images.
+type Comparison struct {
+	Method  string  `json:"method"`
+	Alpha   float64 `json:"alpha"`
+	Radius  float64 `json:"radius"`
+	Circuit string  `json:"circuit"` // blank for all the rules
+	Without float64 `json:"without"`
+	With    float64 `json:"with"`
+	// Low and High are a paired 95% interval for With − Without.
+	Low    float64 `json:"low"`
+	High   float64 `json:"high"`
+	Images int     `json:"images"`
+}
+
+// Helps reports whether the whole interval says that sets shrink.
+func (c Comparison) Helps() bool { return c.High < 0 }
+
+// Hurts reports whether it says that they grow.
+func (c Comparison) Hurts() bool { return c.Low > 0 }
+
+// Effect says it in a word or two.
+func (c Comparison) Effect() string {
+	switch {
+	case c.Helps():
+		return "help"
+	case c.Hurts():
+		return "hurt"
+	}
+	return "make no clear difference"
+}
+
+// Change is the difference with its interval.
+func (c Comparison) Change() string {
+	return strings.ReplaceAll(fmt.Sprintf("%+.3f (%+.3f to %+.3f)", c.With-c.Without, c.Low, c.High), "-", "−")
+}
+
+// RuleFindings say for each radius, at the main α, whether the rules help, and
+// what to do if they hurt.
+func (r *Results) RuleFindings() []string {
+	if r.Diagnostics == nil {
+		return nil
+	}
+	var findings []string
+	alpha, hurt := MainAlpha(r.Results), false
+	for _, c := range r.Diagnostics.Comparisons {
+		if c.Alpha != alpha {
+			continue
+		}
+		if c.Circuit != "" { // it follows the comparison of all the rules
+			findings[len(findings)-1] += fmt.Sprintf("\n  those of %s alone %s: %s", c.Circuit, c.Effect(), c.Change())
+			continue
+		}
+		findings = append(findings, fmt.Sprintf("At radius %g the rules %s: %s keeps %.3f labels with them and %.3f without; the change, with its 95%% interval, is %s.",
+			c.Radius, c.Effect(), c.Method, c.With, c.Without, c.Change()))
+		hurt = hurt || c.Hurts()
+	}
+	if hurt {
+		findings = append(findings, "Fit their weights, and run the tuned experiment: "+r.tuneCommand())
+	}
+	return findings
+}
+
+// tuneCommand names no file, as results hold no paths.
+func (r *Results) tuneCommand() string {
+	const enough = 500
+	if r.Diagnostics.Setting.TuningImages > 0 {
+		return "colep tune EXPERIMENT.yaml > tuned.yaml"
+	}
+	return fmt.Sprintf("colep tune EXPERIMENT.yaml --set split.tuning=%d > tuned.yaml", min(enough, r.Results[0].TestImages/2))
+}
