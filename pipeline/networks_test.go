@@ -5,12 +5,14 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"colep/internal/fixture"
 	"colep/internal/network/ort"
 	"colep/internal/network/plan"
+	"colep/internal/output/results"
 )
 
 var exportedImage = plan.Shape{H: 12, W: 10, C: 3}
@@ -39,6 +41,25 @@ smoothing: {sigma: 0.25, draws: 50}
 conformal: {alpha: 0.5, radii: [0.01], methods: [bincp]}
 `, exportedModel(t, name)), 0o666))
 	return experiment
+}
+
+func TestAViTBehindADenoiserIsCertifiedAndAttacked(t *testing.T) {
+	experiment := experimentOn(t, "modern/vit_dynamo20")
+	front := "front={file: " + exportedModel(t, "modern/unet_script17") + "}"
+	// The classes come second, so that the attack cannot take the first model for theirs.
+	models := fmt.Sprintf("models=[{file: %s, outputs: [f, g, h, i, j]}, {file: %s, outputs: classes}]",
+		exportedModel(t, "modern/mobilenet_script13"), exportedModel(t, "modern/vit_dynamo20"))
+	dir := run(t, experiment, front, models, "conformal.methods=[cp, bincp]", "attack={steps: 3, draws: 2, radii: [3]}")
+	coverage := func(input string) float64 {
+		all := rows(t, dir)
+		return all[slices.IndexFunc(all, func(row results.Row) bool { return row.Method == "cp" && row.Input == input })].Coverage
+	}
+	if !(coverage("attacked") < coverage("clean")-0.1) {
+		t.Errorf("the attack took coverage from %.2f to %.2f", coverage("clean"), coverage("attacked"))
+	}
+	_, err := load(t, dir, LoadOptions{}).Predict(t.Context(), make([]float32, exportedImage.Size()))
+	must(t, err)
+	refused(t, Run(t.Context(), Options{Experiment: experiment, Out: dir, Set: []string{models}}), "changed: models")
 }
 
 func TestCrownNamesWhatItCannotBound(t *testing.T) {
@@ -82,6 +103,8 @@ func TestARunThatBeganOnONNXRuntimeStaysThere(t *testing.T) {
 	must(t, Run(t.Context(), Options{Experiment: experiment, Out: inParts.Out, Threads: 1}))
 	sameResults(t, "resuming on one thread", inParts.Out, whole.Out)
 
+	_, err := load(t, whole.Out, LoadOptions{}).Predict(t.Context(), make([]float32, exportedImage.Size()))
+	must(t, err)
 	for _, setting := range []string{"attack={steps: 1}", "conformal.methods=[{certificate: crown-ibp}]"} {
 		refused(t, Run(t.Context(), begun(setting)), "run natively")
 	}

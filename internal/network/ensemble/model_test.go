@@ -15,7 +15,9 @@ import (
 	"colep/internal/device/reference"
 	"colep/internal/input/dataset"
 	"colep/internal/input/experiment"
+	"colep/internal/network/onnx"
 	"colep/internal/network/ort"
+	"colep/internal/network/plan"
 	"colep/internal/network/readout"
 )
 
@@ -145,6 +147,16 @@ func TestARecordedRunnerIsKept(t *testing.T) {
 		}
 		if d := reference.Distance(got, want); d > 1e-5 {
 			t.Errorf("%s: the runners differ by %g", folder, d)
+		}
+	}
+}
+
+func TestOnlyARunThatBeganNativelyKeepsADisputedPlan(t *testing.T) {
+	file, reason := &onnx.Model{SHA256: "same", Disputed: &plan.Plan{}}, &onnx.UnsupportedError{}
+	for sha, want := range map[string]*plan.Plan{"same": file.Disputed, "other": nil} {
+		got, err := loader{recorded: []readout.Record{{SHA256: sha, Runner: readout.Native}}}.keepRunner(file, reason)
+		if got != want || (err == nil) != (want != nil) {
+			t.Errorf("for the %s model: got %p and %v", sha, got, err)
 		}
 	}
 }

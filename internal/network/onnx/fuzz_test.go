@@ -6,7 +6,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -30,7 +29,7 @@ func allFixtures(t testing.TB) (fixtures [][]byte) {
 // lowerAnything checks that a file gives a plan that runs, or an error that was meant.
 func lowerAnything(t *testing.T, f *file) {
 	model, err := f.model(fixtureImage)
-	if errors.As(err, new(runtime.Error)) {
+	if errors.Is(err, ErrInternal) {
 		t.Fatalf("%v, in %v", err, f.proto.GetGraph().GetNode())
 	}
 	if err == nil && model.Plan.FLOPs() < 1e7 {

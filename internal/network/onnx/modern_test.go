@@ -2,12 +2,16 @@ package onnx
 
 import (
 	"encoding/json"
+	"errors"
 	"math"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"colep/cgo/cpu"
+	"colep/internal/device"
 	"colep/internal/device/reference"
+	"colep/internal/device/selftest"
 	"colep/internal/network/plan"
 )
 
@@ -68,4 +72,20 @@ func gradientError(t *testing.T, p *plan.Plan, everySeventh []float64) float64 {
 		worst, largest = max(worst, math.Abs(got[7*i]-want)), max(largest, math.Abs(want))
 	}
 	return worst / largest
+}
+
+func TestModernFamiliesRunOnTheCPU(t *testing.T) {
+	processor, err := cpu.Open(device.Options{Threads: 1})
+	check(t, err)
+	paths, err := filepath.Glob("testdata/modern/*.onnx")
+	check(t, err)
+	for _, path := range paths {
+		model, err := Load(path, fixtureImage)
+		check(t, err)
+		gradient, err := plan.Gradient(model.Plan)
+		check(t, err)
+		if err := errors.Join(selftest.Sampler(processor, model.Plan, 2), selftest.Network(processor, gradient, 2)); err != nil {
+			t.Errorf("%s: %v", path, err)
+		}
+	}
 }
