@@ -54,12 +54,6 @@ func (c *chain) then(op string, arguments ...any) *chain {
 	return c
 }
 
-// swapped exchanges the first two inputs of the last node.
-func (c *chain) swapped() *chain {
-	slices.Reverse(c.Graph.Node[len(c.Graph.Node)-1].Input[:2])
-	return c
-}
-
 func (c *chain) opset(version int64) *chain {
 	c.OpsetImport[0].Version = version
 	return c
