@@ -16,6 +16,7 @@ import (
 	"colep/internal/input/experiment"
 	"colep/internal/progress"
 	"colep/internal/run/evaluate"
+	"colep/internal/run/split"
 	"colep/internal/run/worker"
 )
 
@@ -40,12 +41,12 @@ func Check(ctx context.Context, exp *experiment.Experiment, choice hardware.Choi
 	defer sampler.Close()
 	t := &trial{inputs: inputs, worker: sampler, run: run}
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	split, shape := run.Split(0), "of "+inputs.Models.Image.String()
+	parts, shape := run.Split(0), "of "+inputs.Models.Image.String()
 	if run.Images.Entry.LabelsOnly() {
 		shape = "with labels only"
 	}
 	fmt.Fprintf(table, "%s is valid: %d images %s (%d tuning, %d calibration, %d test), %d classes, %d concepts\n",
-		exp.Name, inputs.Len(), shape, len(split.Tuning), len(split.Calibration), len(split.Test),
+		exp.Name, inputs.Len(), shape, len(parts.Tuning), len(parts.Calibration), len(parts.Test),
 		len(exp.Classes), len(exp.Leaves())-len(exp.Classes))
 	if err := t.writeAccuracies(table); err != nil {
 		return err
@@ -61,7 +62,7 @@ func Check(ctx context.Context, exp *experiment.Experiment, choice hardware.Choi
 	if err := t.writeCosts(ctx, table, fullSets); err != nil {
 		return err
 	}
-	if warnings := slices.Concat(run.Images.Warnings, fullSets); len(warnings) > 0 {
+	if warnings := slices.Concat(split.Doubts(run.Manifest), fullSets); len(warnings) > 0 {
 		fmt.Fprintf(table, "\nwarning: %s\n", strings.Join(warnings, "\nwarning: "))
 	}
 	return table.Flush()
@@ -87,14 +88,13 @@ func (t *trial) writeAccuracies(table io.Writer) error {
 	if err != nil {
 		return err
 	}
-	sigma := t.run.Experiment.Smoothing.Sigma
 	row := func(cells ...string) {
-		if sigma == 0 {
+		if t.run.Draws() == 0 {
 			cells = cells[:len(cells)-1]
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
-	row("\nmodel", fmt.Sprintf("right on %d images", min(checkImages, t.inputs.Len())), "without noise", fmt.Sprintf("with σ = %g", sigma))
+	row("\nmodel", fmt.Sprintf("right on %d images", min(checkImages, t.inputs.Len())), "without noise", fmt.Sprintf("with σ = %g", t.run.Experiment.Smoothing.Sigma))
 	for _, accuracy := range accuracies {
 		what := "each concept"
 		if accuracy.Classes {

@@ -13,6 +13,7 @@ import (
 
 	"colep/internal/device"
 	"colep/internal/run/folder"
+	"colep/internal/run/method"
 	"colep/internal/run/needs"
 )
 
@@ -31,7 +32,7 @@ func (t *trial) sampleSpecimen(ctx context.Context) (*specimen, error) {
 	affordable := int(min(timing.Seconds()/2/t.rates[anyDraws], math.MaxInt32))
 	draws, most := max(fewestDraws, affordable/folder.BlockSize), 1
 	var statistics []needs.Statistic
-	for _, needed := range t.run.ImageSets[0].Statistics {
+	for _, needed := range t.run.ImageSets[0].ToFill(folder.NewBlock()) {
 		if needed.Kind != needs.LeafIntervals {
 			needed.Target = min(needed.Target, draws)
 			statistics, most = append(statistics, needed), max(most, needed.Target)
@@ -82,7 +83,7 @@ func (s *specimen) weigh() error {
 // statisticsBytes scales the specimen to an image set.
 func (s *specimen) statisticsBytes(run *needs.Run, set *needs.ImageSet) float64 {
 	perImage := 0.0
-	for _, needed := range set.Statistics {
+	for _, needed := range set.ToFill(folder.NewBlock()) {
 		measured, bytes := s.block.Statistics[needed.Name], s.perImage[needed.Name]
 		switch {
 		case needed.Kind == needs.LeafIntervals:
@@ -149,25 +150,23 @@ func outputBytes(run *needs.Run, setSize func(method string) float64) float64 {
 	return total
 }
 
-// certifyMemory counts the float64 that certify holds for each image: its leaves with
-// and without noise, and a value for each class, method and radius.
+// certifyMemory counts what certify holds for each image: its leaves with and without
+// noise, the true label's histogram, and a few values for each method and radius.
 func certifyMemory(run *needs.Run) float64 {
-	const program, garbage = 100e6, 1.5
+	const program, garbage, fewValues = 80e6, 2, 6
 	values := 0
 	for _, set := range run.ImageSets {
 		values += 2 * run.Heads.Leaves * len(set.Images)
 	}
 	for _, m := range run.Methods {
-		for i, radius := range run.Radii() {
-			if i == 0 || m.ScoresEveryDraw() {
-				values += run.Heads.Classes * len(run.Images.Labels)
-			}
-			if attacked := run.AttackedImages(m, radius); attacked != nil {
-				values += run.Heads.Classes * len(attacked.Images)
-			}
+		perRadius := fewValues
+		if m.Calibration == method.Paper {
+			perRadius *= run.Heads.Classes
 		}
+		values += perRadius * len(run.Radii()) * len(run.Images.Labels)
 	}
-	return program + garbage*8*float64(values)
+	histograms := 4 * device.Bins * len(run.Scores()) * len(run.Images.Labels)
+	return program + garbage*float64(8*values+histograms)
 }
 
 // peakMemory is the most bytes that this process has held so far.

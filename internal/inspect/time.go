@@ -37,7 +37,7 @@ func (t *trial) task(statistics []needs.Statistic, indices []int) (worker.Task, 
 func (t *trial) measureRates(ctx context.Context) (err error) {
 	clean := t.run.ImageSets[0]
 	byKind := map[needs.Kind][]needs.Statistic{}
-	for _, needed := range clean.Statistics {
+	for _, needed := range clean.ToFill(folder.NewBlock()) {
 		if needed.Kind.Noisy() {
 			byKind[anyDraws] = append(byKind[anyDraws], needed)
 		} else if needed.Passes > 0 {
