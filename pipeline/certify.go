@@ -12,6 +12,7 @@ import (
 	"colep/internal/output/diagnosis"
 	"colep/internal/output/figures"
 	"colep/internal/output/report"
+	"colep/internal/output/results"
 	"colep/internal/receipt"
 	"colep/internal/run/evaluate"
 	"colep/internal/run/folder"
@@ -21,10 +22,10 @@ import (
 
 // certify writes the outputs of a manifest that is stored in dir. The runs that
 // one command certifies share a sweep.
-func certify(ctx context.Context, dir string, manifest *folder.Manifest, sweep string, options Options) error {
+func certify(ctx context.Context, dir string, manifest *folder.Manifest, sweep string, options Options) (*results.Results, error) {
 	manifest, err := manifest.With(options.Set)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	outputs := receipt.Run.Begin(ctx, dir)
 	defer outputs.Discard()
@@ -49,15 +50,12 @@ func certify(ctx context.Context, dir string, manifest *folder.Manifest, sweep s
 		err = manifest.Publish(dir, outputs, sweep)
 	}
 	if err != nil && ctx.Err() != nil {
-		return fmt.Errorf("stopped (%w); the results in %s are as they were, and the same command starts again from its statistics", context.Cause(ctx), dir)
+		return nil, fmt.Errorf("stopped (%w); the results in %s are as they were, and the same command starts again from its statistics", context.Cause(ctx), dir)
 	} else if err != nil {
-		return err
+		return nil, err
 	}
 	logrus.Infof("results are in %s", dir)
-	if options.Table == nil {
-		return nil
-	}
-	return outcome.Results.WriteTable(options.Table)
+	return outcome.Results, nil
 }
 
 // abandonable returns as soon as ctx ends, and leaves work to stop at its next

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"colep/internal/fixture"
@@ -13,7 +14,7 @@ import (
 	"colep/internal/run/folder"
 )
 
-// quickRun draws no figure, which is most of the work at this size.
+// quickRun draws few figures, which are most of the work at this size.
 func quickRun(settings ...string) []string {
 	return append([]string{"smoothing.draws=4", "conformal.methods=[cp]", "knowledge=null", "split.repeats=1"}, settings...)
 }
@@ -133,18 +134,11 @@ func TestARunDoesNotCertifyAnothersExperiment(t *testing.T) {
 	first, err := folder.ReadManifest(dir)
 	must(t, err)
 	must(t, Run(t.Context(), Options{Experiment: dir, Device: "cpu", Set: []string{"conformal.alpha=0.2"}}))
-	refused(t, certify(t.Context(), dir, first, "", Options{}), "another command")
+	_, err = certify(t.Context(), dir, first, "", Options{})
+	refused(t, err, "another command")
 	if wantFinished(t, "after the second run", dir, true); rows(t, dir)[0].Alpha != 0.2 {
 		t.Error("the first run replaced the second's results")
 	}
-}
-
-// stopAfter ends a command when it prints its first table.
-type stopAfter context.CancelFunc
-
-func (s stopAfter) Write(p []byte) (int, error) {
-	s()
-	return len(p), nil
 }
 
 func TestASweepThatWasCutShortIsUnfinished(t *testing.T) {
@@ -153,12 +147,13 @@ func TestASweepThatWasCutShortIsUnfinished(t *testing.T) {
 	members, err := folder.Runs(dir)
 	must(t, err)
 	for alpha, command := range map[string]func(context.Context, Options) error{"0.2": Certify, "0.3": Run} {
-		ctx, stop := context.WithCancel(t.Context())
-		defer stop()
-		options := Options{Experiment: dir, Out: dir, Device: "cpu", Set: []string{"conformal.alpha=" + alpha}, Table: stopAfter(stop)}
-		if err := command(ctx, options); !errors.Is(err, context.Canceled) {
-			t.Fatalf("the command went on: %v", err)
-		}
+		// Statistics that cannot be read stop the command before it changes its second run.
+		statistics := filepath.Join(members[1], "statistics")
+		must(t, os.Rename(statistics, statistics+"-away"))
+		put(t, members[1], "statistics", "")
+		options := Options{Experiment: dir, Out: dir, Device: "cpu", Set: []string{"conformal.alpha=" + alpha}}
+		refused(t, command(t.Context(), options), "not a directory")
+		must(t, errors.Join(os.Remove(statistics), os.Rename(statistics+"-away", statistics)))
 		refused(t, folder.CheckSweep(dir, members), "seed-1 and seed-2 are from different commands")
 		must(t, command(t.Context(), options))
 		must(t, folder.CheckSweep(dir, members))
@@ -167,7 +162,11 @@ func TestASweepThatWasCutShortIsUnfinished(t *testing.T) {
 	must(t, folder.CheckSweep(dir, members))
 
 	elsewhere := t.TempDir()
-	must(t, Run(t.Context(), Options{Experiment: dir, Out: elsewhere, Device: "cpu"}))
+	var table strings.Builder
+	must(t, Run(t.Context(), Options{Experiment: dir, Out: elsewhere, Device: "cpu", Table: &table}))
+	if strings.Count(table.String(), "\ncp ") != 1 {
+		t.Errorf("the seeds do not share a row:\n%s", &table)
+	}
 	if copies, err := folder.Runs(elsewhere); err != nil || !slices.Equal(copies, []string{filepath.Join(elsewhere, "seed-1"), filepath.Join(elsewhere, "seed-2")}) {
 		t.Errorf("a sweep that was repeated elsewhere has the runs %v: %v", copies, err)
 	}

@@ -19,6 +19,7 @@ import (
 	"colep/internal/device/hardware"
 	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
+	"colep/internal/output/results"
 	"colep/internal/run/folder"
 )
 
@@ -71,6 +72,7 @@ func Run(ctx context.Context, options Options) error {
 		experiments = append(experiments, r.experiment)
 	}
 	sweep := sweepMark(len(runs), experiments...)
+	var members []results.Member
 	for i, r := range runs {
 		r.announce(i, len(runs))
 		sampled, err := sample(ctx, r.experiment, r.dir, options)
@@ -81,11 +83,13 @@ func Run(ctx context.Context, options Options) error {
 		if err != nil {
 			return err
 		}
-		if err := certify(ctx, r.dir, stored, sweep, Options{Table: options.Table, Threads: options.Threads}); err != nil {
+		found, err := certify(ctx, r.dir, stored, sweep, Options{Threads: options.Threads})
+		if err != nil {
 			return err
 		}
+		members = append(members, results.Member{Name: filepath.Base(r.dir), Results: found})
 	}
-	return nil
+	return options.writeTable(members)
 }
 
 // Sample makes the statistics that the run folder lacks. When ctx ends it saves
@@ -114,6 +118,7 @@ func Certify(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
+	var members []results.Member
 	for _, dir := range dirs {
 		stored, err := folder.ReadManifest(dir)
 		if err != nil {
@@ -122,11 +127,24 @@ func Certify(ctx context.Context, options Options) error {
 		if err := folder.Guard(dir); err != nil {
 			return err
 		}
-		if err := certify(ctx, dir, stored, sweepMark(len(dirs), options.Set), options); err != nil {
+		found, err := certify(ctx, dir, stored, sweepMark(len(dirs), options.Set), options)
+		if err != nil {
 			return err
 		}
+		members = append(members, results.Member{Name: filepath.Base(dir), Results: found})
 	}
-	return nil
+	return options.writeTable(members)
+}
+
+// writeTable writes one table for a whole sweep. A lone run needs no name in it.
+func (o Options) writeTable(members []results.Member) error {
+	if o.Table == nil {
+		return nil
+	}
+	if len(members) == 1 {
+		members[0].Name = ""
+	}
+	return results.WriteTable(o.Table, members)
 }
 
 // sweepMark tells the runs that a command has certified from those that it has not reached.

@@ -21,8 +21,9 @@ func figuresCommand() *cobra.Command {
 	var out string
 	cmd := &cobra.Command{
 		Use:   "figures DIR... --out DIR",
-		Short: "Draw the paper's tables and figures across runs and sweeps",
-		Long: "Draw the paper's Table I, Figures 2, 3 and 5 and Table 3 as SVG, PDF and PNG, with their numbers in CSV and LaTeX.\n" +
+		Short: "Draw tables and figures across runs and sweeps",
+		Long: "Draw a table of coverage and set size, curves against radius and draws, and the COLEP paper's tables and figures,\n" +
+			"as SVG, PDF and PNG, with their numbers in CSV and LaTeX.\n" +
 			"Each DIR is a certified run or a sweep. Seeds are averaged, and each data set gets a panel.",
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {

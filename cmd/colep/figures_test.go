@@ -13,7 +13,7 @@ func TestFiguresJoinASweep(t *testing.T) {
 	colep(t, 0, "run", fixture.Experiment(t), "--out", sweep, "--device", "cpu", "--set", "conformal.methods=[rscp, colep]",
 		"--set", "sweep={seeds: [1, 2], settings: [{name: low, smoothing.sigma: 0.25}, {name: high, smoothing.sigma: 0.5}]}")
 	stdout, _ := colep(t, 0, "figures", sweep, "--out", out)
-	contains(t, stdout, "skipped table1 for lights: the experiment has no attack", "wrote figure2, figure5 to")
+	contains(t, stdout, "skipped table1 for lights: the experiment has no attack", "wrote main_table, certified_accuracy, figure2, figure5 to")
 	contains(t, readFile(t, out, "figure5.svg"), "2 seeds", "δ = 0.1, σ = 0.25", "δ = 0.1, σ = 0.5", "warmth alone")
 
 	finished, _ := filepath.Glob(filepath.Join(sweep, "*", "results.json"))

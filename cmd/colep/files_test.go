@@ -22,7 +22,7 @@ import (
 
 var disturbances = flag.Int("disturbances", 8, "how often certify is killed; half as many pairs of commands share a folder")
 
-// small is an experiment with one figure, and little else to do.
+// small is an experiment with few figures, and little else to do.
 var small = []string{"--device", "cpu", "--set", "smoothing.draws=8", "--set", "conformal.methods=[rscp]", "--set", "knowledge=null"}
 
 // outputs are a run's files, but for its statistics and radii.tsv, which hold times.

@@ -61,7 +61,7 @@ func runLooks() []look {
 
 func figureLooks(folder string) []look {
 	var looks []look
-	for _, figure := range []string{"table1", "figure2", "figure3", "figure5", "table3"} {
+	for _, figure := range []string{"table1", "figure2", "figure3", "figure5", "table3", "main_table", "size_by_radius", "size_by_draws", "certified_accuracy"} {
 		stem := path.Join(folder, figure)
 		numbers := look{name: stem + ".csv", opening: `^data_set,series,source,guarantee,`}
 		beside := []look{numbers}
