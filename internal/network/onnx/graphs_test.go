@@ -215,7 +215,7 @@ func TestEndingsBehindOtherOperators(t *testing.T) {
 	}
 }
 
-// ONNX Runtime starts at the second column here, and the standard at the first.
+// Two columns are left unread here, which is the fewest that count as disputed.
 func TestSamePaddingWithALongStride(t *testing.T) {
 	same := &pb.AttributeProto{Name: "auto_pad", S: []byte("SAME_UPPER")}
 	model, err := tiny().then("Conv", filled(1, 1, 1, 1, 1), same, attribute("strides", 1, 3)).load(t, tinyImage)

@@ -18,7 +18,7 @@ import (
 type Model struct {
 	Path string
 	Plan *plan.Plan // nil with an UnsupportedError
-	// Disputed stands in for Plan where ONNX Runtime departs from the standard,
+	// Disputed stands in for Plan where ONNX Runtime may depart from the standard,
 	// which this plan follows.
 	Disputed *plan.Plan
 	Metadata map[string]string // the file's metadata_props

@@ -46,8 +46,8 @@ func (n *node) window(in plan.Shape, h, w int) (plan.Window, plan.Shape, []int) 
 		switch mode := n.text("auto_pad"); mode {
 		case "SAME_UPPER", "SAME_LOWER":
 			total := (dim-1)/stride*stride + extent - dim
-			if total < -1 { // the standard pads nothing, and ONNX Runtime crops
-				n.disputed = n.refusal("with SAME padding and a stride of %d for a window of %d, runners disagree on its result", stride, extent)
+			if total < -1 { // the standard pads nothing, and ONNX Runtime may crop
+				n.disputed = n.refusal("with SAME padding and a stride of %d for a window of %d, runners may disagree on its result", stride, extent)
 			}
 			total = max(0, total)
 			if pads[i] = total / 2; mode == "SAME_LOWER" {
