@@ -68,12 +68,12 @@ func TestCertifiedMethodsWithstandTheWorstAdversary(t *testing.T) {
 		"step": {1e4, `smoothed-cp, rscp, rscp+, cas, colep, {name: theorem1, reasoning: mixture, certificate: leaves, bounds: theorem1},
 			{name: joint-leaves, reasoning: joint, certificate: leaves}, {name: plain-leaves, certificate: leaves}`},
 		"ramp": {5, `cp, smoothed-cp, bincp, rcp1, colep-joint, colep-crown, {name: joint-rcp1, reasoning: joint, certificate: rcp1},
-			{name: mixture-bincp, reasoning: mixture, certificate: bincp}`},
+			{name: mixture-bincp, reasoning: mixture, certificate: bincp}, quorum, colep-quorum, {name: one, certificate: quorum, query_draws: 1}`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			for _, row := range rows(t, run(t, halfSpaces(t, c.slope, c.methods))) {
 				t.Logf("%s at %g: coverage %.3f, size %.2f", row.Method, row.Radius, row.Coverage, row.SetSize)
-				switch protected := row.Radius == attackRadius && row.Guarantee != method.CleanOnly; {
+				switch protected := row.Radius == attackRadius && method.Certificates[row.Certificate].Guarantee != method.CleanOnly; {
 				case protected && !(row.Coverage >= floor):
 					t.Errorf("%s covers only %.3f", row.Method, row.Coverage)
 				case protected && !(row.Coverage < 0.985):
@@ -88,7 +88,8 @@ func TestCertifiedMethodsWithstandTheWorstAdversary(t *testing.T) {
 
 func TestOtherScoresAndCalibrationsWithstandIt(t *testing.T) {
 	experiment := halfSpaces(t, 20, `{name: aps, certificate: bincp, score: aps}, {name: raps, certificate: bincp, score: raps},
-		{name: one-aps, certificate: rcp1, score: aps}, {name: classes, reasoning: joint, certificate: bincp, calibration: per-class}`)
+		{name: one-aps, certificate: rcp1, score: aps}, {name: classes, reasoning: joint, certificate: bincp, calibration: per-class},
+		{name: quorum-raps, certificate: quorum, score: raps}, {name: quorum-classes, certificate: quorum, calibration: per-class}`)
 	for _, row := range rows(t, run(t, experiment, "conformal.radii=[0.08]", "conformal.class_alpha={dark: 0.3}", "smoothing.draws=500")) {
 		wanted := []float64{0.9, 0.9}
 		if row.Calibration == "per-class" {

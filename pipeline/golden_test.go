@@ -20,10 +20,10 @@ func realData(t *testing.T, path string) string {
 	return filepath.Join(root, path)
 }
 
-// testdata/gtsrb12.json comes from a NumPy implementation with other noise and splits.
+// testdata/gtsrb12.json and quorum.json come from a NumPy implementation with other noise and splits.
 func TestGTSRBMatchesAnIndependentRun(t *testing.T) {
-	got := rows(t, run(t, realData(t, "gtsrb12/experiment.yaml"), "conformal.radii=[0, 0.125, 0.25]",
-		"conformal.methods=[cp, smoothed-cp, rscp, rscp+, colep, colep-paper, bincp, rcp1, colep-joint]"))
+	got := rows(t, run(t, realData(t, "gtsrb12/experiment.yaml"), "conformal.radii=[0, 0.125, 0.25, 0.5]",
+		"conformal.methods=[cp, smoothed-cp, rscp, rscp+, colep, colep-paper, bincp, rcp1, colep-joint, quorum, colep-quorum]"))
 	find := func(method string, radius float64) results.Row {
 		return got[slices.IndexFunc(got, func(row results.Row) bool { return row.Method == method && row.Radius == radius })]
 	}
@@ -47,6 +47,19 @@ func TestGTSRBMatchesAnIndependentRun(t *testing.T) {
 		near("set size", &row.SetSize, &want.SetSize, sizeTolerance*want.SetSize)
 		near("worst-case coverage", row.WorstCaseCoverage, want.WorstCaseCoverage, 0.015)
 		near("certified coverage", row.CertifiedCoverage, want.CertifiedCoverage, 0.015)
+	}
+	var quorums []results.Row
+	must(t, json.Unmarshal([]byte(read(t, "testdata", "quorum.json")), &quorums))
+	for _, want := range quorums {
+		curve, sizeTolerance := find(want.Method, want.Radius).ByQueryDraws, 0.03
+		if want.QueryDraws == 1 && want.Radius == 0.5 {
+			sizeTolerance = 0.1
+		}
+		point := curve[slices.IndexFunc(curve, func(p results.QueryFigures) bool { return p.QueryDraws == want.QueryDraws })]
+		t.Logf("%s at %g: %+.3v (independently %g, %g)", want.Method, want.Radius, point, want.Coverage, want.SetSize)
+		if !(math.Abs(point.Coverage-want.Coverage) <= 0.01 && math.Abs(point.SetSize/want.SetSize-1) <= sizeTolerance) {
+			t.Errorf("%s at %g: %+v, want %g and %g", want.Method, want.Radius, point, want.Coverage, want.SetSize)
+		}
 	}
 	if size := find("colep-joint", 0.25).SetSize; !(size <= 1.13) {
 		t.Errorf("colep-joint keeps %.3f labels", size)

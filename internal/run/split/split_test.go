@@ -1,0 +1,34 @@
+package split
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"colep/internal/input/experiment"
+	"colep/internal/run/folder"
+)
+
+func TestSplitsTakeAFixedNumberOfWholeGroups(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 3))
+	m := &folder.Manifest{Experiment: &experiment.Experiment{
+		Split: experiment.Split{Tuning: 30, Calibration: experiment.Calibration{Count: 100}, Repeats: 30, Shuffle: true},
+	}}
+	for range 300 {
+		m.Images.Labels, m.Images.Groups = append(m.Images.Labels, 0), append(m.Images.Groups, random.IntN(1+random.IntN(50)))
+	}
+	own, redrawn, first := Repeat(m), Redraw(m, 30), Of(m, 0)
+	for repeat := range own.Len() {
+		parts := Of(m, repeat)
+		count := func(images ...[]int) int { return len(Groups(m, slices.Concat(images...))) }
+		if count(parts.Tuning)+count(parts.Calibration)+count(parts.Test) != count(parts.Tuning, parts.HeldOut()) || len(parts.Tuning)+len(parts.HeldOut()) != 300 {
+			t.Fatalf("split %d parts a group, or loses an image", repeat)
+		}
+		if count(parts.Calibration) != count(first.Calibration) || slices.Equal(parts.Test, first.Test) != (repeat == 0) {
+			t.Errorf("split %d calibrates on %d groups", repeat, count(parts.Calibration))
+		}
+		if !slices.Equal(own.Parts(repeat).Calibration, parts.Calibration) || !slices.Equal(redrawn.Parts(repeat).Test, parts.Test) {
+			t.Errorf("split %d is not kept as it was made", repeat)
+		}
+	}
+}
