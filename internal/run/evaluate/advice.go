@@ -100,7 +100,10 @@ func (s *Scorer) separates(right, wrong float64, units int, alpha float64) bool 
 // drawsNeeded is blank if no number of draws separates the two scores.
 func (s *Scorer) drawsNeeded(right, wrong float64, units int, alpha float64) string {
 	more := *s
-	enough := func(draws int) bool { return more.build(draws) == nil && more.separates(right, wrong, units, alpha) }
+	enough := func(draws int) bool {
+		more.Method = s.ForDraws(draws)
+		return more.build(draws) == nil && more.separates(right, wrong, units, alpha)
+	}
 	if !enough(device.MaxDraws) {
 		return ""
 	}

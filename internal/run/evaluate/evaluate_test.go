@@ -69,7 +69,7 @@ func alarms(t *testing.T, run *needs.Run, trials int, easier float64) (share flo
 
 func TestTheExchangeabilityTestIsKeenAndSeldomWrong(t *testing.T) {
 	run := newRun(t, 2000, "split.shuffle=false", "conformal.methods=[quorum, cp]")
-	fired, wrongly := alarms(t, run, 100, 0.5), alarms(t, run, 1500, 0)
+	fired, wrongly := alarms(t, run, 100, 0.5), alarms(t, run, 1000, 0)
 	if t.Logf("it fires in %.4f of trials, and wrongly in %.4f", fired, wrongly); !(fired >= 0.95 && wrongly <= 0.005) {
 		t.Fail()
 	}

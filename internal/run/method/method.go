@@ -22,6 +22,8 @@ type Method struct {
 	Bounds      string `json:"bounds"`
 	// QueryDraws is 0 where a query takes as many draws as calibration did.
 	QueryDraws int `json:"query_draws,omitempty"`
+
+	queryIsDefault bool
 }
 
 // None is both the absence of reasoning and the absence of a certificate.
@@ -90,6 +92,15 @@ func (m Method) Preference() int {
 		return 2
 	}
 	return 1
+}
+
+// ForDraws is the method as a run of so many draws has it.
+func (m Method) ForDraws(draws int) Method {
+	const defaultQueryDraws = 32
+	if m.queryIsDefault {
+		m.QueryDraws = min(defaultQueryDraws, draws)
+	}
+	return m
 }
 
 // WithoutRules is the same method on the main model alone.

@@ -15,8 +15,6 @@ import (
 // Names lists the methods that have a name.
 func Names() []string { return slices.Sorted(maps.Keys(named)) }
 
-const defaultQueryDraws = 32
-
 var defaults = []experiment.Method{{Name: "quorum"}, {Name: "colep-quorum"}, {Name: "colep-joint"}, {Name: "colep"}, {Name: "bincp"}, {Name: "rscp+"}, {Name: "cp"}}
 
 // Skipped is a default method that the experiment cannot support.
@@ -103,7 +101,8 @@ func complete(given experiment.Method, draws int) (Method, error) {
 	if m.QueryDraws > 0 {
 		parts = append(parts, strconv.Itoa(m.QueryDraws))
 	} else if Certificates[m.Certificate].NewCredited != nil {
-		m.QueryDraws = min(defaultQueryDraws, draws)
+		m.queryIsDefault = true
+		m = m.ForDraws(draws)
 	}
 	m.Name = cmp.Or(m.Name, strings.Join(parts, "/"))
 	if m.QueryDraws > draws {

@@ -19,10 +19,7 @@ type Parts struct{ Tuning, Calibration, Test []int }
 // repeat nor the seed, so settings tuned once serve a whole sweep.
 func Of(m *folder.Manifest, repeat int) Parts {
 	settings := m.Experiment.Split
-	all := make([]int, len(m.Images.Labels))
-	for i := range all {
-		all[i] = i
-	}
+	all := upTo(len(m.Images.Labels))
 	var parts Parts
 	pool := all[:len(all)-m.Images.OwnCalibration]
 	parts.Tuning, parts.Test = take(m, pool, settings.Tuning, settings.Shuffle, 0, "tuning")
@@ -88,22 +85,28 @@ func take(m *folder.Manifest, pool []int, count int, shuffled bool, seed uint64,
 // Groups lists, for each group, the positions of its members among some images.
 // Without split.groups every image is a group of its own.
 func Groups(m *folder.Manifest, images []int) [][]int {
+	if m.Images.Groups == nil {
+		return slices.Collect(slices.Chunk(upTo(len(images)), 1))
+	}
 	var groups [][]int
 	numbers := map[int]int{}
 	for position, index := range images {
-		number, seen := len(groups), false
-		if m.Images.Groups != nil {
-			if _, seen = numbers[m.Images.Groups[index]]; !seen {
-				numbers[m.Images.Groups[index]] = number
-			}
-			number = numbers[m.Images.Groups[index]]
-		}
+		number, seen := numbers[m.Images.Groups[index]]
 		if !seen {
-			groups = append(groups, nil)
+			number, groups = len(groups), append(groups, nil)
+			numbers[m.Images.Groups[index]] = number
 		}
 		groups[number] = append(groups[number], position)
 	}
 	return groups
+}
+
+func upTo(count int) []int {
+	numbers := make([]int, count)
+	for i := range numbers {
+		numbers[i] = i
+	}
+	return numbers
 }
 
 // Attacked is a random subset of the first split's test images. A limit of 0 takes all.
