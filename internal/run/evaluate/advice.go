@@ -139,8 +139,14 @@ func (t *tally) adviseOnFullSets(row results.Row, first split.Parts) string {
 	if !full {
 		outcome = fmt.Sprintf("%q is in every set of the first split", s.run.Experiment.Classes[slices.Index(found, math.Inf(-1))])
 	}
-	return fmt.Sprintf("at radius %g %s: %s", s.Radius, outcome, t.blameModels(first, slices.Index(found, slices.Min(found))))
+	cause := t.blameModels(first, slices.Index(found, slices.Min(found)))
+	if cause == tellsNothingApart {
+		return outcome + ": " + cause
+	}
+	return fmt.Sprintf("at radius %g %s: %s", s.Radius, outcome, cause)
 }
+
+const tellsNothingApart = "the model does not tell the classes apart, and no other setting would help"
 
 // blameModels explains one class's low threshold by the scores of the images that set it.
 func (t *tally) blameModels(first split.Parts, class int) string {
@@ -156,7 +162,7 @@ func (t *tally) blameModels(first split.Parts, class int) string {
 	case s.testsHistogram && t.thresholds.inSplit(0).of(class) <= 0, s.ScoresEveryDraw() && low < positiveEdges[0]:
 		return fmt.Sprintf("too often the true label scores below %.0g, the lowest score that is told from 0; a higher temperature on the model's outputs mends that", positiveEdges[0])
 	case low <= weakest*(1+closeScores):
-		return "the model does not tell the classes apart, so no radius or number of draws would help"
+		return tellsNothingApart
 	case s.Calibration != method.Paper && !s.separates(low, weakest, units, alpha):
 		if remedy := s.drawsNeeded(low, weakest, units, alpha); remedy != "" {
 			return remedy
