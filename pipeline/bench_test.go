@@ -113,6 +113,9 @@ conformal: {alpha: 0.1, radii: [0.125]}
 				must(b, err)
 			}
 		})
+		first, err := os.Stat(folder.BlockPath(options.Out, "clean", 0))
+		must(b, err)
+		b.ReportMetric(float64(first.Size())/1000/folder.BlockSize, "KB/image")
 	})
 	b.Run("certify", func(b *testing.B) {
 		perImage(b, func() { must(b, Certify(b.Context(), Options{Out: options.Out})) })
