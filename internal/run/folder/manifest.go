@@ -156,7 +156,7 @@ func (m *Manifest) With(overrides []string) (*Manifest, error) {
 }
 
 func sources(exp *experiment.Experiment) []string {
-	files := []string{Digest(exp.Data, exp.Split.Calibration.Data), exp.Split.Groups, exp.Precision, exp.Kernels}
+	files := []string{Digest(exp.Data, exp.Split.Calibration.Data, exp.Front), exp.Split.Groups, exp.Precision, exp.Kernels}
 	if exp.Attack != nil && exp.Attack.Images != "" {
 		files = append(files, exp.Attack.Images)
 	}

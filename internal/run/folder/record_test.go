@@ -78,3 +78,14 @@ func TestAReleasedFolderIsJudgedByItsSettings(t *testing.T) {
 		}
 	}
 }
+
+// A front is hashed into the models' records, so no block would show that it changed.
+func TestAnOverrideCannotNameAnotherFront(t *testing.T) {
+	manifest, err := ReadManifest("../../../pipeline/testdata/format-1/run")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := manifest.With([]string{"front.file=denoiser.onnx"}); err == nil || !strings.Contains(err.Error(), "need new samples") {
+		t.Errorf("got %v", err)
+	}
+}
