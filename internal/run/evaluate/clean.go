@@ -52,12 +52,15 @@ func (s *Scorer) clean(batch Batch) (values cleanValues, err error) {
 }
 
 func (s *Scorer) cleanByEvidence(batch Batch) (values cleanValues, err error) {
-	evidence, err := s.evidence(batch, true)
+	evidence, err := s.evidence(batch)
 	if err != nil {
 		return values, err
 	}
 	for image, label := range batch.Labels {
 		e := evidence(image*s.classes + label)
+		if s.ScoresEveryDraw() {
+			e.Histogram = s.statistic(batch).Histogram(image*s.classes + label)
+		}
 		if s.Credited() {
 			values.histograms = append(values.histograms, occupied(e.Histogram))
 			continue

@@ -11,6 +11,7 @@ import (
 	"colep/internal/run/method"
 	"colep/internal/run/needs"
 	"colep/internal/run/split"
+	"colep/smoothing"
 )
 
 // Collector reads a run's blocks twice. The first time, in any order, it keeps
@@ -83,7 +84,7 @@ func (c *Collector) newTrack(m method.Method, radius float64) (*track, error) {
 }
 
 func (c *Collector) batch(at needs.Block, block *folder.Block) Batch {
-	batch := Batch{Block: block}
+	batch := Batch{Block: block, histograms: map[*folder.Statistic][]smoothing.Histogram{}}
 	for _, index := range at.Set.BlockImages(at.Index) {
 		batch.Uniforms = append(batch.Uniforms, split.Uniform(c.run.Experiment.Seed, index))
 		batch.Labels = append(batch.Labels, c.run.Images.Labels[index])

@@ -22,6 +22,24 @@ type Batch struct {
 	*folder.Block
 	Uniforms []float32
 	Labels   []int // not read by Test
+
+	// histograms, if set, keeps those of each statistic for the next scorer.
+	histograms map[*folder.Statistic][]smoothing.Histogram
+}
+
+// allHistograms are those of a score, as [image][class].
+func (b Batch) allHistograms(statistic *folder.Statistic) []smoothing.Histogram {
+	all := b.histograms[statistic]
+	if all == nil {
+		all = make([]smoothing.Histogram, len(statistic.Sums))
+		for i := range all {
+			all[i] = statistic.Histogram(i)
+		}
+	}
+	if b.histograms != nil {
+		b.histograms[statistic] = all
+	}
+	return all
 }
 
 // Scorer gives one method's values at one radius. It is safe for concurrent use.
@@ -117,7 +135,7 @@ func (s *Scorer) Test(batch Batch) (values []float64, err error) {
 }
 
 func (s *Scorer) testEach(batch Batch) ([]float64, error) {
-	evidence, err := s.evidence(batch, s.testsHistogram)
+	evidence, err := s.evidence(batch)
 	if err != nil {
 		return nil, err
 	}
@@ -128,8 +146,16 @@ func (s *Scorer) testEach(batch Batch) ([]float64, error) {
 		tester = s.credited
 	}
 	values := make([]float64, len(batch.Uniforms)*s.classes)
+	var histograms []smoothing.Histogram
+	if s.testsHistogram {
+		histograms = batch.allHistograms(s.statistic(batch))
+	}
 	for i := range values {
-		values[i] = tester.Test(evidence(i))
+		e := evidence(i)
+		if s.testsHistogram {
+			e.Histogram = histograms[i]
+		}
+		values[i] = tester.Test(e)
 	}
 	return values, nil
 }
@@ -174,7 +200,8 @@ func (s *Scorer) statistic(batch Batch) *folder.Statistic {
 }
 
 // evidence gives what is known of each label, by its place in [image][class].
-func (s *Scorer) evidence(batch Batch, withHistogram bool) (func(i int) conformal.Evidence, error) {
+// It leaves out the histogram, which is costly and not always read.
+func (s *Scorer) evidence(batch Batch) (func(i int) conformal.Evidence, error) {
 	if !s.ScoresEveryDraw() {
 		scores, err := s.Point(batch)
 		return func(i int) conformal.Evidence { return conformal.Evidence{Noiseless: scores[i], FirstDraw: scores[i]} }, err
@@ -183,9 +210,6 @@ func (s *Scorer) evidence(batch Batch, withHistogram bool) (func(i int) conforma
 	return func(i int) conformal.Evidence {
 		e := conformal.NoEvidence()
 		e.Moments = smoothing.Moments{Draws: statistic.Done, Sum: statistic.Sums[i], Squares: statistic.Squares[i]}
-		if withHistogram {
-			e.Histogram = statistic.Histogram(i)
-		}
 		return e
 	}, nil
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"gonum.org/v1/gonum/stat"
 
@@ -95,11 +96,9 @@ func (s *Scorer) labels(batch Batch) (labels, error) {
 		values, err := s.Test(batch)
 		return labels{values: values}, err
 	}
-	statistic, histograms := s.statistic(batch), make([]smoothing.Histogram, len(batch.Uniforms)*s.classes)
-	for i := range histograms {
-		if histograms[i] = statistic.Histogram(i); histograms[i].Draws() != s.run.Draws() {
-			return labels{}, errors.New("a histogram does not hold the run's draws")
-		}
+	histograms := batch.allHistograms(s.statistic(batch))
+	if slices.ContainsFunc(histograms, func(h smoothing.Histogram) bool { return h.Draws() != s.run.Draws() }) {
+		return labels{}, errors.New("a histogram does not hold the run's draws")
 	}
 	return labels{histograms: histograms}, nil
 }
