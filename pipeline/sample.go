@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
@@ -26,13 +25,9 @@ const glanceImages = 64
 
 // sample returns the manifest that it has stored.
 func sample(ctx context.Context, exp *experiment.Experiment, dir string, options Options) (*folder.Manifest, error) {
-	// A folder goes on with the engine and runners that it was made with. A manifest
-	// that cannot be read settles nothing, and is replaced or refused below.
+	// A manifest that cannot be read settles nothing, and is replaced or refused below.
 	stored, _ := folder.ReadManifest(dir)
-	stored = cmp.Or(stored, &folder.Manifest{})
-	choice := options.choice()
-	choice.Recorded = stored.Engine
-	work, err := worker.Open(exp, choice, stored.Models...)
+	work, err := worker.Continue(exp, options.choice(), stored)
 	if err != nil {
 		return nil, err
 	}

@@ -104,8 +104,7 @@ func (r *run) survey(ctx context.Context, kind string) error {
 		pinned.Precision, pinned.Kernels = engine.Precision, engine.Instructions
 		r.experiment = &pinned
 	}
-	runners := cmp.Or(r.stored, &folder.Manifest{}).Models
-	if r.needs, err = worker.Describe(ctx, r.experiment, engine, min(loginThreads, runtime.GOMAXPROCS(0)), runners...); err != nil {
+	if r.needs, err = worker.Describe(ctx, r.experiment, engine, min(loginThreads, runtime.GOMAXPROCS(0)), r.stored); err != nil {
 		return err
 	}
 	for _, at := range r.needs.Blocks() {

@@ -87,6 +87,9 @@ func open(entry *experiment.Data, classes []string, training bool, adjust func(*
 	if s.source, err = openSource(&s.entry, training); err != nil {
 		return nil, err
 	}
+	if entry.FirstFormatsOnly {
+		s.source.keepFirstFormats()
+	}
 	s.warnings = s.source.warnings
 	if len(s.source.labels) == 0 {
 		return nil, fmt.Errorf("%s holds no images", entry.Path)

@@ -21,13 +21,42 @@ const (
 // imageFormats are those that decodeStream reads.
 const imageFormats = "PNG, JPEG, PPM, BMP, TIFF or WebP"
 
+// firstEndings are those of the images that the first release read.
+var firstEndings = []string{".png", ".jpg", ".jpeg", ".ppm", ".pgm", ".pnm"}
+
 func isImageFile(name string) bool {
-	return slices.Contains([]string{".png", ".jpg", ".jpeg", ".ppm", ".pgm", ".pnm", ".bmp", ".tif", ".tiff", ".webp"}, strings.ToLower(path.Ext(name)))
+	return endsIn(name, firstEndings...) || endsIn(name, ".bmp", ".tif", ".tiff", ".webp")
+}
+
+func endsIn(name string, endings ...string) bool {
+	return slices.Contains(endings, strings.ToLower(path.Ext(name)))
+}
+
+// keepFirstFormats leaves out the files that the first release passed over.
+func (s *source) keepFirstFormats() {
+	var kept []int
+	var labels []int32
+	var left []string
+	for image, label := range s.labels {
+		if name := s.name(image); isImageFile(name) && !endsIn(name, firstEndings...) {
+			left = append(left, name)
+		} else {
+			kept, labels = append(kept, image), append(labels, label)
+		}
+	}
+	if left == nil {
+		return
+	}
+	name, read := s.name, s.read
+	s.name = func(image int) string { return name(kept[image]) }
+	s.read = func(image int) (*picture, error) { return read(kept[image]) }
+	s.labels, s.groupings = labels, nil
+	s.warnings = append(s.warnings, "this run began without BMP, TIFF and WebP files, and goes on without them: "+table.Some(left))
 }
 
 // isClutter is true of files that nobody takes for images.
 func isClutter(name string) bool {
-	return slices.Contains([]string{".txt", ".csv", ".md", ".json", ".xml", ".yaml", ".db", ".ini"}, strings.ToLower(path.Ext(name)))
+	return endsIn(name, ".txt", ".csv", ".md", ".json", ".xml", ".yaml", ".db", ".ini")
 }
 
 // fileSource reads images from files, which are named by their path below root.

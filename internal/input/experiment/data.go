@@ -25,6 +25,9 @@ type Data struct {
 	SampleSeed uint64   `json:"sample_seed,omitempty"`
 	Limit      int      `json:"limit,omitempty" range:"[0,16777216]"`
 
+	// FirstFormatsOnly is for going on with a run that began before colep read BMP, TIFF and WebP.
+	FirstFormatsOnly bool `json:"-"`
+
 	At badinput.Position `json:"-"`
 	// Calibrates is true of the entry under split.calibration.
 	Calibrates bool `json:"-"`

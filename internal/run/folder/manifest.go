@@ -53,6 +53,8 @@ type Images struct {
 	Names          []string        `json:"names"`
 	Fingerprints   []uint64        `json:"fingerprints"` // of the preprocessed pixels
 	TrainedOn      []int           `json:"trained_on"`   // indices that some model was trained on
+	// AllFormats is unset in a run that began before colep read BMP, TIFF and WebP.
+	AllFormats bool `json:"all_formats,omitempty"`
 	// Groups numbers each image's group from 0, under split.groups.
 	Groups []int `json:"groups,omitempty"`
 	// Warnings are doubts about the data that the results must repeat.

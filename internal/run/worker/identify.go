@@ -28,7 +28,7 @@ func (w *Inputs) Needs(ctx context.Context) (*needs.Run, error) {
 		return nil, err
 	}
 	images := folder.Images{
-		Height: shape.H, Width: shape.W, Channels: shape.C, Entry: w.sets[0].Entry(),
+		Height: shape.H, Width: shape.W, Channels: shape.C, Entry: w.sets[0].Entry(), AllFormats: !w.sets[0].Entry().FirstFormatsOnly,
 		OwnCalibration: w.Len() - w.sets[0].Len(), Labels: w.Labels(w.Indices()),
 	}
 	if err := w.identify(ctx, &images); err != nil {

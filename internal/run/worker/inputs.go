@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -12,7 +13,6 @@ import (
 	"colep/internal/input/dataset"
 	"colep/internal/input/experiment"
 	"colep/internal/network/ensemble"
-	"colep/internal/network/readout"
 	"colep/internal/run/folder"
 	"colep/internal/run/needs"
 	"colep/internal/run/split"
@@ -27,16 +27,24 @@ type Inputs struct {
 	Threads    int
 
 	engine       device.Engine
-	recorded     []readout.Record
+	stored       *folder.Manifest  // nil for a new run
 	sets         []*dataset.Set    // data, then a calibration entry of its own
 	attacked     *dataset.Attacked // attack.images
 	fingerprints []uint64          // once Needs has read the images
 }
 
-// Open opens the images, the models and the chosen devices. Models that a run
-// has recorded keep their runners.
-func Open(exp *experiment.Experiment, choice hardware.Choice, recorded ...readout.Record) (*Inputs, error) {
-	w := &Inputs{Experiment: exp, Threads: choice.CPUThreads(), recorded: recorded}
+// Open opens the images, the models and the chosen devices, for a new run.
+func Open(exp *experiment.Experiment, choice hardware.Choice) (*Inputs, error) {
+	return Continue(exp, choice, nil)
+}
+
+// Continue is Open for a folder that may hold a run already. That run goes on with
+// the engine, the runners and the kinds of image file that it began with.
+func Continue(exp *experiment.Experiment, choice hardware.Choice, stored *folder.Manifest) (*Inputs, error) {
+	w := &Inputs{Experiment: exp, Threads: choice.CPUThreads(), stored: stored}
+	if stored != nil {
+		choice.Recorded = stored.Engine
+	}
 	if err := w.open(choice); err != nil {
 		w.Close()
 		return nil, err
@@ -46,8 +54,8 @@ func Open(exp *experiment.Experiment, choice hardware.Choice, recorded ...readou
 
 // Describe says what a run needs, for an engine that this machine need not have. It reads
 // the images and the models, and runs no network.
-func Describe(ctx context.Context, exp *experiment.Experiment, engine device.Engine, threads int, recorded ...readout.Record) (*needs.Run, error) {
-	w := &Inputs{Experiment: exp, Threads: threads, engine: engine, recorded: recorded}
+func Describe(ctx context.Context, exp *experiment.Experiment, engine device.Engine, threads int, stored *folder.Manifest) (*needs.Run, error) {
+	w := &Inputs{Experiment: exp, Threads: threads, engine: engine, stored: stored}
 	defer w.Close()
 	if err := w.openInputs(); err != nil {
 		return nil, err
@@ -79,7 +87,9 @@ func (w *Inputs) openInputs() error {
 		if entry == nil {
 			continue
 		}
-		set, err := dataset.Open(entry, exp.Classes)
+		asBegun := *entry
+		asBegun.FirstFormatsOnly = w.stored != nil && !w.stored.Images.AllFormats
+		set, err := dataset.Open(&asBegun, exp.Classes)
 		if err != nil {
 			return err
 		}
@@ -96,7 +106,7 @@ func (w *Inputs) openInputs() error {
 			return exp.At("attack.images").Errorf("%w", err)
 		}
 	}
-	w.Models, err = ensemble.Load(exp, w.sets[0].Shape(), w.Threads, w.recorded...)
+	w.Models, err = ensemble.Load(exp, w.sets[0].Shape(), w.Threads, cmp.Or(w.stored, &folder.Manifest{}).Models...)
 	return err
 }
 
