@@ -33,15 +33,11 @@ func Diagnose(ctx context.Context, outcome *evaluate.Outcome, threads int) (*res
 		found.Notes = append(found.Notes, "the experiment has no knowledge")
 		return found, nil
 	}
-	for _, comparison := range outcome.Comparisons {
-		found.Comparisons = append(found.Comparisons, results.Comparison(comparison))
-	}
+	r.addComparisons(found)
 	r.addConcepts(found)
 	found.Rules = checkRules(knowledge, r.answers())
-	if following := (method.Circuits{Knowledge: knowledge}); knowledge.IgnoreChains {
-		if following.Knowledge.IgnoreChains = false; following.ChainsChangeScores(method.Joint) {
-			found.Notes = append(found.Notes, "the closed world contradicts a chain of these rules, since knowledge.follow_chains is off, as it is in folders made before that key")
-		}
+	if r.contradictsChains() {
+		found.Notes = append(found.Notes, "the closed world contradicts a chain of these rules, since knowledge.follow_chains is off, as it is in folders made before that key")
 	}
 	if r.Observed[0].Smoothed == nil {
 		found.Notes = append(found.Notes, "nothing is smoothed, and Theorems 4 and 5 and the paper's Figure 5 are about smoothed leaves")
@@ -69,6 +65,23 @@ type run struct {
 	threads        int
 	classes, width int
 	heldOut        []int // the calibration and test images, which are the same in every split
+}
+
+func (r *run) addComparisons(found *results.Diagnostics) {
+	for _, comparison := range r.Comparisons {
+		found.Comparisons = append(found.Comparisons, results.Comparison(comparison))
+	}
+	_, variants := r.Run.Compared()
+	if len(r.Comparisons) < len(variants)*len(r.Run.Radii())*len(r.Run.Experiment.Conformal.Alpha) {
+		found.Notes = append(found.Notes, "some effects of the rules on set size were not measured, since the folder was sampled without their scores")
+	}
+}
+
+// contradictsChains reports whether following chains would change joint reasoning, in a run that does not.
+func (r *run) contradictsChains() bool {
+	following := method.Circuits{Knowledge: r.Run.Knowledge}
+	following.Knowledge.IgnoreChains = false
+	return r.Run.Knowledge.IgnoreChains && following.ChainsChangeScores(method.Joint)
 }
 
 // images are some labelled rows of values.

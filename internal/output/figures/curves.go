@@ -17,8 +17,8 @@ import (
 const (
 	curveWidth, curveHeight vg.Length = 230, 160
 	plotsInRow                        = 3
-	// mostMarkers is the most points of a curve that are marked.
-	mostMarkers = 12
+	// mostOwnTicks is the most places along a curve that each get a tick.
+	mostOwnTicks = 12
 )
 
 // axis is the horizontal one of a figure of curves.
@@ -33,48 +33,49 @@ var markers = []draw.GlyphDrawer{draw.BoxGlyph{}, draw.PyramidGlyph{}, draw.Cros
 // pen is how one series is drawn.
 type pen struct {
 	draw.LineStyle
-	marker draw.GlyphStyle
+	marker draw.GlyphStyle // of a method; it has no shape for other series
 }
 
 func newPen(number int, guarantee method.Guarantee) pen {
 	shade := palette[number%len(palette)]
-	p := pen{draw.LineStyle{Color: shade, Width: 1.2}, draw.GlyphStyle{Color: shade, Radius: 2.6, Shape: markers[number%len(markers)]}}
-	if guarantee != "" && guarantee != method.Certified {
+	p := pen{draw.LineStyle{Color: shade, Width: 1.2}, draw.GlyphStyle{Color: shade, Radius: 2.6}}
+	if guarantee == "" {
+		return p
+	}
+	if p.marker.Shape = markers[number%len(markers)]; guarantee != method.Certified {
 		p.Dashes = []vg.Length{3, 2}
 	}
 	return p
 }
 
-// curves draws one panel: a plot for each group, and a legend for them all.
+// curves draws one panel: a plot for each group, on one scale, and a legend for them all.
 func curves(entries []*entry, along axis) box {
 	pens := map[string]pen{}
 	var keys []box
 	for i, own := range partition(entries, (*entry).label) {
 		pens[own[0].label()] = newPen(i, own[0].guarantee)
-		keys = append(keys, legendKey(own[0].label(), pens[own[0].label()], len(own) <= mostMarkers || own[0].guarantee != ""))
+		keys = append(keys, legendKey(own[0].label(), pens[own[0].label()]))
 	}
 	var rows []box
 	for groups := range slices.Chunk(partition(entries, func(e *entry) string { return e.group }), plotsInRow) {
 		var plots []box
 		for _, group := range groups {
-			plots = append(plots, lines{group, pens}.box(along))
+			plots = append(plots, lines{group, pens}.box(along, entries))
 		}
 		if rows == nil {
 			plots = append(plots, stack(space(lineHeight), stack(keys...)))
 		}
-		rows = append(rows, beside(plots...))
+		rows = append(rows, beside(plots...), space(labelGap))
 	}
 	return stack(rows...)
 }
 
-func legendKey(label string, p pen, marked bool) box {
+func legendKey(label string, p pen) box {
 	const sample vg.Length = 20
 	return box{sample + labelGap + plain.Width(shorten(label)), lineHeight, func(c draw.Canvas) {
 		y := c.Max.Y - lineHeight/2
 		c.StrokeLine2(p.LineStyle, c.Min.X, y, c.Min.X+sample, y)
-		if marked {
-			c.DrawGlyphNoClip(p.marker, vg.Point{X: c.Min.X + sample/2, Y: y})
-		}
+		c.DrawGlyphNoClip(p.marker, vg.Point{X: c.Min.X + sample/2, Y: y})
 		c.FillText(plain, vg.Point{X: c.Min.X + sample + labelGap, Y: y}, shorten(label))
 	}}
 }
@@ -85,7 +86,8 @@ type lines struct {
 	pens    map[string]pen
 }
 
-func (l lines) box(along axis) box {
+// box leaves room for all the panel's entries.
+func (l lines) box(along axis, all []*entry) box {
 	p := plot.New()
 	p.BackgroundColor = nil
 	p.Add(l)
@@ -97,7 +99,7 @@ func (l lines) box(along axis) box {
 	first := l.entries[0]
 	p.X.Label.Text, p.Y.Label.Text = along.label, first.quantity.label
 	var places []float64
-	for _, e := range l.entries {
+	for _, e := range all {
 		mean, spread := e.estimate()
 		p.Y.Min, p.Y.Max, places = min(p.Y.Min, mean-spread), max(p.Y.Max, mean+spread), append(places, e.x)
 	}
@@ -106,7 +108,7 @@ func (l lines) box(along axis) box {
 	if along.isDraws && p.X.Min < p.X.Max {
 		p.X.Scale = plot.LogScale{}
 	}
-	if len(places) <= mostMarkers {
+	if len(places) <= mostOwnTicks && !first.isShare {
 		p.X.Tick.Marker = spacedTicks(places, p.X)
 	}
 	// One method with full sets would flatten all the others.
@@ -114,6 +116,7 @@ func (l lines) box(along axis) box {
 	switch {
 	case first.isShare:
 		p.Y.Min, p.Y.Max = 0, 1
+		p.Y.Tick.Marker = spacedTicks([]float64{0, 0.2, 0.4, 0.6, 0.8, 1}, p.Y)
 	case p.Y.Min > 0 && p.Y.Max > widestLinear*p.Y.Min:
 		p.Y.Scale = plot.LogScale{}
 		p.Y.Tick.Marker, p.Y.Label.Text = spacedTicks(roundValues(p.Y.Min, p.Y.Max), p.Y), first.quantity.label+" (log scale)"
@@ -130,7 +133,7 @@ func (l lines) box(along axis) box {
 // roundValues suit a logarithmic axis.
 func roundValues(low, high float64) (values []float64) {
 	for power := math.Floor(math.Log10(low)); power <= math.Log10(high); power++ {
-		for _, tenths := range []float64{10, 15, 20, 30, 50} {
+		for _, tenths := range []float64{10, 15, 20, 30, 50, 70} {
 			if value := tenths * math.Pow(10, power) / 10; value >= low && value <= high {
 				values = append(values, value)
 			}
@@ -141,7 +144,7 @@ func roundValues(low, high float64) (values []float64) {
 
 // spacedTicks labels the ascending values that leave room for each other.
 func spacedTicks(values []float64, on plot.Axis) (ticks plot.ConstantTicks) {
-	const leastGap = 0.09 // of the axis
+	const leastGap = 0.1 // of the axis
 	for _, value := range values {
 		if ticks == nil || on.Norm(value)-on.Norm(ticks[len(ticks)-1].Value) > leastGap {
 			ticks = append(ticks, plot.Tick{Value: value, Label: results.Number(value)})
@@ -167,9 +170,7 @@ func (l lines) Plot(c draw.Canvas, p *plot.Plot) {
 			if spread > 0 && !e.minor {
 				c.StrokeLine2(draw.LineStyle{Color: own.Color, Width: 0.6}, x(e.x), y(max(p.Y.Min, mean-spread)), x(e.x), y(min(p.Y.Max, mean+spread)))
 			}
-			if len(series) <= mostMarkers || e.guarantee != "" {
-				c.DrawGlyphNoClip(own.marker, points[len(points)-1])
-			}
+			c.DrawGlyphNoClip(own.marker, points[len(points)-1])
 		}
 		if len(points) > 1 {
 			c.StrokeLines(own.LineStyle, points)

@@ -112,6 +112,9 @@ func (e *entry) estimate() (mean, spread float64) {
 func (e *entry) text() string {
 	mean, spread := e.estimate()
 	text := strings.Replace(fmt.Sprintf(e.format, mean), "-", "−", 1)
+	if zero := fmt.Sprintf(e.format, 0.0); text == "−"+zero {
+		text = zero
+	}
 	if len(e.bySeed) > 1 {
 		text += " ± " + fmt.Sprintf(e.format, spread)
 	}

@@ -123,6 +123,7 @@ func cohenCurves(f *figure, p *panel) {
 			c := p.column(run, float64(i)*curve.Step)
 			f.add(place{panel: p, quantity: certifiedAccuracy, column: c, series: c.noise(), x: c.radius, minor: i%pointsPerTabulated != 0}, run.Run.Seed, accuracy)
 		}
-		f.note("The share of images on which the smoothed main model is right and certified at the radius (Cohen et al., 2019). It uses no rules and no sets.")
+		f.note("The share of images on which the smoothed main model is right and certified at the radius (Cohen et al., 2019). " +
+			"It uses no rules and no sets. The number of draws caps the radius.")
 	}
 }

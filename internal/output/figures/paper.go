@@ -216,10 +216,14 @@ func caption(entries []*entry) (title, settings string) {
 	if first.group == nominal(first.alpha) {
 		parts = append(parts, first.heading())
 	}
-	if first.quantity == certifiedAccuracy {
+	showsAttack := first.quantity.label == coverage.label
+	switch {
+	case first.quantity == certifiedAccuracy:
 		parts = append(parts, fmt.Sprintf("%d images", run.diagnostics().Images))
-	} else {
-		parts = append(parts, run.Basis())
+	case showsAttack:
+		parts = append(parts, results.Basis(run.Results.Results))
+	default:
+		parts = append(parts, results.Basis(run.Results.Results[:1]))
 	}
 	if run.Run.Draws > 0 {
 		parts = append(parts, fmt.Sprintf("%d draws", run.Run.Draws))
@@ -241,7 +245,7 @@ func caption(entries []*entry) (title, settings string) {
 	default:
 		parts = append(parts, fmt.Sprintf("%d to %d seeds", fewest, most))
 	}
-	if attack := run.diagnostics().Setting.Attack; attack != "" && first.quantity.label == coverage.label {
+	if attack := run.diagnostics().Setting.Attack; attack != "" && showsAttack {
 		parts = append(parts, attack)
 	}
 	return first.panel.title, strings.Join(parts, "; ")

@@ -76,7 +76,7 @@ func (f *figure) addPublished(values []publishedValue, attack string) {
 			f.note("Published values are those of Kang et al. (ICLR 2024 and its talk), with their networks, σ = 2δ and 100,000 draws. " +
 				"Their COLEP is calibrated as colep-paper is.")
 			if attack == autoAttack {
-				f.note("The published values were measured under AutoAttack, and ours under PGD.")
+				f.note("The published values were measured under AutoAttack, and ours under the attack that is named above.")
 			}
 		}
 	}

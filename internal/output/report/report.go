@@ -24,7 +24,7 @@ var files embed.FS
 // Write renders results that have diagnostics.
 func Write(w io.Writer, found *results.Results, samples []Sample) error {
 	templates, err := template.New("").Funcs(template.FuncMap{
-		"fixed": fixed, "percent": percent, "nominal": nominal, "join": strings.Join, "classInterval": classInterval, "holding": holding,
+		"fixed": fixed, "percent": percent, "nominal": nominal, "join": strings.Join, "classInterval": classInterval, "holding": holding, "basis": results.Basis,
 		"minus":    func(a, b float64) float64 { return a - b },
 		"signed":   func(value float64) string { return strings.Replace(fmt.Sprintf("%+.4f", value), "-", "−", 1) },
 		"along":    func(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) },

@@ -71,7 +71,7 @@ func judge(settings []setting, all *results.Results) verdict {
 	if ownAlphas {
 		v.Headline += " Methods calibrated by class owe some classes their own α instead (class_alpha)."
 	}
-	v.Findings = slices.Concat(results.RowWarnings(voided, nil), v.Findings, all.RuleFindings())
+	v.Findings = slices.Concat(results.RowWarnings(voided, nil), v.Findings, all.RuleFindings(false))
 	if poisoned := all.Run.Poisoned; poisoned > 0 && certified {
 		v.find("The certified methods pay for up to %d calibration images or labels that were tampered with.", poisoned)
 	}

@@ -42,23 +42,24 @@ func (c Comparison) Change() string {
 }
 
 // RuleFindings say for each radius, at the main α, whether the rules help, and
-// what to do if they hurt.
-func (r *Results) RuleFindings() []string {
+// what to do if they hurt. Unless in full, they leave out the circuits that make
+// no clear difference.
+func (r *Results) RuleFindings(inFull bool) []string {
 	if r.Diagnostics == nil {
 		return nil
 	}
 	var findings []string
 	alpha, hurt := MainAlpha(r.Results), false
 	for _, c := range r.Diagnostics.Comparisons {
-		if c.Alpha != alpha {
+		if c.Alpha != alpha || c.Circuit != "" && !inFull && !c.Helps() && !c.Hurts() {
 			continue
 		}
 		if c.Circuit != "" { // it follows the comparison of all the rules
 			findings[len(findings)-1] += fmt.Sprintf("\n  those of %s alone %s: %s", c.Circuit, c.Effect(), c.Change())
 			continue
 		}
-		findings = append(findings, fmt.Sprintf("At radius %g the rules %s: %s keeps %.3f labels with them and %.3f without; the change, with its 95%% interval, is %s.",
-			c.Radius, c.Effect(), c.Method, c.With, c.Without, c.Change()))
+		findings = append(findings, fmt.Sprintf("At radius %g the rules %s: they change the set size of %s by %s, with a 95%% interval.",
+			c.Radius, c.Effect(), c.Method, c.Change()))
 		hurt = hurt || c.Hurts()
 	}
 	if hurt {

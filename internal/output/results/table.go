@@ -32,18 +32,10 @@ func (r *Results) WriteTable(w io.Writer) error { return WriteTable(w, []Member{
 func WriteTable(w io.Writer, members []Member) error {
 	var page strings.Builder
 	var rows []Row
-	var headings, notes []string
+	var headings []string
 	for _, m := range members {
 		rows = append(rows, m.Results.Results...)
 		headings = appendNew(headings, m.heading())
-	}
-	for _, m := range members {
-		for _, note := range m.Notes() {
-			if slices.ContainsFunc(members, func(other Member) bool { return !slices.Contains(other.Notes(), note) }) {
-				note = m.Name + ": " + note
-			}
-			notes = appendNew(notes, note)
-		}
 	}
 	fmt.Fprintf(&page, "%s\n\n", strings.Join(headings, "\n"))
 	table := tabwriter.NewWriter(&page, 0, 0, 2, ' ', 0)
@@ -62,15 +54,35 @@ func WriteTable(w io.Writer, members []Member) error {
 		fmt.Fprintf(&page, "\nThe last two columns are not about these sets. They say how low an attack could push an ordinary set, calibrated with\n"+
 			"no adversary in mind: ignoring sampling error, and with %g%% confidence if the test images are independent.\n", 100*(1-members[0].Run.Gamma))
 	}
-	for _, note := range notes {
+	for _, note := range joinNotes(members) {
 		fmt.Fprintf(&page, "\n%s", note)
 	}
 	_, err := fmt.Fprintln(w, strings.TrimRight(page.String(), "\n"))
 	return err
 }
 
+// joinNotes gives a note once if all members have it, and else after the member's name.
+func joinNotes(members []Member) (joined []string) {
+	notes, holders := make([][]string, len(members)), map[string]int{}
+	for i, m := range members {
+		notes[i] = slices.Concat(m.RuleFindings(len(members) == 1), m.Notes())
+		for _, note := range notes[i] {
+			holders[note]++
+		}
+	}
+	for i, m := range members {
+		for _, note := range notes[i] {
+			if holders[note] < len(members) {
+				note = m.Name + ": " + note
+			}
+			joined = appendNew(joined, note)
+		}
+	}
+	return joined
+}
+
 func (m Member) heading() string {
-	parts := []string{m.Basis(), fmt.Sprintf("%d split(s)", m.Run.Repeats)}
+	parts := []string{Basis(m.Results.Results), fmt.Sprintf("%d split(s)", m.Run.Repeats)}
 	if m.Run.Draws > 0 {
 		parts = append(parts, fmt.Sprintf("σ = %g, %d draws", m.Run.Sigma, m.Run.Draws))
 	}
@@ -130,15 +142,15 @@ func summary(values []float64) string {
 	return fmt.Sprintf("%.3f ± %.3f", mean, deviation)
 }
 
-// Basis counts the images that the rows rest on.
-func (r *Results) Basis() string {
-	first := r.Results[0]
+// Basis counts the images that some rows of a run rest on. The first is a clean one.
+func Basis(rows []Row) string {
+	first := rows[0]
 	text := fmt.Sprintf("%d calibration and %d test images", first.CalibrationImages, first.TestImages)
 	if first.TestGroups > 0 {
 		text += fmt.Sprintf(" in %d and %d groups", first.CalibrationGroups, first.TestGroups)
 	}
 	var attacked []string
-	for _, row := range r.Results {
+	for _, row := range rows {
 		if row.Input == Attacked {
 			attacked = appendNew(attacked, strconv.Itoa(row.TestImages))
 		}
@@ -156,9 +168,9 @@ func Guarantees(rows []Row) []method.Guarantee {
 	})
 }
 
-// Notes say what the rules do, then give each warning once, and the skipped methods.
+// Notes are the warnings and the skipped methods, each once.
 func (r *Results) Notes() []string {
-	notes := r.RuleFindings()
+	var notes []string
 	for _, warning := range r.Warnings {
 		notes = append(notes, "warning: "+warning)
 	}
