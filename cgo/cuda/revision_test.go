@@ -10,6 +10,7 @@ import (
 
 	"colep/circuit"
 	"colep/internal/device"
+	"colep/internal/network/plan"
 	"colep/internal/network/plantest"
 )
 
@@ -45,6 +46,23 @@ func TestResultsBelongToTheRevision(t *testing.T) {
 		if want := recorded[g.Engine().String()]; got != want {
 			t.Errorf("%v gives the checksum %#x, and %#x is recorded", g.Engine(), got, want)
 		}
+	}
+}
+
+// A window's terms are summed a slice of the channels at a time. So the choice of
+// slices belongs to the revision too, also for layers too large to run here.
+func TestSlicesBelongToTheRevision(t *testing.T) {
+	var shifts []int
+	for _, side := range []int{7, 14, 32, 56} {
+		for _, channels := range []int{16, 48, 64, 128, 512} {
+			for _, w := range []plan.Window{plan.Square(3, 1, 1), plan.Square(3, 2, 1), plan.Square(5, 1, 2), plan.Square(2, 2, 0)} {
+				in := plan.Shape{H: side, W: side, C: channels}
+				shifts = append(shifts, chooseTile(&layer{in: in, out: w.Over(in, w.PadTop, w.PadLeft, channels), window: w}, false).chunkShift)
+			}
+		}
+	}
+	if got := crc32.ChecksumIEEE(fmt.Append(nil, revision, shifts)); got != 0xf189abb5 {
+		t.Errorf("revision %d chooses the slices %v, whose checksum is %#x", revision, shifts, got)
 	}
 }
 
