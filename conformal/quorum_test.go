@@ -131,7 +131,8 @@ func TestPoisonLowersTheRank(t *testing.T) {
 
 func TestMissTail(t *testing.T) {
 	// Below the least of n values, each further one falls with chance 1/(n + 1), and the next with 2/(n + 2).
-	near(t, "one of one", MissTail(1, 1, 1, 9), 0.1)
-	near(t, "two of two", MissTail(2, 2, 1, 9), 0.1*2/11)
-	near(t, "any of three", MissTail(1, 3, 1, 9), 0.25)
+	near(t, "one of one", MissTail(1, Stratum{1, 1, 9}), 0.1)
+	near(t, "two of two", MissTail(2, Stratum{2, 1, 9}), 0.1*2/11)
+	near(t, "both strata", MissTail(2, Stratum{1, 1, 9}, Stratum{5, 0, 3}, Stratum{1, 1, 4}), 0.1*0.2)
+	near(t, "any of three", MissTail(1, Stratum{3, 1, 9}), 0.25)
 }

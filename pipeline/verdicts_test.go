@@ -124,6 +124,47 @@ func TestGroupsStayOnOneSideAndCountAsOne(t *testing.T) {
 	warned(t, rows(t, run(t, experiment, append(common, "split={calibration: 1000}")...))[0], "split.groups")
 }
 
+// A few large, hard groups hold most of the images, and weigh no more than the others.
+func TestFiguresWeighGroupsAsTheGuaranteeDoes(t *testing.T) {
+	experiment, random := halfSpaces(t, 5, "quorum, colep-quorum"), rand.New(rand.NewPCG(7, 1))
+	var pixels []float32
+	var groups []int64
+	for object := range 200 {
+		size, margin := 1, 0.2
+		if object < 10 {
+			size, margin = 20, -0.2
+		}
+		for range size {
+			pixels, groups = append(pixels, slices.Repeat([]float32{float32(0.5 + (margin+0.05*random.NormFloat64())/2)}, 4)...), append(groups, int64(object))
+		}
+	}
+	var file bytes.Buffer
+	must(t, npz.Write(&file, npz.NewEntry("x", pixels, len(groups), 2, 2, 1), npz.NewEntry("y", make([]int64, len(groups))), npz.NewEntry("track", groups)))
+	must(t, os.WriteFile(filepath.Join(filepath.Dir(experiment), "attacked.npz"), file.Bytes(), 0o666))
+	dir := run(t, experiment, "smoothing.draws=32", "conformal.radii=[0]", "split={calibration: 200, repeats: 50, groups: track}")
+	row := rows(t, dir)[0]
+	if warned(t, row, "a random image of a new group"); row.Guarantee != method.Certified || !(row.Coverage > 0.89) {
+		t.Errorf("%s, covering %g", row.Guarantee, row.Coverage)
+	}
+	must(t, Certify(t.Context(), Options{Out: dir, Set: []string{"split.calibration=389"}}))
+	if row := rows(t, dir)[0]; row.TestGroups != 1 {
+		t.Errorf("%d groups are tested", row.TestGroups)
+	}
+}
+
+func TestTheMixOfClassesIsJudgedByTheSplitInHand(t *testing.T) {
+	experiment := fixture.Experiment(t)
+	pixels, labels := fixture.Data(1)
+	slices.Sort(labels)
+	fixture.WriteData(t, filepath.Join(filepath.Dir(experiment), "images.npz"), fixture.Shape, pixels, labels)
+	dir := run(t, experiment, "smoothing=null", "conformal.methods=[cp]")
+	if strings.Contains(read(t, dir, "results.json"), "mixed otherwise") {
+		t.Error("a random split is doubted")
+	}
+	must(t, Certify(t.Context(), Options{Out: dir, Set: []string{"split.shuffle=false"}}))
+	warned(t, rows(t, dir)[0], "mixed otherwise")
+}
+
 func TestCopiesAndOddNamesAreStored(t *testing.T) {
 	experiment := fixture.Experiment(t)
 	pixels, labels := fixture.Data(1)

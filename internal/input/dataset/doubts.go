@@ -20,7 +20,7 @@ func Doubts(e *experiment.Experiment, sets ...*Set) []string {
 	var doubts []string
 	for _, s := range sets {
 		key := pick(s.entry.Calibrates, "split.calibration", "data")
-		if change := changedMix(e.Classes, s.labels, s.pastLimit); change != "" {
+		if change := ChangedMix(e.Classes, s.labels, s.pastLimit); change != "" {
 			doubts = append(doubts, fmt.Sprintf("%[1]s.limit takes the first %[2]d images, whose classes are mixed otherwise than the rest (%[3]s), "+
 				"so the guarantee holds only for that mix; %[1]s.sample takes a random subset", key, s.Len(), change))
 		}
@@ -28,20 +28,13 @@ func Doubts(e *experiment.Experiment, sets ...*Set) []string {
 			doubts = append(doubts, doubt)
 		}
 	}
-	pool := sets[0].labels[min(e.Split.Tuning, sets[0].Len()):]
-	if count := e.Split.Calibration.Count; !e.Split.Shuffle && count < len(pool) {
-		if change := changedMix(e.Classes, pool[:count], pool[count:]); change != "" {
-			doubts = append(doubts, fmt.Sprintf("split.shuffle is off, and the calibration images' classes are mixed otherwise than "+
-				"the test images' (%s); leave it on for a file that is sorted by class", change))
-		}
-	}
 	return doubts
 }
 
-// changedMix describes the class whose share differs most between two lists of
+// ChangedMix describes the class whose share differs most between two lists of
 // labels, if that is more than a random division of them would give. Chernoff's
 // bound holds without replacement too; each class has two tails in each list.
-func changedMix(classes []string, first, rest []int32) string {
+func ChangedMix[T int | int32](classes []string, first, rest []T) string {
 	if len(first) == 0 || len(rest) == 0 {
 		return ""
 	}
@@ -61,7 +54,7 @@ func changedMix(classes []string, first, rest []int32) string {
 	return change
 }
 
-func countLabels(labels []int32, classes int) []float64 {
+func countLabels[T int | int32](labels []T, classes int) []float64 {
 	counts := make([]float64, classes)
 	for _, label := range labels {
 		counts[label]++

@@ -55,7 +55,6 @@ func TestDoubts(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		"data: {path: sorted.npz, limit: 210}":                                         "data.limit takes the first 210 images, whose classes are mixed otherwise than the rest (4.8% against 100.0% are c)",
-		"data: {path: sorted.npz}\nsplit: {calibration: 100, shuffle: false}":          "split.shuffle is off",
 		"data: {path: sorted.npz, sample: 210}\nsplit: {calibration: 100}":             "",
 		"data: {path: mixed.npz, limit: 99}\nsplit: {calibration: 50, shuffle: false}": "",
 		"data: {path: d.npz}":                         "the 4 images form 3 groups by track",
@@ -80,7 +79,7 @@ func TestARandomOrderIsSeldomDoubted(t *testing.T) {
 			labels[i] = int32(random.IntN(1 + random.IntN(len(classes))))
 		}
 		limit := 1 + random.IntN(len(labels)-1)
-		alarms += pick(changedMix(classes, labels[:limit], labels[limit:]) != "", 1, 0)
+		alarms += pick(ChangedMix(classes, labels[:limit], labels[limit:]) != "", 1, 0)
 	}
 	if alarms > 2000*falseAlarm {
 		t.Errorf("%d alarms", alarms)

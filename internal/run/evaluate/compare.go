@@ -109,18 +109,19 @@ func pairedMargin(a, b *tally) (margin float64, images int) {
 			tested, differences = append(tested, index), append(differences, own.meanSize()-b.byImage[index].meanSize())
 		}
 	}
-	mean, ofTesting := stat.Mean(differences, nil), 0.0
+	var byGroup []float64
 	for _, members := range split.Groups(s.run.Manifest, tested) {
-		deviation := 0.0
+		mean := 0.0
 		for _, position := range members {
-			deviation += (differences[position] - mean) / float64(len(tested))
+			mean += differences[position] / float64(len(members))
 		}
-		ofTesting += deviation * deviation
+		byGroup = append(byGroup, mean)
 	}
+	ofTesting := stat.PopVariance(byGroup, nil) / float64(len(byGroup))
 	// A quantile of n among N images varies as 1/n − 1/N between splits, and that of all N as 1/N.
 	bySplit, first := a.each(sums.meanSize), a.splits.Parts(0)
 	floats.Sub(bySplit, b.each(sums.meanSize))
 	ofCalibrating := stat.Variance(bySplit, nil) * (float64(len(first.Calibration))/float64(len(first.Test)) + 1/float64(len(bySplit)))
 	spread := distuv.StudentsT{Sigma: 1, Nu: comparisonSplits - 1}.Quantile(0.975)
-	return spread * math.Sqrt(ofTesting+ofCalibrating), len(tested)
+	return spread * math.Sqrt(max(0, ofTesting+ofCalibrating)), len(tested)
 }

@@ -15,7 +15,7 @@ import (
 	"colep/internal/run/split"
 )
 
-// newRun has two classes in turn, one model, and no files.
+// newRun has its classes in turn, one model, and no files.
 func newRun(t *testing.T, images int, overrides ...string) *needs.Run {
 	t.Helper()
 	manifest := &folder.Manifest{Models: []readout.Record{{Runner: readout.Native, Outputs: []readout.Output{{Width: 2}}}}}
@@ -27,8 +27,10 @@ func newRun(t *testing.T, images int, overrides ...string) *needs.Run {
 	if err != nil {
 		t.Fatal(err)
 	}
+	classes := len(manifest.Experiment.Classes)
+	manifest.Models[0].Outputs[0].Width = classes
 	for index := range images {
-		manifest.Images.Labels = append(manifest.Images.Labels, index%2)
+		manifest.Images.Labels = append(manifest.Images.Labels, index%classes)
 	}
 	run, err := needs.New(manifest)
 	if err != nil {
@@ -73,8 +75,10 @@ func TestTheExchangeabilityTestIsKeenAndSeldomWrong(t *testing.T) {
 	if t.Logf("it fires in %.4f of trials, and wrongly in %.4f", fired, wrongly); !(fired >= 0.95 && wrongly <= 0.005) {
 		t.Fail()
 	}
-	if perClass := alarms(t, newRun(t, 2000, "split.shuffle=false", "conformal.methods=[{name: cp, calibration: per-class}]"), 50, 0.5); !(perClass >= 0.9) {
-		t.Errorf("class by class it fires in %g of trials", perClass)
+	run = newRun(t, 2000, "split.shuffle=false", "classes=43", "models.0.outputs=classes", "conformal.methods=[{name: cp, calibration: per-class}]")
+	fired, wrongly = alarms(t, run, 100, 0.5), alarms(t, run, 600, 0)
+	if t.Logf("with 43 classes apart it fires in %.4f of trials, and wrongly in %.4f", fired, wrongly); !(fired >= 0.95 && wrongly <= 0.005) {
+		t.Fail()
 	}
 	if random := alarms(t, newRun(t, 2000, "conformal.methods=[cp]"), 10, 0.5); random != 0 {
 		t.Error("a random split was tested, which could only void it wrongly")

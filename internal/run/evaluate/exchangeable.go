@@ -53,28 +53,42 @@ func checkExchangeability(cells []*cell, parts split.Parts) (found unlike) {
 	return found
 }
 
+// easierCalibration gives half of the allowed chance to the misses of all classes
+// together, which show a shift that is too slight to see in any one of them.
 func (t *tally) easierCalibration(parts split.Parts, allowed float64) string {
 	s := t.track.scorer
 	calibrating, tested := s.byThreshold(parts.Calibration), s.byThreshold(parts.Test)
+	if len(calibrating) > 1 {
+		allowed /= 2
+	}
+	judge := func(images string, allowed float64, misses int, strata ...conformal.Stratum) string {
+		tests, expected := 0, 0.0
+		for _, stratum := range strata {
+			tests, expected = tests+stratum.Tested, expected+float64(stratum.Tested*stratum.Rank)/float64(stratum.Calibrating+1)
+		}
+		if tail := conformal.MissTail(misses, strata...); tail < allowed {
+			return fmt.Sprintf("no guarantee: the calibration %s are easier than the test images, so the two are not exchangeable. "+
+				"%d of %d test images score below a mark that about %.0f should, which has a chance of %.1g. "+
+				"Calibrate on images that no model was trained on, and split them at random", images, misses, tests, expected, tail)
+		}
+		return ""
+	}
+	var strata []conformal.Stratum
+	allMisses, ofAClass := 0, ""
 	for class := range calibrating {
 		scores, tests := t.independentScores(calibrating[class]), t.independentScores(tested[class])
-		alpha := s.classAlpha(class, t.alpha)
-		rank := withoutMargin(alpha).Rank(len(scores))
+		rank := withoutMargin(s.classAlpha(class, t.alpha)).Rank(len(scores))
 		if rank <= s.poisoned() {
 			continue
 		}
 		misses, _ := slices.BinarySearch(tests, scores[rank-s.poisoned()-1])
-		if tail := conformal.MissTail(misses, len(tests), rank, len(scores)); tail < allowed/float64(len(calibrating)) {
-			images := "images"
-			if s.Calibration == method.PerClass {
-				images = fmt.Sprintf("images of %q", s.run.Experiment.Classes[class])
-			}
-			return fmt.Sprintf("no guarantee: the calibration %s are easier than the test images, so the two are not exchangeable. "+
-				"%d of %d test images score below a mark that only about %g of them should, which has a chance of %.1g. "+
-				"Calibrate on images that no model was trained on, and split them at random", images, misses, len(tests), alpha, tail)
+		stratum := conformal.Stratum{Tested: len(tests), Rank: rank, Calibrating: len(scores)}
+		strata, allMisses = append(strata, stratum), allMisses+misses
+		if len(calibrating) > 1 && ofAClass == "" {
+			ofAClass = judge(fmt.Sprintf("images of %q", s.run.Experiment.Classes[class]), allowed/float64(len(calibrating)), misses, stratum)
 		}
 	}
-	return ""
+	return cmp.Or(judge("images", allowed, allMisses, strata...), ofAClass)
 }
 
 // independentScores are the sorted true-label scores of one image of each group.
@@ -90,5 +104,5 @@ func (t *tally) independentScores(images []int) (scores []float64) {
 func refutes(row results.Row) bool {
 	calibrating, tested := row.Units()
 	rank := min(calibrating, withoutMargin(row.Alpha).Rank(calibrating)+1)
-	return conformal.MissTail(int((1-row.Coverage)*float64(tested)), tested, rank, calibrating) < voidingTail/10
+	return conformal.MissTail(int((1-row.Coverage)*float64(tested)), conformal.Stratum{Tested: tested, Rank: rank, Calibrating: calibrating}) < voidingTail/10
 }

@@ -85,18 +85,15 @@ func (t *tally) row(first split.Parts) results.Row {
 	if t.images.Attack != nil {
 		row.Input = results.Attacked
 	}
-	// Frames of one object may all fare alike, so only groups count as independent.
-	unitsPerImage := 1.0
 	if s.run.Images.Groups != nil {
-		tested := slices.DeleteFunc(slices.Clone(t.images.Images), func(index int) bool { return !t.splits.Tests(0, index) })
-		row.CalibrationGroups, row.TestGroups = s.units(first.Calibration), s.units(tested)
-		unitsPerImage = float64(row.TestGroups) / float64(row.TestImages)
+		row.CalibrationGroups, row.TestGroups = s.units(first.Calibration), int(math.Round(t.bySplit[0].weight))
 	}
+	// Frames of one object may all fare alike, so only groups count as independent.
 	row.SetSizeSE = t.mean(func(s sums) float64 {
-		return math.Sqrt(max(0, s.squaredSize/s.tests-s.meanSize()*s.meanSize()) / (s.tests * unitsPerImage))
+		return math.Sqrt(max(0, s.squaredSize/s.weight-s.meanSize()*s.meanSize()) / s.weight)
 	})
 	const tail, rounding = 0.025, 1e-9
-	units := max(1, math.Floor(t.mean(func(s sums) float64 { return s.tests })*unitsPerImage+rounding))
+	units := max(1, math.Floor(t.mean(func(s sums) float64 { return s.weight })+rounding))
 	row.CoverageLow = smoothing.BinomialLower(int(math.Floor(row.Coverage*units+rounding)), int(units), tail)
 	row.CoverageHigh = smoothing.BinomialUpper(int(math.Ceil(row.Coverage*units-rounding)), int(units), tail)
 	for class, own := range t.byClass {

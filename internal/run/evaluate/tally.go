@@ -23,6 +23,7 @@ type tally struct {
 	track      *track
 	alpha      float64
 	images     *needs.ImageSet
+	weights    []float64 // by position among the images
 	splits     *split.Repeats
 	thresholds *thresholds
 
@@ -34,15 +35,17 @@ type tally struct {
 	keepChances map[int]float64
 }
 
-// sums are over tests of an image in a split.
-type sums struct{ tests, covered, size, squaredSize float64 }
+// sums are over tests of an image in a split. Each group of images has the weight
+// 1, as it has in the guarantee.
+type sums struct{ tests, weight, covered, size, squaredSize float64 }
 
-func (s *sums) add(covered, size float64) {
-	s.tests, s.covered, s.size, s.squaredSize = s.tests+1, s.covered+covered, s.size+size, s.squaredSize+size*size
+func (s *sums) add(weight, covered, size float64) {
+	s.tests, s.weight = s.tests+1, s.weight+weight
+	s.covered, s.size, s.squaredSize = s.covered+weight*covered, s.size+weight*size, s.squaredSize+weight*size*size
 }
 
-func (s sums) coverage() float64 { return s.covered / s.tests }
-func (s sums) meanSize() float64 { return s.size / s.tests }
+func (s sums) coverage() float64 { return s.covered / s.weight }
+func (s sums) meanSize() float64 { return s.size / s.weight }
 
 // newTally is for the clean images. It has no thresholds until it is calibrated.
 func newTally(t *track, alpha float64, splits *split.Repeats) *tally {
@@ -52,7 +55,7 @@ func newTally(t *track, alpha float64, splits *split.Repeats) *tally {
 // on is an empty tally of other images, with the same thresholds.
 func (t *tally) on(images *needs.ImageSet) *tally {
 	return &tally{
-		track: t.track, alpha: t.alpha, images: images, splits: t.splits, thresholds: t.thresholds,
+		track: t.track, alpha: t.alpha, images: images, weights: split.Weights(t.track.scorer.run.Manifest, images.Images), splits: t.splits, thresholds: t.thresholds,
 		bySplit: make([]sums, t.splits.Len()), byClass: make([]sums, t.track.scorer.classes), keepChances: map[int]float64{},
 	}
 }
@@ -160,10 +163,10 @@ func (t *tally) add(at needs.Block, l *labels) {
 			if !t.splits.Tests(repeat, index) {
 				continue
 			}
-			t.bySplit[repeat].add(covered[i], sizes[i])
-			t.byClass[label].add(covered[i], sizes[i])
+			t.bySplit[repeat].add(t.weights[position], covered[i], sizes[i])
+			t.byClass[label].add(t.weights[position], covered[i], sizes[i])
 			if t.byImage != nil {
-				t.byImage[position].add(covered[i], sizes[i])
+				t.byImage[position].add(t.weights[position], covered[i], sizes[i])
 			}
 		}
 	}

@@ -61,7 +61,8 @@ func (o *ordinarySet) coverages(parts split.Parts, alpha float64) (worstCase, ce
 	worstCase = 1
 	for class, images := range s.byThreshold(parts.Calibration) {
 		if len(images) > 0 {
-			worstCase = min(worstCase, max(0, total(o.shifted(images, class), found.of(class))/float64(len(images))))
+			credits := s.grouped(o.shifted(images, class), images)
+			worstCase = min(worstCase, max(0, total(credits, found.of(class))/float64(credits.Count)))
 		}
 	}
 	if o.attacked == nil {

@@ -12,6 +12,9 @@ import (
 // or test on an image that anything was fitted on.
 func Check(m *folder.Manifest) error {
 	exp, split := m.Experiment, Of(m, 0)
+	if groups := len(Groups(m, split.HeldOut())); m.Images.Groups != nil && groups < 2 {
+		return exp.At("split.groups").Errorf("the images that do not tune form %d group(s); it takes at least one to calibrate and one to test on", groups)
+	}
 	if len(split.Test) == 0 {
 		return exp.At("split").Errorf("%d tuning and %d calibration images leave none of the %d images to test on",
 			exp.Split.Tuning, max(exp.Split.Calibration.Count, m.Images.OwnCalibration), len(m.Images.Labels))
@@ -64,9 +67,11 @@ func sharedImages(m *folder.Manifest, split Parts) int {
 
 // Doubts are what the results must say about the images, whatever the method.
 func Doubts(m *folder.Manifest) []string {
+	parts := Of(m, 0)
 	// A copy within one group stays on one side, and does no harm.
-	held, groupOf, copies := Of(m, 0).HeldOut(), map[uint64]int{}, []int(nil)
-	for group, members := range Groups(m, held) {
+	held, groupOf, copies := parts.HeldOut(), map[uint64]int{}, []int(nil)
+	groups := Groups(m, held)
+	for group, members := range groups {
 		for _, position := range members {
 			fingerprint := m.Images.Fingerprints[held[position]]
 			if first, seen := groupOf[fingerprint]; !seen {
@@ -80,6 +85,19 @@ func Doubts(m *folder.Manifest) []string {
 	if len(copies) > 0 {
 		doubts = append(doubts, fmt.Sprintf("%d of the %d images are exact copies of others, such as %s; one may calibrate while its copy is tested, "+
 			"which flatters the figures and weakens the guarantee for new images", len(copies), len(held), describe(m, copies[0])))
+	}
+	if slices.ContainsFunc(groups, func(members []int) bool { return len(members) != len(groups[0]) }) {
+		doubts = append(doubts, "the groups differ in size, and the guarantee and the figures give each the same weight: they are for a random image of a new group")
+	}
+	labelsOf := func(images []int) (labels []int) {
+		for _, index := range images {
+			labels = append(labels, m.Images.Labels[index])
+		}
+		return labels
+	}
+	if change := dataset.ChangedMix(m.Experiment.Classes, labelsOf(parts.Calibration), labelsOf(parts.Test)); change != "" && !Random(m) {
+		doubts = append(doubts, fmt.Sprintf("the calibration images' classes are mixed otherwise than the test images' (%s), which only per-class "+
+			"calibration withstands; a count in split.calibration, with split.shuffle on, parts them at random", change))
 	}
 	return doubts
 }

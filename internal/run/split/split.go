@@ -63,7 +63,9 @@ func take(m *folder.Manifest, pool []int, count int, shuffled bool, seed uint64,
 		for _, members := range Groups(m, pool) {
 			units = append(units, groupOf(pool[members[0]]))
 		}
-		count = max(1, (count*len(units)+len(pool)/2)/len(pool))
+		if count < len(pool) { // then some must be left
+			count = max(1, min(len(units)-1, (count*len(units)+len(pool)/2)/len(pool)))
+		}
 	}
 	if shuffled {
 		shuffle(units, seed, purpose)
@@ -99,6 +101,18 @@ func Groups(m *folder.Manifest, images []int) [][]int {
 		groups[number] = append(groups[number], position)
 	}
 	return groups
+}
+
+// Weights give each of some images the share of its group that it is. Without
+// split.groups they are all 1.
+func Weights(m *folder.Manifest, images []int) []float64 {
+	weights := make([]float64, len(images))
+	for _, members := range Groups(m, images) {
+		for _, position := range members {
+			weights[position] = 1 / float64(len(members))
+		}
+	}
+	return weights
 }
 
 func upTo(count int) []int {

@@ -87,7 +87,7 @@ func (w *Inputs) Accuracies(worker *Worker, run *needs.Run, count int) ([]Accura
 func warnNearChance(accuracy Accuracy, classes int, sigma float64) {
 	chance := 1 / float64(classes)
 	switch nearChance := chance + 0.15*(1-chance); {
-	case accuracy.Noisy > nearChance:
+	case accuracy.Noisy > nearChance || classes == 1:
 	case accuracy.Noiseless > nearChance:
 		logrus.Warnf("%s is near chance under noise (%.0f%% right, %.0f%% without): was it trained with σ = %g?",
 			accuracy.Model, 100*accuracy.Noisy, 100*accuracy.Noiseless, sigma)
