@@ -12,7 +12,9 @@ __device__ __forceinline__ float sigmoid(float x) { return 1 / (1 + expf(-x)); }
 
 __device__ __forceinline__ float normal_cdf(float x) { return 0.5f + 0.5f * erff(0.70710678f * x); }
 
-__device__ __forceinline__ float hard_swish(float x) { return x * clip(x * (1.f / 6) + 0.5f, 0, 1); }
+__device__ __forceinline__ float hard_swish(float x) {
+  return x * clip(x * (1.f / 6) + 0.5f, 0, 1);
+}
 
 // SiLU and the tanh form of GELU are both x·sigmoid(linear·x + cubic·x³).
 struct Gate {

@@ -226,9 +226,9 @@ extern "C" __global__ void __launch_bounds__(kDescendThreads) attack_descend(con
 
   const double steepness = norm_over_block(a.size, [&](int i) { return gradient[i]; });
   if (threadIdx.x == 0) {
-    pointer<int>(a.verdicts)[blockIdx.x] = !(steepness < INFINITY)                   ? kBrokenGradient
-                                           : steepness < a.faint * sqrt(1.0 * a.size) ? kFaintGradient
-                                                                                      : kSoundGradient;
+    const bool faint = steepness < a.faint * sqrt(1.0 * a.size);
+    const int verdict = faint ? kFaintGradient : kSoundGradient;
+    pointer<int>(a.verdicts)[blockIdx.x] = steepness < INFINITY ? verdict : kBrokenGradient;
   }
   const double rate = steepness > 0 ? a.length / steepness : 0;
   const auto moved = [&](int i) {

@@ -15,7 +15,7 @@ typedef struct {
   Address heads, columns;
   Address instructions, terms;  // they write no register twice
   Address outputs;              // the register of each class; none for the likelihood
-  Address implied;              // [leaf][class]: 1 if the class has that concept, −1 if not, else 0
+  Address implied;              // [leaf][class]: 1 if the class has it, -1 if not, else 0
   int32_t head_count, instruction_count, width, classes, leaves, registers;
   int32_t of_means;
 

@@ -93,8 +93,9 @@ struct Attention {
     for (int pair = 0; pair < kKeyPairs; ++pair) {
       if (16 * pair >= keys) continue;
       const auto &left = scores[2 * pair], &right = scores[2 * pair + 1];
-      const uint32_t weights[4] = {pack_halves(left[0], left[1]), pack_halves(left[2], left[3]),
-                                   pack_halves(right[0], right[1]), pack_halves(right[2], right[3])};
+      const uint32_t weights[4] = {
+          pack_halves(left[0], left[1]), pack_halves(left[2], left[3]),
+          pack_halves(right[0], right[1]), pack_halves(right[2], right[3])};
 #pragma unroll
       for (int c = 0; c < Width / 16; ++c) {
         uint32_t values[4];

@@ -15,7 +15,8 @@ extern "C" __global__ void grouped_convolution_1(const MapArguments a) {
     for (int x = box.left; x < box.right; ++x) {
       const int tap = (y - top) * w.width + x - left;
       for (int c = 0; c < depth; ++c) {
-        const float weight = load_floats<1>(a.weights, (tap * depth + c) * a.out.channels + e.c).at[0];
+        const int term = tap * depth + c;
+        const float weight = load_floats<1>(a.weights, term * a.out.channels + e.c).at[0];
         sum = fmaf(load_at<1>(a.in, {e.sample, y, x, first + c}).at[0], weight, sum);
       }
     }

@@ -101,7 +101,8 @@ __device__ __forceinline__ void resample(const MapArguments& a) {
   for (int row = rows[0]; row < rows[1]; ++row) {
     for (int column = columns[0]; column < columns[1]; ++column) {
       const float weight = taps[row].coefficient * taps[column].coefficient;
-      const Channels<N> v = load_at<N>(a.in, {e.sample, taps[row].source, taps[column].source, e.c});
+      const Element from = {e.sample, taps[row].source, taps[column].source, e.c};
+      const Channels<N> v = load_at<N>(a.in, from);
 #pragma unroll
       for (int i = 0; i < N; ++i) sums.at[i] = fmaf(weight, v.at[i], sums.at[i]);
     }

@@ -170,8 +170,9 @@ extern "C" __global__ void channel_means(const MapArguments a) {
     }
   }
   float* of_teams = reinterpret_cast<float*>(dynamic_shared());  // [team][channel]
+  float* of_own_team = of_teams + threadIdx.x / kChunks * kMeanChannels;
 #pragma unroll
-  for (int i = 0; i < 8; ++i) of_teams[threadIdx.x / kChunks * kMeanChannels + own + i] = sums.at[i];
+  for (int i = 0; i < 8; ++i) of_own_team[own + i] = sums.at[i];
   __syncthreads();
   const int channel = blockIdx.x * kMeanChannels + threadIdx.x;
   if (threadIdx.x >= kMeanChannels || channel >= a.in.channels) return;

@@ -15,7 +15,9 @@ extern "C" __global__ void leaves(const LeavesArguments a) {
   float largest = -INFINITY;
   for (int i = 0; i < head.count; ++i) {
     const float z = logits[columns[i].column];
-    if (!is_usable(head, z)) report_fault(a.fault, draw_of(a.batch, sample).image, columns[i].model);
+    if (!is_usable(head, z)) {
+      report_fault(a.fault, draw_of(a.batch, sample).image, columns[i].model);
+    }
     if (z > largest) {
       largest = z;
       best = i;
