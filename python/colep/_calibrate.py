@@ -11,7 +11,7 @@ import numpy as np
 from . import _arrays
 from ._arrays import Array
 from ._command import InputError, PathLike, call, overrides
-from ._predictor import DEFAULT_BATCH_SIZE, Predictor, argument_name, by_concepts, is_file, load
+from ._predictor import Predictor, argument_name, by_concepts, check_batch_size, is_file, load
 from ._run import run
 from ._workspace import Workspace, write_json
 
@@ -41,7 +41,7 @@ def calibrate(
     seed: int = 0,
     set: Mapping[str, Any] | None = None,
     resample: bool = False,
-    batch_size: int = DEFAULT_BATCH_SIZE,
+    batch_size: int | None = None,
     device: str | None = None,
     threads: int | None = None,
     progress: bool = True,
@@ -58,14 +58,15 @@ def calibrate(
     """
     x = _arrays.as_batch(x)
     labels = _arrays.as_labels(y, len(x))
-    if min(len(x), batch_size) < 1:
-        raise InputError("x must hold some inputs, and batch_size must be at least 1")
+    if len(x) == 0:
+        raise InputError("x holds no inputs")
+    check_batch_size(batch_size)
     given = by_concepts(model, concepts)
     modules = as_modules(given)
     names = class_names(count_classes(model, modules, x) if classes is None else classes)
     for module, leaves in zip(modules, given, strict=False):
         columns, wanted = module.columns(x), len(leaves or names)
-        if columns != wanted and (leaves or (columns, wanted) != (1, 2)):
+        if columns != wanted:
             raise InputError(f"{module.name} gives {columns} columns, but has {wanted} names")
     if labels.max() >= len(names):
         raise InputError(f"y holds the label {labels.max()}, but there are {len(names)} classes")
@@ -110,7 +111,7 @@ def calibrate(
     np.savez(workspace.data, **arrays)
     write_json(workspace.experiment, experiment)
     if modules:
-        workspace.record(modules, x, batch_size, progress)
+        workspace.record(modules, x, batch_size or modules[0].usual_batch_size(x), progress)
         # All that is left is cheap, and can be done again from the recordings.
         device, resample = "cpu", True
     run(
@@ -143,21 +144,22 @@ def as_modules(given: "dict[tuple[str, ...], Model]") -> "list[Module]":
         raise InputError("all models must see one noisy copy, so modules and ONNX files cannot mix")
     from ._modules import Module
 
-    return [Module(model, argument_name(concepts)) for concepts, model in given.items()]
+    return [Module(model, argument_name(names), not names) for names, model in given.items()]
 
 
 def count_classes(model: Any, modules: "list[Module]", x: Array) -> int:
     if modules:
-        columns = modules[0].columns(x)
-    else:
-        columns = int(call("count-outputs", Path(model).expanduser().absolute()))
+        return modules[0].columns(x)
+    columns = int(call("count-outputs", Path(model).expanduser().absolute()))
     return max(2, columns)  # a lone column is the second class's
 
 
 def class_names(classes: Sequence[str] | int) -> list[str]:
     if isinstance(classes, str):
         raise InputError("classes is a list of names, or their number")
-    return [str(name) for name in (range(classes) if isinstance(classes, int) else classes)]
+    return [
+        str(name) for name in (range(classes) if isinstance(classes, int | np.integer) else classes)
+    ]
 
 
 def describe_model(model: Any, recording: Path, concepts: tuple[str, ...]) -> dict[str, Any]:

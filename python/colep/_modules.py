@@ -1,6 +1,7 @@
 """Running PyTorch modules on noisy copies. Only this file imports PyTorch."""
 
 import hashlib
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -15,15 +16,18 @@ from ._command import InputError
 SAME_KERNELS, OTHER_KERNELS = 1e-4, 1e-2
 ROUNDING_STEPS = 4
 TRIAL_INPUTS = 4
+# By default a batch is small enough for a CPU's caches, or large enough to keep a GPU busy.
+CPU_BATCH_VALUES, GPU_BATCH_VALUES = 1 << 17, 1 << 21
+SMALLEST_BATCH, LARGEST_BATCH = 16, 1024
 
 
 class Module:
     """A caller's module, held to being one fixed function of one input."""
 
-    def __init__(self, module: object, name: str) -> None:
+    def __init__(self, module: object, name: str, gives_classes: bool = False) -> None:
         if not isinstance(module, torch.nn.Module):
             raise InputError(f"{name} is a {type(module).__name__}, not a torch.nn.Module")
-        self.module, self.name = module, name
+        self.module, self.name, self.gives_classes = module, name, gives_classes
         self.require_eval_mode()
         tensors = self.tensors()
         self.device = tensors[0].device if tensors else torch.device("cpu")
@@ -49,7 +53,7 @@ class Module:
         ]
 
     def require_eval_mode(self) -> None:
-        if any(getattr(part, "training", False) for part in self.module.modules()):
+        if in_training_mode(self.module):
             raise InputError(f"{self.name} is in training mode: call its eval() first")
 
     def require_unchanged(self) -> None:
@@ -76,10 +80,17 @@ class Module:
         logits = output.reshape(len(inputs), -1).to("cpu", torch.float32, copy=True).numpy()
         if not np.isfinite(logits).all():
             raise InputError(f"{self.name} gives NaN or an infinity, so nothing can be certified")
+        if self.gives_classes and logits.shape[1] == 1:  # the softmax of 0 and z is sigmoid(z)
+            return np.hstack([np.zeros_like(logits), logits])
         return logits
 
     def columns(self, x: Array) -> int:
         return self.logits(torch.from_numpy(as_floats(x[:TRIAL_INPUTS]))).shape[1]
+
+    def usual_batch_size(self, x: Array) -> int:
+        values = CPU_BATCH_VALUES if self.device.type == "cpu" else GPU_BATCH_VALUES
+        fitting = min(max(values // math.prod(x.shape[1:]), SMALLEST_BATCH), LARGEST_BATCH)
+        return 1 << (fitting.bit_length() - 1)  # a power of two
 
     def agree(self, a: Floats, b: Floats, share: float) -> bool:
         share = max(share, ROUNDING_STEPS * torch.finfo(self.dtype).eps)
@@ -123,6 +134,12 @@ class Module:
         if not self.agree(outputs, self.answer(**identity["probe"]), OTHER_KERNELS):
             return f"{self.name} has the calibrated weights, but computes something else with them"
         return None
+
+
+def in_training_mode(module: torch.nn.Module) -> bool:
+    if "eval" in vars(module):  # torch.export has fixed its mode, and left the flags meaningless
+        return False
+    return getattr(module, "training", False) or any(map(in_training_mode, module.children()))
 
 
 def gaussian(

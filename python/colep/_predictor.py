@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     # A concept's name, or a name for each column, and the model that gives them.
     Concepts = Mapping[Any, Model]
 
-DEFAULT_BATCH_SIZE = 128
 SEED_BITS = 128
 
 
@@ -51,7 +50,9 @@ class Predictor:
     """"certified", "asymptotic", "clean-only" or "none"."""
     caveats: list[str]
 
-    def __init__(self, folder: Path, options: list[str], batch_size: int, progress: bool) -> None:
+    def __init__(
+        self, folder: Path, options: list[str], batch_size: int | None, progress: bool
+    ) -> None:
         self.folder, self._batch_size, self._progress = folder, batch_size, progress
         self._arguments, self._lock, self._process = (
             [str(folder), *options],
@@ -138,9 +139,10 @@ class Predictor:
             module.require_unchanged()
         sigma, draws = self._greeting["sigma"], self._greeting["draws"]
         columns = sum(model["columns"] for model in self._greeting["models"])
+        batch_size = self._batch_size or self._modules[0].usual_batch_size(x)
         for part in parts(x, draws * columns):
             seed = secrets.randbits(SEED_BITS)
-            batches = noisy_logits(self._modules, part, sigma, draws, seed, self._batch_size)
+            batches = noisy_logits(self._modules, part, sigma, draws, seed, batch_size)
             yield np.block(list(batches)).reshape(len(part), draws, columns)
 
     def _attach(self, given: dict[tuple[str, ...], "Model"], allow_other_engine: bool) -> None:
@@ -154,7 +156,7 @@ class Predictor:
                 )
             from ._modules import Module
 
-            module = Module(given[concepts], argument_name(concepts))
+            module = Module(given[concepts], argument_name(concepts), gives_classes=not concepts)
             identity = Workspace(self.folder).identity(model["sha256"])
             if difference := module.difference(identity):
                 raise InputError(difference)
@@ -177,7 +179,7 @@ def load(
     method: str | None = None,
     radius: float | None = None,
     alpha: float | None = None,
-    batch_size: int = DEFAULT_BATCH_SIZE,
+    batch_size: int | None = None,
     device: str | None = None,
     threads: int | None = None,
     allow_other_engine: bool = False,
@@ -188,8 +190,7 @@ def load(
     Modules are passed as they were to `calibrate`, and must be the same functions. ONNX files
     are found without help, unless they have moved: `model` then shows where to.
     """
-    if batch_size < 1:
-        raise InputError(f"batch_size is {batch_size}, and must be at least 1")
+    check_batch_size(batch_size)
     given = by_concepts(model, concepts)
     file = Path(model).expanduser().absolute() if isinstance(model, str | os.PathLike) else None
     options = flags(
@@ -216,6 +217,11 @@ def load(
         message = "; ".join([f"guarantee: {predictor.guarantee}", *predictor.caveats])
         warnings.warn(message, GuaranteeWarning, stacklevel=2)
     return predictor
+
+
+def check_batch_size(batch_size: int | None) -> None:
+    if batch_size is not None and batch_size < 1:
+        raise InputError(f"batch_size is {batch_size}, and must be at least 1")
 
 
 def by_concepts(

@@ -14,7 +14,7 @@ SLACK = 3 * np.sqrt(0.1 * 0.9 / QUERIES)
 
 def worst_case_coverage(run, **options):
     x, y = margins(QUERIES, push=0.08)
-    with colep.load(run, model=HalfSpace(), batch_size=4096, **options) as predictor:
+    with colep.load(run, model=HalfSpace(), **options) as predictor:
         assert (predictor.method, predictor.guarantee) == ("quorum", "certified")
         return predictor.predict(x)[range(QUERIES), y].mean()
 
@@ -36,7 +36,7 @@ def test_a_module_and_its_onnx_file_give_sets_of_one_size(templates, tmp_path):
     sizes = []
     for name, model in {"module": templates.module, "onnx": templates.file}.items():
         out = tmp_path / name
-        with colep.calibrate(model, x, y, sigma=0.1, radius=0.08, batch_size=4096, out=out) as p:
+        with colep.calibrate(model, x, y, sigma=0.1, radius=0.08, out=out) as p:
             sets = p.predict(torch.from_numpy(x_new))
             assert p.predict((255 * x_new[:2]).astype(np.uint8)).shape == (2, 5)
         assert sets[range(len(sets)), y_new].mean() > 0.9
@@ -123,3 +123,13 @@ def test_all_of_x_calibrates():
     calibration = json.loads((predictor.folder / "calibration.json").read_text())
     assert None not in calibration["thresholds"][0]["classes"]
     assert not predictor.caveats
+
+
+def test_an_exported_program_with_one_column_gives_two_classes():
+    x, y = (torch.from_numpy(array) for array in margins(200))
+    network = torch.nn.Linear(4, 1, bias=False).eval()
+    network.weight.data[:] = -10
+    any_batch = ({0: torch.export.Dim.AUTO},)
+    model = torch.export.export(network, (x.float(),), dynamic_shapes=any_batch).module()
+    predictor = colep.calibrate(model, x, y, sigma=0.1, draws=32, radius=0.01)
+    assert predictor.predict([[0.5] * 4, [-0.5] * 4]).tolist() == [[True, False], [False, True]]

@@ -36,7 +36,7 @@ def test_an_interrupted_recording_resumes_to_the_same_bytes(half_space_run, tmp_
         calibrate(Interrupted(200_000))
     recording = tmp_path / "python/logits-0.npy"
     os.truncate(recording, recording.stat().st_size - 3)  # as after a kill
-    assert 56_000 < calibrate(Interrupted(np.inf)) < 57_000
+    assert 56_000 < calibrate(Interrupted(np.inf)) < 58_100  # what was left, and two batches
     assert recording.read_bytes() == (half_space_run / "python/logits-0.npy").read_bytes()
     assert calibrate(Interrupted(np.inf), alpha=0.05) < 100
     assert calibrate(Interrupted(np.inf), draws=4, resample=True) > 4000
