@@ -18,6 +18,7 @@ import (
 	"colep/internal/device"
 	"colep/internal/fixture"
 	"colep/internal/input/dataset"
+	"colep/internal/input/extent"
 	"colep/internal/input/npz"
 )
 
@@ -219,5 +220,23 @@ func TestServeOutlivesABadArrayButNotABrokenRequest(t *testing.T) {
 		"hello\n": "must start with", `{"shape": [1, 75]}` + "\n1234": "ends before", `{"shape": [4294967296, 4294967296]}` + "\n": "past the limit",
 	} {
 		refused(t, predictor.Serve(t.Context(), strings.NewReader(request), &out), cause)
+	}
+}
+
+func TestAFrontMovesWithItsModels(t *testing.T) {
+	experiment := fixture.Experiment(t)
+	home, moved := filepath.Dir(experiment), filepath.Join(t.TempDir(), "moved")
+	must(t, os.Mkdir(filepath.Join(home, "shared"), 0o777))
+	fixture.Main().Write(t, filepath.Join(home, "shared", "front.onnx"))
+	features := extent.Shape{H: 1, W: 1, C: 3}
+	fixture.Model{Image: features, Weights: [][]float32{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}, Bias: make([]float32, 3)}.Write(t, filepath.Join(home, "main.onnx"))
+	fixture.Model{Image: features, Weights: [][]float32{{2, -1, -1}, {-2, 1, 1}}, Bias: make([]float32, 2)}.Write(t, filepath.Join(home, "concepts.onnx"))
+	must(t, Run(t.Context(), Options{Experiment: experiment, Out: filepath.Join(home, "run"), Set: []string{
+		"front.file=" + filepath.Join(home, "shared", "front.onnx"), "conformal.methods=[quorum]", "smoothing.draws=32",
+	}}))
+	must(t, os.Rename(home, moved))
+	prediction, err := load(t, filepath.Join(moved, "run"), LoadOptions{}).Predict(t.Context(), slices.Repeat([]float32{0.1, 0.9, 0.1}, 25))
+	if must(t, err); !slices.Equal(prediction.Set, []string{"green"}) {
+		t.Errorf("a green image gives %+v", prediction)
 	}
 }
