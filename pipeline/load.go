@@ -142,6 +142,10 @@ func (p *Predictor) chooseModels() error {
 		return fmt.Errorf("%s must run some of its networks, but %s is only a recording; a query's logits are taken only if all of them are",
 			m.Name, filepath.Base(p.run.Experiment.Models[recordings[0]].Recorded))
 	}
+	if p.recorded && p.run.NoiseSources(m) > 1 {
+		// A query's models share their noise, which gives the score another distribution.
+		return fmt.Errorf("%s was calibrated on recordings of different noisy copies, so its thresholds do not hold for a query; record the models on the same noise", m.Name)
+	}
 	return nil
 }
 

@@ -187,6 +187,12 @@ func TestRecordedLogitsGiveTheSetsOfTheNetworks(t *testing.T) {
 	err = Run(t.Context(), Options{Experiment: experiment, Out: t.TempDir(), Set: append(common, "models.0={recorded: "+saveArray(t, steady, fixture.Images, draws, 3)+", outputs: classes}")})
 	refused(t, err, "no noise reached")
 
+	otherNoise := run(t, experiment, append(common, fmt.Sprint("smoothing.keep_draws=", draws), "seed=2")...)
+	apart := run(t, experiment, append(common, main, strings.Replace(concepts, native, otherNoise, 1))...)
+	_, err = Load(apart, LoadOptions{Method: "colep-quorum"})
+	refused(t, err, "different noisy copies")
+	load(t, apart, LoadOptions{Method: "colep"}) // which smooths each leaf by itself
+
 	mixed := run(t, experiment, append(common, concepts)...)
 	_, err = Load(mixed, LoadOptions{Method: "colep"})
 	refused(t, err, "model-1.npy is only a recording")
