@@ -93,7 +93,7 @@ func (t *trial) work(ctx context.Context, set *needs.ImageSet) (passes int64, se
 	for block := range set.Blocks() {
 		passes += set.Inspect(block, folder.NewBlock()).Total
 	}
-	if seconds, _, err = t.worker.AttackCost(ctx, t.inputs, set); err != nil {
+	if seconds, err = t.worker.AttackCost(ctx, t.inputs, set); err != nil {
 		return 0, 0, err
 	}
 	draws := passes

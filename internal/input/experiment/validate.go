@@ -41,7 +41,7 @@ func (e *Experiment) Require(parts ...Part) error {
 			return e.At("").Errorf("knowledge is missing: add circuits of rules, or the path of a file that holds them")
 		case part == NeedSplit && e.Split.Calibration == Calibration{}:
 			return e.At("split").Errorf("split.calibration is missing: give the number of calibration images")
-		case part == NeedSplit && e.Smoothing.Sigma == 0 && e.Attack != nil && len(e.Attack.Radii) == 0:
+		case part == NeedSplit && e.Smoothing.Sigma == 0 && e.Attack != nil && len(e.Attack.Radii) == 0 && len(e.Members) == 0:
 			return e.At("attack").Errorf("the attack has no radius: give attack.radii, conformal.radii or smoothing.sigma")
 		case part == NeedSmoothing && e.Smoothing.Sigma == 0:
 			return e.At("smoothing").Errorf("smoothing.sigma is missing: give the noise that the models were trained with")

@@ -2,7 +2,6 @@ package worker
 
 import (
 	"context"
-	"slices"
 
 	"colep/internal/device"
 	"colep/internal/run/attack"
@@ -43,22 +42,20 @@ func (w *Worker) attackStep(ctx context.Context, task Task, needed needs.Statist
 }
 
 // AttackCost estimates the seconds that this device needs to make a set's attacked
-// images, by timing part of a step. It also gives the passes, of the set's total,
-// that stand for this work. Both are 0 for a set whose images colep does not attack.
-func (w *Worker) AttackCost(ctx context.Context, inputs *Inputs, set *needs.ImageSet) (seconds float64, passes int64, err error) {
-	i := slices.IndexFunc(set.Statistics, func(s needs.Statistic) bool { return s.Kind == needs.AttackedPixels })
-	if i < 0 || len(set.Images) == 0 {
-		return 0, 0, nil
+// images, by timing part of a step. It is 0 for a set whose images colep does not attack.
+func (w *Worker) AttackCost(ctx context.Context, inputs *Inputs, set *needs.ImageSet) (seconds float64, err error) {
+	if !set.Needs(needs.PixelsName) || len(set.Images) == 0 {
+		return 0, nil
 	}
 	settings, err := w.prepareAttack(set.Attack, w.run.Noise(set))
 	if err != nil {
-		return 0, 0, err
+		return 0, err
 	}
 	images, err := inputs.Read(set.BlockImages(0))
 	if err != nil {
-		return 0, 0, err
+		return 0, err
 	}
 	perBlock, err := w.attacker.StepSeconds(ctx, settings, images, inputs.Labels(set.BlockImages(0)))
 	steps := settings.Steps * len(set.Images)
-	return perBlock / float64(len(images)) * float64(steps), set.Statistics[i].Passes * int64(steps), err
+	return perBlock / float64(len(images)) * float64(steps), err
 }
