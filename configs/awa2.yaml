@@ -52,7 +52,8 @@ smoothing: {draws: 100000}
 
 conformal:
   alpha: [0.05, 0.1, 0.15]
-  methods: [cp, smoothed-cp, rscp, rscp+, bincp, colep, colep-paper, colep-joint]
+  methods: [quorum, colep-quorum, cp, smoothed-cp, rscp, rscp+, bincp, colep, colep-paper,
+            colep-joint]
 
 attack: {steps: 20, draws: 32}
 

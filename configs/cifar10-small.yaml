@@ -29,7 +29,8 @@ smoothing: {draws: 256}
 
 conformal:
   alpha: [0.05, 0.1, 0.15]
-  methods: [cp, smoothed-cp, rscp, rscp+, bincp, colep, colep-paper, colep-joint]
+  methods: [quorum, colep-quorum, cp, smoothed-cp, rscp, rscp+, bincp, colep, colep-paper,
+            colep-joint]
 
 attack: {steps: 20, draws: 8, limit: 200}
 

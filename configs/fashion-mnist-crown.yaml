@@ -18,7 +18,7 @@ knowledge: knowledge/fashion-mnist.yaml
 
 training: {architecture: mlp, bound_radius: 0.25, epochs: 6, batch_size: 256, learning_rate: 0.002}
 
-smoothing: {sigma: 0.25, draws: 2}   # required, though these methods use no noise
+smoothing: {sigma: 0.25, draws: 32}   # for the last two methods, which these networks were not trained for
 
 conformal:
   alpha: 0.1
@@ -27,5 +27,7 @@ conformal:
     - cp
     - {name: crown, reasoning: none, certificate: crown-ibp}
     - colep-crown
+    - quorum
+    - colep-quorum
 
 seed: 1
