@@ -119,7 +119,7 @@ func pairedMargin(a, b *tally) (margin float64, images int) {
 	}
 	ofTesting := stat.PopVariance(byGroup, nil) / float64(len(byGroup))
 	// A quantile of n among N images varies as 1/n − 1/N between splits, and that of all N as 1/N.
-	bySplit, first := a.each(sums.meanSize), a.splits.Parts(0)
+	bySplit, first := a.each(sums.meanSize), a.splits.First()
 	floats.Sub(bySplit, b.each(sums.meanSize))
 	ofCalibrating := stat.Variance(bySplit, nil) * (float64(len(first.Calibration))/float64(len(first.Test)) + 1/float64(len(bySplit)))
 	spread := distuv.StudentsT{Sigma: 1, Nu: comparisonSplits - 1}.Quantile(0.975)

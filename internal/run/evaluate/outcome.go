@@ -41,7 +41,7 @@ type Reader func(at needs.Block, names []string) (*folder.Block, error)
 // Finish calibrates and tests every method on every split, once all blocks are in.
 func (c *Collector) Finish(ctx context.Context, read Reader, threads int) (*Outcome, error) {
 	o := &Outcome{Run: c.run, Results: c.header(), Observed: c.observed, Previews: c.previews, Splits: split.Repeat(c.run.Manifest), radii: c.radii}
-	o.Split = o.Splits.Parts(0)
+	o.Split = o.Splits.First()
 	var all []*cell
 	for _, alpha := range c.run.Experiment.Conformal.Alpha {
 		for _, t := range c.tracks {

@@ -61,8 +61,8 @@ func (t *tally) on(images *needs.ImageSet) *tally {
 }
 
 func (t *tally) calibrate(ctx context.Context) error {
-	for repeat := range t.splits.Len() {
-		found, err := t.track.scorer.calibrate(t.track.rule(), t.splits.Parts(repeat).Calibration, t.alpha)
+	for parts := range t.splits.All {
+		found, err := t.track.scorer.calibrate(t.track.rule(), parts.Calibration, t.alpha)
 		if err = cmp.Or(err, context.Cause(ctx)); err != nil {
 			return fmt.Errorf("%s: %w", t.track.scorer.Name, err)
 		}

@@ -42,10 +42,10 @@ func (t *track) ordinary() (*ordinarySet, error) {
 		return nil, nil
 	}
 	set := &ordinarySet{scorer: s, rule: s.byRank(clean.smoothed, withoutMargin, 0), failure: s.run.Experiment.Conformal.Eta}
-	set.shifted = func(images []int, class int) conformal.Credits { return reaching(s.pick(clean.shifted, images, class)) }
+	set.shifted = func(images []int, class int) conformal.Credits { return s.reaching(clean.shifted, images, class) }
 	if clean.attacked != nil {
 		set.attacked = func(images []int, class int) conformal.Credits {
-			return reaching(s.pick(clean.attacked, images, class))
+			return s.reaching(clean.attacked, images, class)
 		}
 	}
 	return set, nil
@@ -91,11 +91,12 @@ func total(credits conformal.Credits, threshold float64) (sum float64) {
 
 // overSplits averages the two figures.
 func (o *ordinarySet) overSplits(ctx context.Context, splits *split.Repeats, alpha float64) (worstCase, certified float64, err error) {
-	worstCases, certificates := make([]float64, splits.Len()), make([]float64, splits.Len())
-	for repeat := range splits.Len() {
-		if worstCases[repeat], certificates[repeat], err = o.coverages(splits.Parts(repeat), alpha); cmp.Or(err, ctx.Err()) != nil {
+	var worstCases, certificates []float64
+	for parts := range splits.All {
+		if worstCase, certified, err = o.coverages(parts, alpha); cmp.Or(err, ctx.Err()) != nil {
 			return 0, 0, cmp.Or(err, context.Cause(ctx))
 		}
+		worstCases, certificates = append(worstCases, worstCase), append(certificates, certified)
 	}
 	return stat.Mean(worstCases, nil), stat.Mean(certificates, nil), nil
 }

@@ -98,11 +98,14 @@ func (t *track) rule() rule {
 
 func (s *Scorer) byRank(values []float64, level func(float64) conformal.Level, poisoned int) rule {
 	return func(images []int, class int, alpha float64) (float64, error) {
-		picked := s.pick(values, images, class)
+		picked := make([]float64, len(images))
+		for i, index := range images {
+			picked[i] = s.valueOf(values, index, class)
+		}
 		if s.run.Images.Groups == nil || slices.ContainsFunc(picked, math.IsNaN) {
 			return conformal.PoisonedThreshold(picked, level(alpha), poisoned)
 		}
-		return s.grouped(reaching(picked), images).Threshold(slices.Sorted(slices.Values(picked)), level(alpha), poisoned)
+		return s.grouped(s.reaching(values, images, class), images).Threshold(slices.Sorted(slices.Values(picked)), level(alpha), poisoned)
 	}
 }
 
@@ -126,10 +129,10 @@ func (s *Scorer) credits(histograms []smoothing.Histogram, images []int) conform
 	return conformal.Credits{Count: len(images), Of: of, Least: all.Least, Most: all.Most}
 }
 
-// reaching credits each value with 1 at the thresholds that it reaches.
-func reaching(values []float64) conformal.Credits {
-	return conformal.Credits{Count: len(values), Most: 1, Of: func(i int, threshold float64) float64 {
-		if values[i] >= threshold {
+// reaching credits each image with 1 at the thresholds that its value reaches.
+func (s *Scorer) reaching(values []float64, images []int, class int) conformal.Credits {
+	return conformal.Credits{Count: len(images), Most: 1, Of: func(i int, threshold float64) float64 {
+		if s.valueOf(values, images[i], class) >= threshold {
 			return 1
 		}
 		return 0
@@ -148,14 +151,10 @@ func (s *Scorer) units(images []int) int {
 	return s.grouped(conformal.Credits{Count: len(images)}, images).Count
 }
 
-// pick lists the images' values. Only the paper's calibration has one for each class.
-func (s *Scorer) pick(values []float64, images []int, class int) []float64 {
-	picked := make([]float64, len(images))
-	for i, index := range images {
-		if s.Calibration == method.Paper {
-			index = index*s.classes + class
-		}
-		picked[i] = values[index]
+// valueOf is an image's value. Only the paper's calibration has one for each class.
+func (s *Scorer) valueOf(values []float64, index, class int) float64 {
+	if s.Calibration == method.Paper {
+		return values[index*s.classes+class]
 	}
-	return picked
+	return values[index]
 }

@@ -58,17 +58,30 @@ func (r *Repeats) Len() int { return len(r.tested) }
 // Tests reports whether a split tests an image.
 func (r *Repeats) Tests(repeat, index int) bool { return r.tested[repeat].Has(index) }
 
-// Parts are those of one split.
-func (r *Repeats) Parts(repeat int) Parts {
+// All yields each split in turn. Its lists are reused for the next.
+func (r *Repeats) All(yield func(Parts) bool) {
 	parts := Parts{Tuning: r.tuning}
-	for _, index := range r.heldOut {
-		if r.Tests(repeat, index) {
-			parts.Test = append(parts.Test, index)
-		} else {
-			parts.Calibration = append(parts.Calibration, index)
+	for _, tested := range r.tested {
+		parts.Calibration, parts.Test = parts.Calibration[:0], parts.Test[:0]
+		for _, index := range r.heldOut {
+			if tested.Has(index) {
+				parts.Test = append(parts.Test, index)
+			} else {
+				parts.Calibration = append(parts.Calibration, index)
+			}
+		}
+		if !yield(parts) {
+			return
 		}
 	}
-	return parts
+}
+
+// First is the first split.
+func (r *Repeats) First() (first Parts) {
+	for first = range r.All {
+		break
+	}
+	return first
 }
 
 // EverCalibrating are the images that some split calibrates on.

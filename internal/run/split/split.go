@@ -74,6 +74,7 @@ func take(m *folder.Manifest, pool []int, count int, shuffled bool, seed uint64,
 	for _, unit := range units[:min(count, len(units))] {
 		chosen.Add(unit)
 	}
+	rest = make([]int, 0, len(pool))
 	for _, index := range pool {
 		if chosen.Has(groupOf(index)) {
 			taken = append(taken, index)
@@ -158,6 +159,9 @@ func shuffle(indices []int, seed uint64, purpose string) {
 }
 
 func randomWord(seed uint64, purpose string, index int) uint64 {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%d %s %d", seed, purpose, index))
+	// This is "seed purpose index", spelt without allocating, since many repeats take millions.
+	text := strconv.AppendUint(make([]byte, 0, 64), seed, 10)
+	text = append(append(append(text, ' '), purpose...), ' ')
+	sum := sha256.Sum256(strconv.AppendInt(text, int64(index), 10))
 	return binary.LittleEndian.Uint64(sum[:])
 }

@@ -18,6 +18,13 @@ func TestSplitsTakeAFixedNumberOfWholeGroups(t *testing.T) {
 		m.Images.Labels, m.Images.Groups = append(m.Images.Labels, 0), append(m.Images.Groups, random.IntN(1+random.IntN(50)))
 	}
 	own, redrawn, first := Repeat(m), Redraw(m, 30), Of(m, 0)
+	kept := func(r *Repeats) (tests [][]int) {
+		for parts := range r.All {
+			tests = append(tests, slices.Clone(parts.Test))
+		}
+		return tests
+	}
+	ownTests, redrawnTests := kept(own), kept(redrawn)
 	for repeat := range own.Len() {
 		parts := Of(m, repeat)
 		count := func(images ...[]int) int { return len(Groups(m, slices.Concat(images...))) }
@@ -27,7 +34,7 @@ func TestSplitsTakeAFixedNumberOfWholeGroups(t *testing.T) {
 		if count(parts.Calibration) != count(first.Calibration) || slices.Equal(parts.Test, first.Test) != (repeat == 0) {
 			t.Errorf("split %d calibrates on %d groups", repeat, count(parts.Calibration))
 		}
-		if !slices.Equal(own.Parts(repeat).Calibration, parts.Calibration) || !slices.Equal(redrawn.Parts(repeat).Test, parts.Test) {
+		if !slices.Equal(ownTests[repeat], parts.Test) || !slices.Equal(redrawnTests[repeat], parts.Test) {
 			t.Errorf("split %d is not kept as it was made", repeat)
 		}
 	}
