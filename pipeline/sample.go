@@ -18,7 +18,7 @@ import (
 )
 
 // saveInterval is how much sampling a kill may cost, beyond the step in flight.
-const saveInterval = 10 * time.Second
+var saveInterval = 10 * time.Second
 
 // glanceImages is how many images the models are tried on before sampling.
 const glanceImages = 64
