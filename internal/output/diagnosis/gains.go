@@ -5,6 +5,7 @@ import (
 
 	"colep/circuit"
 	"colep/internal/output/results"
+	"colep/internal/run/evaluate"
 	"colep/smoothing"
 )
 
@@ -54,12 +55,14 @@ func (r *run) addGains(found *results.Diagnostics) error {
 		if err := r.score(variants, calibrating, radius/r.Run.Sigma(r.colep()), i == 0); err != nil {
 			return err
 		}
+		var scores []evaluate.TrueLabelScores
+		for _, v := range variants {
+			scores = append(scores, evaluate.TrueLabelScores{Smoothed: v.smoothed, Shifted: v.shifted})
+		}
 		for _, alpha := range exp.Conformal.Alpha {
-			coverages := make([]float64, len(variants))
-			for j, v := range variants {
-				if coverages[j], err = r.WorstCaseCoverage(m.Calibration, alpha, v.smoothed, v.shifted); err != nil {
-					return err
-				}
+			coverages, err := r.WorstCaseCoverages(m.Calibration, alpha, scores)
+			if err != nil {
+				return err
 			}
 			gains := results.Gains{Alpha: alpha, Radius: radius, Calibration: m.Calibration, None: coverages[0], All: coverages[len(variants)-1]}
 			for _, row := range r.Results.Results {

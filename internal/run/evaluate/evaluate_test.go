@@ -126,11 +126,11 @@ func TestThePairedIntervalCoversNoChange(t *testing.T) {
 			}
 			next := newTally(&track{scorer, &cleanValues{calibration: ofTrueLabels(values, run.Images.Labels)}}, 0.1, splits)
 			next.byImage = make([]sums, len(run.Images.Labels))
-			if err := next.calibrate(t.Context()); err != nil {
+			if err := calibrate(t.Context(), nil, []*tally{next}, 1); err != nil {
 				t.Fatal(err)
 			}
 			for _, at := range run.Blocks() {
-				next.add(at, &labels{values: values[2*folder.BlockSize*at.Index:]})
+				next.add(at, &labels{values: values[2*folder.BlockSize*at.Index:]}, splits.Testing(at.Set.BlockImages(at.Index)))
 			}
 			made.tallies = append(made.tallies, next)
 		}

@@ -1,6 +1,7 @@
 package evaluate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -83,18 +84,32 @@ func (c *Collector) Finish(ctx context.Context, read Reader, threads int) (*Outc
 	return o, nil
 }
 
+// calibrate draws each split once, for all that need it.
 func calibrate(ctx context.Context, cells []*cell, tallies []*tally, threads int) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(threads)
+	jobs := map[*split.Repeats][]func(split.Parts) error{}
 	for _, t := range tallies {
 		if t.images.Attack == nil {
-			group.Go(func() error { return t.calibrate(ctx) })
+			jobs[t.splits] = append(jobs[t.splits], t.calibrate)
 		}
 	}
 	for _, c := range cells {
-		group.Go(func() error { return c.theorem3(ctx) })
+		if splits := c.rows[0].splits; c.ordinary != nil {
+			jobs[splits] = append(jobs[splits], c.ordinary.add)
+		}
 	}
-	return group.Wait()
+	for splits, own := range jobs {
+		for parts := range splits.All {
+			var group errgroup.Group
+			group.SetLimit(threads)
+			for _, job := range own {
+				group.Go(func() error { return job(parts) })
+			}
+			if err := cmp.Or(group.Wait(), context.Cause(ctx)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // test scores blocks side by side, and tallies them in turn.
@@ -112,12 +127,18 @@ func (c *Collector) test(ctx context.Context, tallies []*tally, read Reader, thr
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
 			}
+			testing := map[*split.Repeats][]split.Bits{}
+			for _, t := range own {
+				if testing[t.splits] == nil {
+					testing[t.splits] = t.splits.Testing(at.Set.BlockImages(at.Index))
+				}
+			}
 			scored, err := c.score(at, own, read)
 			if <-mine; err != nil {
 				return err
 			}
 			for _, t := range own {
-				t.add(at, scored[t.track.scorer.labelsKey()])
+				t.add(at, scored[t.track.scorer.labelsKey()], testing[t.splits])
 			}
 			return nil
 		})

@@ -1,7 +1,6 @@
 package evaluate
 
 import (
-	"context"
 	"math"
 	"slices"
 
@@ -18,14 +17,18 @@ var shownQueryDraws = []int{1, 2, 4, 8, 16, 32}
 
 // cell is one method at one α and radius: one calibration, and one verdict on it.
 type cell struct {
-	rows                 []*tally // the clean one, then any under attack
-	otherQueries         []*tally
-	worstCase, certified float64
+	rows         []*tally // the clean one, then any under attack
+	otherQueries []*tally
+	ordinary     *ordinarySet // nil where Theorem 3 does not apply
 }
 
 func (c *Collector) newCell(t *track, alpha float64, splits *split.Repeats) (*cell, error) {
 	s, clean := t.scorer, newTally(t, alpha, splits)
-	made := &cell{rows: []*tally{clean}, worstCase: math.NaN(), certified: math.NaN()}
+	ordinary, err := t.ordinary(alpha)
+	if err != nil {
+		return nil, err
+	}
+	made := &cell{rows: []*tally{clean}, ordinary: ordinary}
 	if attacked := c.run.AttackedImages(s.Method, s.Radius); attacked != nil {
 		made.rows = append(made.rows, clean.on(attacked))
 	}
@@ -45,15 +48,6 @@ func (c *Collector) newCell(t *track, alpha float64, splits *split.Repeats) (*ce
 	return made, nil
 }
 
-func (c *cell) theorem3(ctx context.Context) error {
-	clean := c.rows[0]
-	set, err := clean.track.ordinary()
-	if set != nil {
-		c.worstCase, c.certified, err = set.overSplits(ctx, clean.splits, clean.alpha)
-	}
-	return err
-}
-
 // figures are the cell's rows, before any verdict.
 func (c *cell) figures(first split.Parts) []results.Row {
 	var rows []results.Row
@@ -61,7 +55,9 @@ func (c *cell) figures(first split.Parts) []results.Row {
 		rows = append(rows, t.row(first))
 	}
 	clean := &rows[0]
-	clean.WorstCaseCoverage, clean.CertifiedCoverage = figure(c.worstCase), figure(c.certified)
+	if set := c.ordinary; set != nil {
+		clean.WorstCaseCoverage, clean.CertifiedCoverage = figure(stat.Mean(set.worstCases, nil)), figure(stat.Mean(set.certified, nil))
+	}
 	if clean.QueryDraws > 0 {
 		for _, t := range slices.Concat(c.otherQueries, c.rows[:1]) {
 			clean.ByQueryDraws = append(clean.ByQueryDraws, results.QueryFigures{

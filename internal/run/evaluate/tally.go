@@ -1,8 +1,6 @@
 package evaluate
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -60,14 +58,13 @@ func (t *tally) on(images *needs.ImageSet) *tally {
 	}
 }
 
-func (t *tally) calibrate(ctx context.Context) error {
-	for parts := range t.splits.All {
-		found, err := t.track.scorer.calibrate(t.track.rule(), parts.Calibration, t.alpha)
-		if err = cmp.Or(err, context.Cause(ctx)); err != nil {
-			return fmt.Errorf("%s: %w", t.track.scorer.Name, err)
-		}
-		t.thresholds.add(found)
+// calibrate adds the threshold of the next split.
+func (t *tally) calibrate(parts split.Parts) error {
+	found, err := t.track.scorer.calibrate(t.track.rule(), parts.Calibration, t.alpha)
+	if err != nil {
+		return fmt.Errorf("%s: %w", t.track.scorer.Name, err)
 	}
+	t.thresholds.add(found)
 	return nil
 }
 
@@ -125,8 +122,9 @@ func (t *tally) chance(l *labels, i int, threshold float64) float64 {
 	return chance
 }
 
-// add tests one block. Blocks must come in order, so that sums round alike in every run.
-func (t *tally) add(at needs.Block, l *labels) {
+// add tests one block, given the splits that test each of its images. Blocks must
+// come in order, so that sums round alike in every run.
+func (t *tally) add(at needs.Block, l *labels, testing []split.Bits) {
 	s, all := t.track.scorer, t.thresholds
 	covered, sizes := make([]float64, len(all.distinct)), make([]float64, len(all.distinct))
 	var undecided []int
@@ -160,7 +158,7 @@ func (t *tally) add(at needs.Block, l *labels) {
 			}
 		}
 		for repeat, i := range all.chosen {
-			if !t.splits.Tests(repeat, index) {
+			if !testing[image].Has(repeat) {
 				continue
 			}
 			t.bySplit[repeat].add(t.weights[position], covered[i], sizes[i])

@@ -1,8 +1,6 @@
 package evaluate
 
 import (
-	"cmp"
-	"context"
 	"math"
 
 	"gonum.org/v1/gonum/stat"
@@ -18,17 +16,20 @@ import (
 type ordinarySet struct {
 	scorer *Scorer
 	rule   rule
+	alpha  float64
 	// shifted and attacked credit images for staying in the set: the first
 	// ignores sampling error, and the second, which may be nil, pays for it
 	// except with the probability failure.
 	shifted, attacked func(images []int, class int) conformal.Credits
 	failure           float64
+
+	worstCases, certified []float64 // by split
 }
 
 func withoutMargin(alpha float64) conformal.Level { return conformal.Level{Alpha: alpha} }
 
 // ordinary is nil where the figures do not apply.
-func (t *track) ordinary() (*ordinarySet, error) {
+func (t *track) ordinary(alpha float64) (*ordinarySet, error) {
 	s, clean := t.scorer, t.clean
 	if s.Credited() {
 		unattacked, err := NewScorer(s.run, s.Method, 0)
@@ -36,12 +37,12 @@ func (t *track) ordinary() (*ordinarySet, error) {
 			return nil, err
 		}
 		credits := func(images []int, _ int) conformal.Credits { return s.credits(clean.histograms, images) }
-		return &ordinarySet{scorer: s, rule: unattacked.byCredits(clean.histograms, 0), shifted: credits, attacked: credits}, nil
+		return &ordinarySet{scorer: s, rule: unattacked.byCredits(clean.histograms, 0), alpha: alpha, shifted: credits, attacked: credits}, nil
 	}
 	if clean.smoothed == nil {
 		return nil, nil
 	}
-	set := &ordinarySet{scorer: s, rule: s.byRank(clean.smoothed, withoutMargin, 0), failure: s.run.Experiment.Conformal.Eta}
+	set := &ordinarySet{scorer: s, rule: s.byRank(clean.smoothed, withoutMargin, 0), alpha: alpha, failure: s.run.Experiment.Conformal.Eta}
 	set.shifted = func(images []int, class int) conformal.Credits { return s.reaching(clean.shifted, images, class) }
 	if clean.attacked != nil {
 		set.attacked = func(images []int, class int) conformal.Credits {
@@ -52,9 +53,9 @@ func (t *track) ordinary() (*ordinarySet, error) {
 }
 
 // coverages are the two figures on one split. NaN marks one that does not apply.
-func (o *ordinarySet) coverages(parts split.Parts, alpha float64) (worstCase, certified float64, err error) {
+func (o *ordinarySet) coverages(parts split.Parts) (worstCase, certified float64, err error) {
 	s := o.scorer
-	found, err := s.calibrate(o.rule, parts.Calibration, alpha)
+	found, err := s.calibrate(o.rule, parts.Calibration, o.alpha)
 	if err != nil {
 		return 0, 0, err
 	}
@@ -89,27 +90,36 @@ func total(credits conformal.Credits, threshold float64) (sum float64) {
 	return sum
 }
 
-// overSplits averages the two figures.
-func (o *ordinarySet) overSplits(ctx context.Context, splits *split.Repeats, alpha float64) (worstCase, certified float64, err error) {
-	var worstCases, certificates []float64
-	for parts := range splits.All {
-		if worstCase, certified, err = o.coverages(parts, alpha); cmp.Or(err, ctx.Err()) != nil {
-			return 0, 0, cmp.Or(err, context.Cause(ctx))
-		}
-		worstCases, certificates = append(worstCases, worstCase), append(certificates, certified)
-	}
-	return stat.Mean(worstCases, nil), stat.Mean(certificates, nil), nil
+// add keeps the figures of the next split.
+func (o *ordinarySet) add(parts split.Parts) error {
+	worstCase, certified, err := o.coverages(parts)
+	o.worstCases, o.certified = append(o.worstCases, worstCase), append(o.certified, certified)
+	return err
 }
 
-// WorstCaseCoverage is the figure of that name for a score that has no row, on
-// the run's splits. It takes each image's smoothed score for its true label, as
-// it is and with every mean shifted against it; calibration is not the paper's.
-func (o *Outcome) WorstCaseCoverage(calibration string, alpha float64, smoothed, shifted []float64) (float64, error) {
+// TrueLabelScores are each image's smoothed score for its true label, as it is and
+// with every mean shifted against it.
+type TrueLabelScores struct{ Smoothed, Shifted []float64 }
+
+// WorstCaseCoverages gives the figure of that name for scores that have no row, on
+// the run's splits. The calibration is not the paper's.
+func (o *Outcome) WorstCaseCoverages(calibration string, alpha float64, scores []TrueLabelScores) (coverages []float64, err error) {
 	scorer := &Scorer{Method: method.Method{Certificate: method.Smoothed, Calibration: calibration}, run: o.Run, classes: o.Run.Heads.Classes}
-	set, err := (&track{scorer, &cleanValues{smoothed: smoothed, shifted: shifted}}).ordinary()
-	if err != nil {
-		return 0, err
+	sets := make([]*ordinarySet, len(scores))
+	for i, own := range scores {
+		if sets[i], err = (&track{scorer, &cleanValues{smoothed: own.Smoothed, shifted: own.Shifted}}).ordinary(alpha); err != nil {
+			return nil, err
+		}
 	}
-	worstCase, _, err := set.overSplits(context.Background(), o.Splits, alpha)
-	return worstCase, err
+	for parts := range o.Splits.All {
+		for _, set := range sets {
+			if err := set.add(parts); err != nil {
+				return nil, err
+			}
+		}
+	}
+	for _, set := range sets {
+		coverages = append(coverages, stat.Mean(set.worstCases, nil))
+	}
+	return coverages, nil
 }

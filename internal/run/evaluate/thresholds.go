@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"colep/conformal"
-	"colep/internal/device"
+	"colep/internal/run/folder"
 	"colep/internal/run/method"
 	"colep/internal/run/split"
 	"colep/smoothing"
@@ -110,12 +110,7 @@ func (s *Scorer) byRank(values []float64, level func(float64) conformal.Level, p
 }
 
 // positiveEdges are the thresholds that histograms can tell apart from keeping every label.
-var positiveEdges = func() (edges []float64) {
-	for _, edge := range device.Edges()[1:] {
-		edges = append(edges, float64(edge))
-	}
-	return edges
-}()
+var positiveEdges = folder.Edges[1:]
 
 func (s *Scorer) byCredits(histograms []smoothing.Histogram, poisoned int) rule {
 	return func(images []int, _ int, alpha float64) (float64, error) {

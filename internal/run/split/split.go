@@ -24,10 +24,12 @@ func Of(m *folder.Manifest, repeat int) Parts {
 	pool := all[:len(all)-m.Images.OwnCalibration]
 	parts.Tuning, parts.Test = take(m, pool, settings.Tuning, settings.Shuffle, 0, "tuning")
 	if parts.Calibration = all[len(pool):]; len(parts.Calibration) == 0 {
-		parts.Calibration, parts.Test = take(m, parts.Test, calibrating(m, len(parts.Test)), settings.Shuffle, m.Experiment.Seed, fmt.Sprint("split ", repeat))
+		parts.Calibration, parts.Test = take(m, parts.Test, calibrating(m, len(parts.Test)), settings.Shuffle, m.Experiment.Seed, splitPurpose(repeat))
 	}
 	return parts
 }
+
+func splitPurpose(repeat int) string { return fmt.Sprint("split ", repeat) }
 
 // calibrating is how many of the held-out images a split calibrates on. Where all
 // are to calibrate the predictor, the run's figures still need some to test.
@@ -57,11 +59,11 @@ func take(m *folder.Manifest, pool []int, count int, shuffled bool, seed uint64,
 	if count == 0 || len(pool) == 0 {
 		return nil, pool
 	}
-	groupOf, units := func(index int) int { return index }, slices.Clone(pool)
+	units := slices.Clone(pool)
 	if m.Images.Groups != nil {
-		groupOf, units = func(index int) int { return m.Images.Groups[index] }, nil
+		units = nil
 		for _, members := range Groups(m, pool) {
-			units = append(units, groupOf(pool[members[0]]))
+			units = append(units, groupOf(m, pool[members[0]]))
 		}
 		if count < len(pool) { // then some must be left
 			count = max(1, min(len(units)-1, (count*len(units)+len(pool)/2)/len(pool)))
@@ -70,19 +72,23 @@ func take(m *folder.Manifest, pool []int, count int, shuffled bool, seed uint64,
 	if shuffled {
 		shuffle(units, seed, purpose)
 	}
-	chosen := NewBits(len(m.Images.Labels))
-	for _, unit := range units[:min(count, len(units))] {
-		chosen.Add(unit)
-	}
+	chosen := bitsOf(m, units[:min(count, len(units))])
 	rest = make([]int, 0, len(pool))
 	for _, index := range pool {
-		if chosen.Has(groupOf(index)) {
+		if chosen.Has(groupOf(m, index)) {
 			taken = append(taken, index)
 		} else {
 			rest = append(rest, index)
 		}
 	}
 	return taken, rest
+}
+
+func groupOf(m *folder.Manifest, index int) int {
+	if m.Images.Groups == nil {
+		return index
+	}
+	return m.Images.Groups[index]
 }
 
 // Groups lists, for each group, the positions of its members among some images.
@@ -142,19 +148,29 @@ func Lot(seed uint64, index, class int) float64 {
 	return float64(randomWord(seed, "set "+strconv.Itoa(class), index)>>11) / (1 << 53)
 }
 
-// shuffle orders indices by a hash, so that no library's generator fixes the splits.
-func shuffle(indices []int, seed uint64, purpose string) {
-	type keyed struct {
-		key   uint64
-		index int
+// ticket is the place of an image or a group in a random order. It comes from a
+// hash, so that no library's generator fixes the splits.
+type ticket struct {
+	key  uint64
+	unit int
+}
+
+func drawTicket(seed uint64, purpose string, unit int) ticket {
+	return ticket{randomWord(seed, purpose, unit), unit}
+}
+
+func (t ticket) compare(other ticket) int {
+	return cmp.Or(cmp.Compare(t.key, other.key), t.unit-other.unit)
+}
+
+func shuffle(units []int, seed uint64, purpose string) {
+	tickets := make([]ticket, len(units))
+	for i, unit := range units {
+		tickets[i] = drawTicket(seed, purpose, unit)
 	}
-	all := make([]keyed, len(indices))
-	for i, index := range indices {
-		all[i] = keyed{randomWord(seed, purpose, index), index}
-	}
-	slices.SortFunc(all, func(a, b keyed) int { return cmp.Or(cmp.Compare(a.key, b.key), a.index-b.index) })
-	for i := range all {
-		indices[i] = all[i].index
+	slices.SortFunc(tickets, ticket.compare)
+	for i := range tickets {
+		units[i] = tickets[i].unit
 	}
 }
 

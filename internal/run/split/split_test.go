@@ -2,6 +2,7 @@ package split
 
 import (
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -24,7 +25,7 @@ func TestSplitsTakeAFixedNumberOfWholeGroups(t *testing.T) {
 		}
 		return tests
 	}
-	ownTests, redrawnTests := kept(own), kept(redrawn)
+	ownTests, redrawnTests, byImage := kept(own), kept(redrawn), own.Testing(upTo(300))
 	for repeat := range own.Len() {
 		parts := Of(m, repeat)
 		count := func(images ...[]int) int { return len(Groups(m, slices.Concat(images...))) }
@@ -37,5 +38,31 @@ func TestSplitsTakeAFixedNumberOfWholeGroups(t *testing.T) {
 		if !slices.Equal(ownTests[repeat], parts.Test) || !slices.Equal(redrawnTests[repeat], parts.Test) {
 			t.Errorf("split %d is not kept as it was made", repeat)
 		}
+		for index, splits := range byImage {
+			if splits.Has(repeat) != slices.Contains(parts.Test, index) {
+				t.Fatalf("split %d, asked about image %d alone, says otherwise", repeat, index)
+			}
+		}
+	}
+}
+
+func TestRepeatsKeepNothingForEachImageAndSplit(t *testing.T) {
+	const images, repeats = 8000, 100
+	m := &folder.Manifest{Experiment: &experiment.Experiment{
+		Split: experiment.Split{Calibration: experiment.Calibration{Count: images / 2}, Shuffle: true},
+	}}
+	m.Images.Labels = make([]int, images)
+	held := func(count int) int {
+		var during, after runtime.MemStats
+		splits := Redraw(m, count)
+		runtime.GC()
+		runtime.ReadMemStats(&during)
+		runtime.KeepAlive(splits)
+		runtime.GC()
+		runtime.ReadMemStats(&after)
+		return int(during.HeapAlloc) - int(after.HeapAlloc)
+	}
+	if each := (held(1+repeats) - held(1)) / repeats; each > images/8/3 {
+		t.Errorf("a split of %d images holds %d bytes", images, each)
 	}
 }
