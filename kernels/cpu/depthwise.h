@@ -21,44 +21,59 @@ struct pass {
     vec *means; // of the band's channels, or NULL
 };
 
-// depthwise_strip gives DEPTHWISE_STRIP pixels of one channel. It loads each
-// input once, which needs a width that is known when compiling, or else 0.
-INLINE void depthwise_strip(int width, int stride, const struct step *step, const struct pass *pass,
-                            int channel, const vec *ring, vec *out) {
-    struct window window = step->window;
-    const float *weights = step->weights + channel * window.height * window.width + pass->first_tap;
-    vec sums[DEPTHWISE_STRIP];
-    UNROLL
-    for (int p = 0; p < DEPTHWISE_STRIP; p++) {
-        sums[p] = splat(step->bias[channel]);
-    }
-    for (int row = 0, slot = pass->first_slot; row < pass->rows; row++, weights += window.width) {
-        const vec *in = ring + (int64_t)slot * step->plane;
-        slot = slot + 1 == window.height ? 0 : slot + 1;
-        if (width == 0) {
-            for (int tap = 0; tap < window.width; tap++) {
-                UNROLL
-                for (int p = 0; p < DEPTHWISE_STRIP; p++) {
-                    sums[p] = mad(in[(p * stride + tap) * BAND], splat(weights[tap]), sums[p]);
-                }
-            }
-            continue;
-        }
-        UNROLL
-        for (int x = 0; x < (DEPTHWISE_STRIP - 1) * stride + width; x++) {
-            vec input = in[x * BAND];
+// add_row adds one row of the window to DEPTHWISE_STRIP pixels of one channel. It
+// loads each input once, which needs a width that is known when compiling, or else 0.
+INLINE void add_row(int width, int stride, int taps, const vec *in, const float *weights,
+                    vec sums[DEPTHWISE_STRIP]) {
+    if (width == 0) {
+        for (int tap = 0; tap < taps; tap++) {
             UNROLL
             for (int p = 0; p < DEPTHWISE_STRIP; p++) {
-                int tap = x - p * stride;
-                if (tap >= 0 && tap < width) {
-                    sums[p] = mad(input, splat(weights[tap]), sums[p]);
-                }
+                sums[p] = mad(in[(p * stride + tap) * BAND], splat(weights[tap]), sums[p]);
+            }
+        }
+        return;
+    }
+    UNROLL
+    for (int x = 0; x < (DEPTHWISE_STRIP - 1) * stride + width; x++) {
+        vec input = in[x * BAND];
+        UNROLL
+        for (int p = 0; p < DEPTHWISE_STRIP; p++) {
+            int tap = x - p * stride;
+            if (tap >= 0 && tap < width) {
+                sums[p] = mad(input, splat(weights[tap]), sums[p]);
             }
         }
     }
-    UNROLL
-    for (int p = 0; p < DEPTHWISE_STRIP; p++) {
-        out[p * BAND] = at_least(sums[p], splat(step->floor));
+}
+
+// depthwise_strip gives DEPTHWISE_STRIP pixels of the band. Like the width, the
+// number of rows is known when compiling, or else 0.
+INLINE void depthwise_strip(int width, int stride, int rows, const struct step *step,
+                            const struct pass *pass, const vec *ring, vec *results) {
+    int taps = width ? width : step->window.width, area = step->window.height * taps;
+    const float *weights = step->weights + pass->channel * area + pass->first_tap;
+    const float *bias = step->bias + pass->channel;
+    const vec *ring_end = ring + (int64_t)step->window.height * step->plane;
+    const vec *first = ring + (int64_t)pass->first_slot * step->plane;
+    int64_t plane = step->plane;
+    int count = rows ? rows : pass->rows, channels = pass->channels;
+    vec floor = splat(step->floor);
+    for (int c = 0; c < channels; c++, weights += area) {
+        vec sums[DEPTHWISE_STRIP];
+        UNROLL
+        for (int p = 0; p < DEPTHWISE_STRIP; p++) {
+            sums[p] = splat(bias[c]);
+        }
+        const vec *in = first;
+        for (int row = 0; row < count; row++) {
+            add_row(width, stride, taps, in + c, weights + row * taps, sums);
+            in = in + plane == ring_end ? ring : in + plane;
+        }
+        UNROLL
+        for (int p = 0; p < DEPTHWISE_STRIP; p++) {
+            results[p * BAND + c] = at_least(sums[p], floor);
+        }
     }
 }
 
@@ -106,19 +121,23 @@ INLINE void depthwise_pass_of(int width, int stride, const struct step *step,
                               const struct pass *pass, const vec *ring) {
     int channels = step->out_shape.channels, outputs = step->out_shape.width;
     int64_t in_row = step->in_shape.width * channels;
+    vec results[DEPTHWISE_STRIP * BAND];
+    if (pass->channels < BAND) {
+        memset(results, 0, sizeof results);
+    }
     for (int x = 0; x < outputs; x += DEPTHWISE_STRIP, ring += DEPTHWISE_STRIP * stride * BAND) {
-        vec results[DEPTHWISE_STRIP * BAND];
         int pixels = min_int(DEPTHWISE_STRIP, outputs - x);
-        for (int c = 0; c < BAND; c++) {
-            // Each of the first channels asks for the memory of one pixel.
-            if (c < pixels) {
-                prefetch_band(pass->out + (x + c) * channels);
-                for (int i = 0; width > 0 && pass->upcoming && i < stride * stride; i++) {
-                    int column = (x + c) * stride + i % stride;
-                    prefetch_band(pass->upcoming + i / stride * in_row + column * channels);
-                }
+        for (int p = x; p < x + pixels; p++) {
+            prefetch_band(pass->out + p * channels);
+            for (int i = 0; width > 0 && pass->upcoming && i < stride * stride; i++) {
+                int column = p * stride + i % stride;
+                prefetch_band(pass->upcoming + i / stride * in_row + column * channels);
             }
-            depthwise_strip(width, stride, step, pass, pass->channel + c, ring + c, results + c);
+        }
+        if (width == 3 && pass->rows == 3) {
+            depthwise_strip(width, stride, 3, step, pass, ring, results);
+        } else {
+            depthwise_strip(width, stride, 0, step, pass, ring, results);
         }
         activate(&step->activation, results, pixels * BAND);
         if (pass->means) {

@@ -12,23 +12,40 @@ enum { MAX_PIXELS = 2, MAX_PANEL = 6 };
 // Weights are packed in the order that they are read, and asked for 2 KB ahead.
 enum { PREFETCH_DISTANCE = 512 };
 
+INLINE void accumulate_one(int pixels, int width, vec sums[MAX_PIXELS][MAX_PANEL], const vec *in0,
+                           const vec *in1, const float *weights) {
+    vec x0 = *in0, x1 = pixels == 2 ? *in1 : x0;
+    UNROLL
+    for (int c = 0; c < width; c++) {
+        vec weight = splat(weights[c]);
+        sums[0][c] = mad(x0, weight, sums[0][c]);
+        if (pixels == 2) {
+            sums[1][c] = mad(x1, weight, sums[1][c]);
+        }
+    }
+}
+
 // accumulate adds `depth` consecutive inputs of each pixel, times a panel of
-// weights, to the sums.
+// weights, to the sums. A thread that shares its core is held back by the number of
+// instructions, not of multiplications, so it counts and prefetches once a stretch.
 INLINE void accumulate(int pixels, int width, vec sums[MAX_PIXELS][MAX_PANEL], const vec *in0,
                        const vec *in1, const float *weights, int depth) {
-    UNROLL_TWICE
-    for (int k = 0; k < depth; k++) {
-        vec x0 = in0[k], x1 = pixels == 2 ? in1[k] : x0;
-        __builtin_prefetch(weights + PREFETCH_DISTANCE);
+    enum { STRETCH = 8, LINE = 64 / sizeof(float) };
+    const vec *end = in0 + depth, *stretches_end = in0 + (depth & -STRETCH);
+    ROLLED
+    for (; in0 != stretches_end; in0 += STRETCH, in1 += STRETCH, weights += STRETCH * width) {
         UNROLL
-        for (int c = 0; c < width; c++) {
-            vec weight = splat(weights[c]);
-            sums[0][c] = mad(x0, weight, sums[0][c]);
-            if (pixels == 2) {
-                sums[1][c] = mad(x1, weight, sums[1][c]);
-            }
+        for (int ahead = 0; ahead < STRETCH * width; ahead += LINE) {
+            __builtin_prefetch(weights + PREFETCH_DISTANCE + ahead);
         }
-        weights += width;
+        UNROLL
+        for (int k = 0; k < STRETCH; k++) {
+            accumulate_one(pixels, width, sums, in0 + k, in1 + k, weights + k * width);
+        }
+    }
+    ROLLED
+    for (; in0 != end; in0++, in1++, weights += width) {
+        accumulate_one(pixels, width, sums, in0, in1, weights);
     }
 }
 
