@@ -91,8 +91,8 @@ func Bench(ctx context.Context, path string, options BenchOptions) (*Speed, erro
 	return speed, err
 }
 
-// measure gives the draws a second. It warms up while it finds how many draws
-// make a call long enough, then times whole calls for about so many seconds.
+// measure gives the draws a second over about so many seconds, after a warm-up. Its
+// calls grow as a run's steps do, since threads wait for each other at the end of each.
 func measure(ctx context.Context, seconds float64, images int, sample func(device.Draws) error) (float64, error) {
 	draws, timed, elapsed := 1, 0, 0.0
 	for warm := false; elapsed < seconds; {
@@ -103,12 +103,12 @@ func measure(ctx context.Context, seconds float64, images int, sample func(devic
 		if err := sample(device.Draws{To: draws}); err != nil {
 			return 0, err
 		}
-		took := time.Since(started).Seconds()
+		took := time.Since(started)
 		if warm {
-			timed, elapsed = timed+draws*images, elapsed+took
-		} else if warm = took > min(seconds/8, 0.25) || draws >= device.MaxDraws/4; !warm {
-			draws *= 2
+			timed, elapsed = timed+draws*images, elapsed+took.Seconds()
 		}
+		warm = warm || took.Seconds() > min(seconds/8, 0.25) || draws == device.MaxDraws
+		draws = worker.NextDraws(draws, took, time.Duration(seconds*float64(time.Second)))
 	}
 	return float64(timed) / elapsed, nil
 }

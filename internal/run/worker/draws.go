@@ -67,11 +67,16 @@ func (w *Worker) draw(task Task, pending []needs.Statistic) (int, error) {
 }
 
 func (w *Worker) adapt(draws int, took time.Duration) {
-	const mostGrowth = 16
 	if draws == w.stride || took > stepTime && draws > 0 {
-		fitting := float64(draws) * float64(stepTime) / float64(max(took, 1))
-		w.stride = int(max(1, min(fitting, float64(mostGrowth*draws), device.MaxDraws)))
+		w.stride = NextDraws(draws, took, stepTime)
 	}
+}
+
+// NextDraws sizes a step by the last one, to last at most the given time.
+func NextDraws(draws int, took, longest time.Duration) int {
+	const mostGrowth = 16
+	fitting := float64(draws) * float64(min(longest, stepTime)) / float64(max(took, 1))
+	return int(max(1, min(fitting, float64(mostGrowth*draws), device.MaxDraws)))
 }
 
 // keep appends each image's new logits to those it has.
