@@ -56,6 +56,12 @@ static inline int panel_width(int left) {
     return left >= 4 ? 4 : left == 3 ? 3 : 1;
 }
 
+// widest_panels_end is where the first narrower panel of so many channels starts.
+static inline int widest_panels_end(int channels) {
+    int left = channels % 6;
+    return left == 2 && channels > 2 ? channels - 8 : channels - left;
+}
+
 // A task is part of a direct convolution: one or two output pixels, a range of
 // output channels, and one slab of the weights. It reads `rows` runs of inputs
 // that lie inside the image, so that padding costs nothing.

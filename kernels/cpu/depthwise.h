@@ -41,7 +41,7 @@ INLINE void add_row(int width, int stride, int taps, const vec *in, const float 
         for (int p = 0; p < DEPTHWISE_STRIP; p++) {
             int tap = x - p * stride;
             if (tap >= 0 && tap < width) {
-                sums[p] = mad(input, splat(weights[tap]), sums[p]);
+                add_product(&sums[p], input, splat(weights[tap]));
             }
         }
     }
@@ -179,11 +179,7 @@ static void fill_row(const struct step *step, const struct pass *pass, int y, co
     }
     for (int i = step->feeder_rows[y]; i < step->feeder_rows[y + 1]; i++) {
         const struct task *task = &feeder->tasks[i];
-        if (task->pixels == 1) {
-            direct_task(1, feeder, task, from, to, in, NULL, row - from);
-        } else {
-            direct_task(2, feeder, task, from, to, in, NULL, row - from);
-        }
+        direct_task(task->pixels, feeder, task, from, to, in, NULL, row - from);
     }
     activate(&feeder->activation, row, shape.width * BAND);
 }

@@ -12,15 +12,18 @@ enum { MAX_PIXELS = 2, MAX_PANEL = 6 };
 // Weights are packed in the order that they are read, and asked for 2 KB ahead.
 enum { PREFETCH_DISTANCE = 512 };
 
+#define FOR_EACH_SUM(p, c)                                                                         \
+    UNROLL for (int p = 0; p < pixels; p++) UNROLL for (int c = 0; c < width; c++)
+
 INLINE void accumulate_one(int pixels, int width, vec sums[MAX_PIXELS][MAX_PANEL], const vec *in0,
                            const vec *in1, const float *weights) {
     vec x0 = *in0, x1 = pixels == 2 ? *in1 : x0;
     UNROLL
     for (int c = 0; c < width; c++) {
         vec weight = splat(weights[c]);
-        sums[0][c] = mad(x0, weight, sums[0][c]);
+        add_product(&sums[0][c], x0, weight);
         if (pixels == 2) {
-            sums[1][c] = mad(x1, weight, sums[1][c]);
+            add_product(&sums[1][c], x1, weight);
         }
     }
 }
@@ -49,59 +52,90 @@ INLINE void accumulate(int pixels, int width, vec sums[MAX_PIXELS][MAX_PANEL], c
     }
 }
 
-INLINE void direct_panel(int pixels, int width, const struct step *step, const struct task *task,
-                         int channel, const vec *in, const vec *residual, vec *out) {
-    vec sums[MAX_PIXELS][MAX_PANEL];
-    UNROLL
-    for (int p = 0; p < pixels; p++) {
-        int64_t at = task->out[p] + channel;
-        UNROLL
-        for (int c = 0; c < width; c++) {
-            if (!task->first) {
-                sums[p][c] = out[at + c];
-            } else if (residual) {
-                sums[p][c] = residual[at + c] + step->bias[channel + c];
-            } else {
-                sums[p][c] = splat(step->bias[channel + c]);
+// direct_panels runs the panels of one width from `channel` until `end`. The number of
+// rows is known when compiling, or else 0.
+INLINE void direct_panels(int pixels, int width, int rows, const struct step *step,
+                          const struct task *task, int64_t channel, int64_t end, const vec *in,
+                          const vec *residual, vec *out) {
+    const float *bias = step->bias + channel, *bias_end = step->bias + end;
+    const float *weights = step->weights + task->slab + channel * task->depth + task->skip * width;
+    const vec *in0 = in + task->in[0], *in1 = in + task->in[1];
+    vec *to[MAX_PIXELS] = {out + task->out[0] + channel, out + task->out[1] + channel};
+    bool has_floor = task->last && step->floor > -INFINITY;
+    ROLLED
+    for (; bias < bias_end; bias += width, weights += task->depth * width) {
+        vec sums[MAX_PIXELS][MAX_PANEL];
+        if (!task->first) {
+            FOR_EACH_SUM (p, c) {
+                sums[p][c] = to[p][c];
+            }
+        } else if (residual) {
+            FOR_EACH_SUM (p, c) {
+                sums[p][c] = residual[to[p] - out + c] + bias[c];
+            }
+        } else {
+            FOR_EACH_SUM (p, c) {
+                sums[p][c] = splat(bias[c]);
             }
         }
-    }
-
-    const float *weights =
-        step->weights + task->slab + (int64_t)channel * task->depth + task->skip * width;
-    int64_t image_row = step->in_shape.width * step->in_shape.channels;
-    int64_t window_row = step->window.width * step->in_shape.channels;
-    for (int row = 0; row < task->rows; row++) {
-        accumulate(pixels, width, sums, in + task->in[0], in + task->in[1], weights, task->run);
-        in += image_row;
-        weights += window_row * width;
-    }
-
-    vec floor = splat(task->last ? step->floor : -INFINITY);
-    UNROLL
-    for (int p = 0; p < pixels; p++) {
-        vec *to = out + task->out[p] + channel;
-        UNROLL
-        for (int c = 0; c < width; c++) {
-            to[c] = at_least(sums[p][c], floor);
+        for (int64_t row = 0; row < (rows ? rows : task->rows); row++) {
+            int64_t skipped = row * step->in_shape.channels, below = skipped * step->in_shape.width;
+            accumulate(pixels, width, sums, in0 + below, in1 + below,
+                       weights + skipped * step->window.width * width, task->run);
         }
+        if (has_floor) {
+            FOR_EACH_SUM (p, c) {
+                sums[p][c] = at_least(sums[p][c], splat(step->floor));
+            }
+        }
+        FOR_EACH_SUM (p, c) {
+            to[p][c] = sums[p][c];
+        }
+        to[0] += width;
+        to[1] += width;
+    }
+}
+
+// pointwise_panels is nearly all the work of a mobile network or a transformer. Apart from
+// the other cases, it has the registers to itself.
+NOINLINE void pointwise_panels(const struct step *step, const struct task *task, int channel,
+                               int end, const vec *in, const vec *residual, vec *out) {
+    direct_panels(MAX_PIXELS, MAX_PANEL, 1, step, task, channel, end, in, residual, out);
+}
+
+INLINE void any_panels_of(int pixels, int width, const struct step *step, const struct task *task,
+                          int channel, int end, const vec *in, const vec *residual, vec *out) {
+    if (width == 6) {
+        direct_panels(pixels, 6, 0, step, task, channel, end, in, residual, out);
+    } else if (width == 4) {
+        direct_panels(pixels, 4, 0, step, task, channel, end, in, residual, out);
+    } else if (width == 3) {
+        direct_panels(pixels, 3, 0, step, task, channel, end, in, residual, out);
+    } else {
+        direct_panels(pixels, 1, 0, step, task, channel, end, in, residual, out);
+    }
+}
+
+NOINLINE void any_panels(int pixels, int width, const struct step *step, const struct task *task,
+                         int channel, int end, const vec *in, const vec *residual, vec *out) {
+    if (pixels == 1) {
+        any_panels_of(1, width, step, task, channel, end, in, residual, out);
+    } else {
+        any_panels_of(2, width, step, task, channel, end, in, residual, out);
     }
 }
 
 INLINE void direct_task(int pixels, const struct step *step, const struct task *task, int channel,
                         int end, const vec *in, const vec *residual, vec *out) {
-    while (channel < end) {
-        int width = panel_width(step->out_shape.channels - channel);
-        if (width == 6) {
-            direct_panel(pixels, 6, step, task, channel, in, residual, out);
-        } else if (width == 4) {
-            direct_panel(pixels, 4, step, task, channel, in, residual, out);
-        } else if (width == 3) {
-            direct_panel(pixels, 3, step, task, channel, in, residual, out);
+    int channels = step->out_shape.channels;
+    for (int next; channel < end; channel = next) {
+        int width = panel_width(channels - channel);
+        next = width == MAX_PANEL ? min_int(end, widest_panels_end(channels)) : channel + width;
+        if (pixels == MAX_PIXELS && width == MAX_PANEL && task->rows == 1) {
+            pointwise_panels(step, task, channel, next, in, residual, out);
         } else {
-            direct_panel(pixels, 1, step, task, channel, in, residual, out);
+            any_panels(pixels, width, step, task, channel, next, in, residual, out);
         }
-        channel += width;
     }
 }
 
@@ -115,11 +149,7 @@ NOINLINE void direct(const struct step *step, int groups, const vec *in, const v
         }
         int from = task->channel_from, to = task->channel_to;
         int pixels = step->across_groups && task->group + 1 == groups ? 1 : task->pixels;
-        if (pixels == 1) {
-            direct_task(1, step, task, from, to, in, residual, out);
-        } else {
-            direct_task(2, step, task, from, to, in, residual, out);
-        }
+        direct_task(pixels, step, task, from, to, in, residual, out);
         for (int p = 0; task->last && step->activation.kind != IDENTITY && p < pixels; p++) {
             activate(&step->activation, out + task->out[p] + from, to - from);
         }

@@ -67,6 +67,16 @@ INLINE vec mad(vec a, vec b, vec c) {
 #endif
 }
 
+// add_product is mad in place. Left to itself in a long unrolled loop, GCC moves
+// sums from register to register, and spills some.
+INLINE void add_product(vec *sum, vec a, vec b) {
+#if defined(USE_AVX2)
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(*sum) : "x"(a), "x"(b));
+#else
+    *sum = mad(a, b, *sum);
+#endif
+}
+
 // at_least and at_most pass on a NaN in x.
 INLINE vec at_least(vec x, vec low) {
 #if defined(USE_AVX2)
