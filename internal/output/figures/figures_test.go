@@ -125,6 +125,15 @@ func TestOtherSettingsAreKeptApart(t *testing.T) {
 	}
 }
 
+func TestCaptionsNameOnlyTheNoiseThatWasDrawn(t *testing.T) {
+	for draws, want := range map[int][]bool{0: {false, false}, 1: {true, true}} {
+		picture := render(t, figureOf(t, "figure2", newRun(1, 0.9, func(r *results.Results) { r.Run.Draws = draws })), ".svg")
+		if got := []bool{strings.Contains(picture, "σ = 0.5"), strings.Contains(picture, "1 draw; ")}; !slices.Equal(got, want) {
+			t.Errorf("with %d draws, whether σ and the draws are named is %v", draws, got)
+		}
+	}
+}
+
 func TestUnjoinableRunsAreRefused(t *testing.T) {
 	for want, other := range map[string]Run{
 		"both have seed 1":  newRun(1, 0.75),

@@ -20,6 +20,14 @@ type Run struct {
 
 func (r Run) diagnostics() *results.Diagnostics { return cmp.Or(r.Diagnostics, &results.Diagnostics{}) }
 
+// sigma is 0 for a run without draws, whatever its experiment says.
+func (r Run) sigma() float64 {
+	if r.Run.Draws == 0 {
+		return 0
+	}
+	return r.Run.Sigma
+}
+
 // member is the run's name in its sweep, less its seed.
 func (r Run) member() string { return results.WithoutSeed(filepath.Base(r.Source)) }
 
@@ -30,7 +38,7 @@ const hashedTraits = 3
 func (r Run) traits() []string {
 	setting := r.diagnostics().Setting
 	return []string{
-		fmt.Sprintf("%d draws", r.Run.Draws),
+		results.Counted(r.Run.Draws, "draw"),
 		fmt.Sprintf("%d images", r.Run.Images),
 		fmt.Sprintf("%d calibration images", r.Results.Results[0].CalibrationImages),
 		fmt.Sprintf("%d classes", len(r.Run.Classes)),
@@ -73,7 +81,7 @@ func (c column) compare(other column) int {
 }
 
 func (p *panel) column(run Run, radius float64) column {
-	return column{radius, run.Run.Sigma, p.models[modelsOf(run)]}
+	return column{radius, run.sigma(), p.models[modelsOf(run)]}
 }
 
 // modelsKey is a run's models, at its σ.
@@ -82,7 +90,7 @@ type modelsKey struct {
 	hash  string
 }
 
-func modelsOf(run Run) modelsKey { return modelsKey{run.Run.Sigma, run.diagnostics().Setting.Models} }
+func modelsOf(run Run) modelsKey { return modelsKey{run.sigma(), run.diagnostics().Setting.Models} }
 
 // nameModels tells models retrained for each seed, which are averaged, from models
 // compared at one seed, which are not. Those are named after their runs or, if
@@ -94,12 +102,12 @@ func (p *panel) nameModels() {
 		for _, a := range p.runs {
 			for _, b := range p.runs {
 				if a.Run.Seed == b.Run.Seed && modelsOf(a) != modelsOf(b) && p.column(a, 0) == p.column(b, 0) {
-					clashing[a.Run.Sigma] = true
+					clashing[a.sigma()] = true
 				}
 			}
 		}
 		for _, run := range slices.Backward(p.runs) { // the first run's name stays
-			if clashing[run.Run.Sigma] {
+			if clashing[run.sigma()] {
 				p.models[modelsOf(run)] = naming(run)
 			}
 		}

@@ -42,7 +42,7 @@ func mainTable(f *figure, p *panel) {
 				f.add(at.of(fineSetSize.on(input)), seed, row.SetSize)
 			}
 			if row.QueryDraws > 0 {
-				f.note("A query of %s takes %d draws.", row.Method, row.QueryDraws)
+				f.note("A query of %s takes %s.", row.Method, results.Counted(row.QueryDraws, "draw"))
 			}
 		})
 	}

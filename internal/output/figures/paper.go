@@ -226,7 +226,7 @@ func caption(entries []*entry) (title, settings string) {
 		parts = append(parts, results.Basis(run.Results.Results[:1]))
 	}
 	if run.Run.Draws > 0 {
-		parts = append(parts, fmt.Sprintf("%d draws", run.Run.Draws))
+		parts = append(parts, results.Counted(run.Run.Draws, "draw"))
 	}
 	if run.Run.Poisoned > 0 {
 		parts = append(parts, fmt.Sprintf("up to %d poisoned", run.Run.Poisoned))
@@ -237,14 +237,11 @@ func caption(entries []*entry) (title, settings string) {
 			fewest, most = min(fewest, len(e.bySeed)), max(most, len(e.bySeed))
 		}
 	}
-	switch {
-	case most == 1:
-		parts = append(parts, "1 seed")
-	case fewest == most:
-		parts = append(parts, fmt.Sprintf("%d seeds", most))
-	default:
-		parts = append(parts, fmt.Sprintf("%d to %d seeds", fewest, most))
+	seeds := results.Counted(most, "seed")
+	if fewest != most {
+		seeds = fmt.Sprintf("%d to %s", fewest, seeds)
 	}
+	parts = append(parts, seeds)
 	if attack := run.diagnostics().Setting.Attack; attack != "" && showsAttack {
 		parts = append(parts, attack)
 	}

@@ -111,7 +111,7 @@ func (v *verdict) describeRecommended(s setting, best results.Row) {
 	v.find("At radius %g the recommended method is %s: %.2f labels on average, covering %.1f%% of clean test images (95%% interval %.1f to %.1f).",
 		s.Radius, best.Method, best.SetSize, 100*best.Coverage, 100*best.CoverageLow, 100*best.CoverageHigh)
 	if best.QueryDraws > 0 {
-		v.extend("A query takes %d draws.", best.QueryDraws)
+		v.extend("A query takes %s.", results.Counted(best.QueryDraws, "draw"))
 	}
 	smallest := best
 	for _, row := range s.Rows {

@@ -84,7 +84,7 @@ func joinNotes(members []Member) (joined []string) {
 func (m Member) heading() string {
 	parts := []string{Basis(m.Results.Results), fmt.Sprintf("%d split(s)", m.Run.Repeats)}
 	if m.Run.Draws > 0 {
-		parts = append(parts, fmt.Sprintf("σ = %g, %d draws", m.Run.Sigma, m.Run.Draws))
+		parts = append(parts, fmt.Sprintf("σ = %g, %s", m.Run.Sigma, Counted(m.Run.Draws, "draw")))
 	}
 	if m.Run.Poisoned > 0 {
 		parts = append(parts, fmt.Sprintf("up to %d poisoned", m.Run.Poisoned))
@@ -140,6 +140,14 @@ func summary(values []float64) string {
 	}
 	mean, deviation := stat.MeanStdDev(values, nil)
 	return fmt.Sprintf("%.3f ± %.3f", mean, deviation)
+}
+
+// Counted writes a number with its noun: "1 draw", "2 draws".
+func Counted(number int, noun string) string {
+	if number == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", number, noun)
 }
 
 // Basis counts the images that some rows of a run rest on. The first is a clean one.
