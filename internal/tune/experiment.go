@@ -22,6 +22,7 @@ import (
 	"colep/internal/run/folder"
 	"colep/internal/run/method"
 	"colep/internal/run/needs"
+	"colep/internal/run/split"
 	"colep/internal/run/worker"
 )
 
@@ -64,7 +65,12 @@ func Tune(ctx context.Context, exp *experiment.Experiment, options Options, w io
 	if radius == 0 {
 		radius = slices.Max(run.Radii())
 	}
-	images := run.Split(0).Tuning
+	parts := run.Split(0)
+	images := parts.Tuning
+	if copies := split.Matching(run.Manifest, parts.HeldOut(), split.Fingerprints(run.Manifest, images)); len(copies) > 0 {
+		logrus.Warnf("%d of the calibration and test images are exact copies of tuning images, such as %s, so a run on them will refuse the tuned settings; "+
+			"leave the copies out with data.list, and tune again", len(copies), split.Describe(run.Manifest, copies[0]))
+	}
 	problem := Problem{
 		Labels: work.Labels(images), Draws: min(options.Draws, exp.Smoothing.Draws), Heads: run.Heads.List,
 		Knowledge: run.Knowledge, TieWeights: options.TieWeights, Steps: options.Steps, Seed: exp.Seed,
@@ -177,9 +183,7 @@ func withSettings(exp *experiment.Experiment, result *Result, run *needs.Run, im
 	if err != nil {
 		return nil, err
 	}
-	for _, index := range images {
-		fingerprints = append(fingerprints, run.Images.Fingerprints[index])
-	}
+	fingerprints = append(fingerprints, split.Fingerprints(run.Manifest, images)...)
 	slices.Sort(fingerprints)
 	tuned.TunedOn = dataset.EncodeFingerprints(slices.Compact(fingerprints))
 	if result.Choice == AsWritten {

@@ -19,7 +19,8 @@ func Check(m *folder.Manifest) error {
 		return exp.At("split").Errorf("%d tuning and %d calibration images leave none of the %d images to test on",
 			exp.Split.Tuning, max(exp.Split.Calibration.Count, m.Images.OwnCalibration), len(m.Images.Labels))
 	}
-	if shared := sharedImages(m, split); m.Images.OwnCalibration > 0 && 10*shared > min(len(split.Calibration), len(split.Test)) {
+	// Real data sets have a few copies.
+	if shared := len(Matching(m, split.Calibration, Fingerprints(m, split.Test))); m.Images.OwnCalibration > 0 && 10*shared > min(len(split.Calibration), len(split.Test)) {
 		return exp.At("split.calibration").Errorf("%d calibration images are also test images, which would flatter every figure", shared)
 	}
 	if held := slices.Concat(split.Tuning, split.Calibration, split.Test); len(Groups(m, held)) < len(Groups(m, split.Tuning))+len(Groups(m, split.Calibration))+len(Groups(m, split.Test)) {
@@ -29,40 +30,39 @@ func Check(m *folder.Manifest) error {
 	if err != nil {
 		return exp.At("tuned_on").Errorf("tuned_on is not what colep tune printed: %w", err)
 	}
-	slices.Sort(tunedOn)
-	var trained, tuned []int
+	var trained []int
 	for _, index := range slices.Concat(split.Calibration, split.Test) {
 		if _, found := slices.BinarySearch(m.Images.TrainedOn, index); found {
 			trained = append(trained, index)
 		}
-		if _, found := slices.BinarySearch(tunedOn, m.Images.Fingerprints[index]); found {
-			tuned = append(tuned, index)
-		}
 	}
 	if len(trained) > 0 {
 		return exp.At("data").Errorf("a model was trained on %d of the calibration and test images, such as %s, which would void the guarantee; use held-out images",
-			len(trained), describe(m, trained[0]))
+			len(trained), Describe(m, trained[0]))
 	}
-	if len(tuned) > 0 {
+	if tuned := Matching(m, split.HeldOut(), tunedOn); len(tuned) > 0 {
 		return exp.At("tuned_on").Errorf("the settings were tuned on %d of the calibration and test images, such as %s, which would void the guarantee; keep data and split.tuning as they were for colep tune",
-			len(tuned), describe(m, tuned[0]))
+			len(tuned), Describe(m, tuned[0]))
 	}
 	return nil
 }
 
-// sharedImages counts the calibration images that have a copy among the test
-// images. Real data sets have a few.
-func sharedImages(m *folder.Manifest, split Parts) int {
-	tested, shared := map[uint64]bool{}, 0
-	for _, index := range split.Test {
-		tested[m.Images.Fingerprints[index]] = true
+// Fingerprints are those of some images.
+func Fingerprints(m *folder.Manifest, images []int) []uint64 {
+	fingerprints := make([]uint64, len(images))
+	for i, index := range images {
+		fingerprints[i] = m.Images.Fingerprints[index]
 	}
-	for _, index := range split.Calibration {
-		if tested[m.Images.Fingerprints[index]] {
-			shared++
-		}
-	}
-	return shared
+	return fingerprints
+}
+
+// Matching are those of some images that have one of the fingerprints.
+func Matching(m *folder.Manifest, images []int, fingerprints []uint64) []int {
+	sorted := slices.Sorted(slices.Values(fingerprints))
+	return slices.DeleteFunc(slices.Clone(images), func(index int) bool {
+		_, found := slices.BinarySearch(sorted, m.Images.Fingerprints[index])
+		return !found
+	})
 }
 
 // Doubts are what the results must say about the images, whatever the method.
@@ -84,7 +84,7 @@ func Doubts(m *folder.Manifest) []string {
 	doubts := slices.Clone(m.Images.Warnings)
 	if len(copies) > 0 {
 		doubts = append(doubts, fmt.Sprintf("%d of the %d images are exact copies of others, such as %s; one may calibrate while its copy is tested, "+
-			"which flatters the figures and weakens the guarantee for new images", len(copies), len(held), describe(m, copies[0])))
+			"which flatters the figures and weakens the guarantee for new images", len(copies), len(held), Describe(m, copies[0])))
 	}
 	if slices.ContainsFunc(groups, func(members []int) bool { return len(members) != len(groups[0]) }) {
 		doubts = append(doubts, "the groups differ in size, and the guarantee and the figures give each the same weight: they are for a random image of a new group")
@@ -102,6 +102,7 @@ func Doubts(m *folder.Manifest) []string {
 	return doubts
 }
 
-func describe(m *folder.Manifest, index int) string {
+// Describe names an image in a message.
+func Describe(m *folder.Manifest, index int) string {
 	return fmt.Sprintf("image %d (%s)", index, m.Images.Names[index])
 }
