@@ -41,14 +41,10 @@ func (b *builder) addGrouped(s step, source plan.Step, in, out plan.Shape) {
 	}
 }
 
-// lowerDepthwise lays out the weights and the scratch tensor as depthwise.h says.
-func (b *builder) lowerDepthwise(s *step, c convolution, bias []float32) {
-	channels := roundUp(c.out.C, C.BAND)
-	weights, padded := allocate[float32](&b.memory, channels*c.window.H*c.window.W), allocate[float32](&b.memory, channels)
-	copy(weights, c.weights)
-	copy(padded, bias)
+// lowerDepthwise lays out the scratch tensor as depthwise.h says.
+func (b *builder) lowerDepthwise(s *step, c convolution) {
 	pixels := max(c.window.PadLeft+c.in.W, (roundUp(c.out.W, C.DEPTHWISE_STRIP)-1)*c.window.StrideW+c.window.W)
-	s.op, s.weights, s.bias, s.plane = C.OP_DEPTHWISE, floats(&weights[0]), floats(&padded[0]), C.int32_t(pixels*C.BAND)
+	s.op, s.weights, s.plane = C.OP_DEPTHWISE, floats(store(&b.memory, c.weights)), C.int32_t(pixels*C.BAND)
 	s.room = b.newBuffer(c.window.H * pixels * C.BAND)
 }
 

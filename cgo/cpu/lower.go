@@ -197,7 +197,7 @@ func (b *builder) addWeighted(s step, source plan.Step, in, out plan.Shape) {
 	case source.Op == plan.Dense:
 		b.lowerDense(&s, source.Weights)
 	case source.Op == plan.GroupedConv:
-		b.lowerDepthwise(&s, layer, source.Bias)
+		b.lowerDepthwise(&s, layer)
 	case layer.suitsWinograd():
 		b.lowerWinograd(&s, layer)
 	default:

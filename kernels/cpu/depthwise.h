@@ -6,7 +6,7 @@
 // row. A convolution that feeds only this one fills the ring itself, so that the
 // widest tensors of a mobile network never exist whole.
 //
-// Weights are [channel][tap], and they and the bias are filled up to whole bands.
+// Weights are [channel][tap].
 
 #pragma once
 
@@ -122,7 +122,7 @@ INLINE void depthwise_pass_of(int width, int stride, const struct step *step,
     int channels = step->out_shape.channels, outputs = step->out_shape.width;
     int64_t in_row = step->in_shape.width * channels;
     vec results[DEPTHWISE_STRIP * BAND];
-    if (pass->channels < BAND) {
+    if (pass->channels < BAND) { // the activation reads the whole band
         memset(results, 0, sizeof results);
     }
     for (int x = 0; x < outputs; x += DEPTHWISE_STRIP, ring += DEPTHWISE_STRIP * stride * BAND) {
