@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 
 	"colep/internal/device"
 	"colep/internal/network/plan"
@@ -27,7 +28,7 @@ const revision = 1
 var errClosed = errors.New("the network or sampler is closed")
 
 type processor struct {
-	kernels kernels.Kernels
+	kernels []kernels.Kernels // of one name, the widest first
 	threads int
 	batch   int // 0 for no limit
 }
@@ -36,10 +37,12 @@ type processor struct {
 // run. By default it uses every core that the process may use. The CPU computes
 // in float32 only, and ignores Options.Kernels.
 func Open(options device.Options) (device.Device, error) {
-	return open(options, kernels.Available()[0])
+	sets := kernels.Available()
+	best := sets[0].Name
+	return open(options, slices.DeleteFunc(sets, func(set kernels.Kernels) bool { return set.Name != best })...)
 }
 
-func open(options device.Options, set kernels.Kernels) (device.Device, error) {
+func open(options device.Options, sets ...kernels.Kernels) (device.Device, error) {
 	if options.Precision != "" && options.Precision != "fp32" {
 		return nil, fmt.Errorf("the CPU computes in fp32, not in %q", options.Precision)
 	}
@@ -50,8 +53,11 @@ func open(options device.Options, set kernels.Kernels) (device.Device, error) {
 	if threads == 0 {
 		threads = runtime.GOMAXPROCS(0)
 	}
-	return &processor{kernels: set, threads: threads, batch: options.Batch}, nil
+	return &processor{kernels: sets, threads: threads, batch: options.Batch}, nil
 }
+
+// narrowest are the kernels that programs are laid out for. Wider ones run the same program.
+func (d *processor) narrowest() kernels.Kernels { return d.kernels[len(d.kernels)-1] }
 
 func (d *processor) Name() string {
 	if d.threads == 1 {
@@ -61,7 +67,7 @@ func (d *processor) Name() string {
 }
 
 func (d *processor) Engine() device.Engine {
-	return device.Engine{Kind: "cpu", Instructions: d.kernels.Name, Precision: "fp32", Revision: revision}
+	return device.Engine{Kind: "cpu", Instructions: d.narrowest().Name, Precision: "fp32", Revision: revision}
 }
 
 func (d *processor) Close() error { return nil }
@@ -74,7 +80,7 @@ func (d *processor) Noisy(noise device.Noise, images []device.Image, draws devic
 	if !shape.Valid() {
 		return nil, fmt.Errorf("cannot add noise to an image of %d values", shape.C)
 	}
-	builder := newBuilder(d.kernels.Lanes, shape.C, shape)
+	builder := newBuilder(d.narrowest().Lanes, shape.C, shape)
 	builder.addCopy(builder.inputs[0], builder.output, spans{}.with(0, 0, shape.C))
 	copier, err := d.newRunner(builder)
 	if err != nil {
@@ -97,7 +103,7 @@ func (d *processor) Load(p *plan.Plan) (device.Network, error) {
 	for _, input := range p.Inputs {
 		shapes = append(shapes, p.Shapes[input])
 	}
-	builder := newBuilder(d.kernels.Lanes, p.OutputSize(), shapes...)
+	builder := newBuilder(d.narrowest().Lanes, p.OutputSize(), shapes...)
 	builder.addPlan(p, 0)
 	loaded, err := d.newRunner(builder)
 	if err != nil {

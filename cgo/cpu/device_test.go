@@ -1,7 +1,9 @@
 package cpu
 
 import (
+	"encoding/binary"
 	"errors"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"reflect"
@@ -27,7 +29,7 @@ func must[T any](value T, err error) T {
 // eachSet runs a test for every instruction set that this processor has.
 func eachSet(t *testing.T, test func(t *testing.T, set kernels.Kernels)) {
 	for _, set := range kernels.Available() {
-		t.Run(set.Name, func(t *testing.T) { test(t, set) })
+		t.Run(fmt.Sprint(set.Name, "x", set.Lanes), func(t *testing.T) { test(t, set) })
 	}
 }
 
@@ -143,7 +145,7 @@ func TestEveryThreadGetsWorkWithinTheBatchLimit(t *testing.T) {
 		for _, limit := range []int{0, 5, 32, 1000} {
 			for _, rows := range []int{1, 32, 33, 100, 100000} {
 				r := runner{builder: &builder{lanes: 8}, device: &processor{threads: 4, batch: limit}, groups: groups}
-				threads, batch := r.split(rows)
+				threads, batch := r.split(rows, 8)
 				if batch < 1 || batch > 8*groups || limit > 0 && threads*batch > limit {
 					t.Errorf("%d rows, limit %d: %d threads with %d each", rows, limit, threads, batch)
 				}
@@ -151,6 +153,77 @@ func TestEveryThreadGetsWorkWithinTheBatchLimit(t *testing.T) {
 					t.Errorf("%d rows, limit %d: %d threads with %d each is not an even share", rows, limit, threads, batch)
 				}
 			}
+		}
+	}
+}
+
+// One engine serves a folder on processors with and without AVX-512, and a sampler
+// changes its width from call to call.
+func TestEqualBytesForAnyWidth(t *testing.T) {
+	mixed := must(Open(device.Options{Threads: 2})).(*processor)
+	if len(mixed.kernels) == 1 {
+		t.Skip("this processor has one width")
+	}
+	narrow := must(open(device.Options{Threads: 2}, mixed.narrowest()))
+	for _, p := range []*plan.Plan{twoStretches(), modernNet()} {
+		job := jobOf(p)
+		job.Scores = []device.Score{{Kind: device.APS, Histogram: true}}
+		images, samplers := randomImages(3, job.Image), []device.Sampler{must(narrow.Sampler(job)), must(mixed.Sampler(job))}
+		for _, draws := range []int{1, 53, 2} {
+			var statistics [2][]device.Statistics
+			for i, sampler := range samplers {
+				statistics[i] = job.NewStatistics(len(images))
+				if err := sampler.Sample(someNoise, images, device.Draws{To: draws}, statistics[i]); err != nil {
+					t.Fatal(err)
+				}
+			}
+			if !reflect.DeepEqual(statistics[0], statistics[1]) {
+				t.Errorf("the width changes the statistics of %d draws", draws)
+			}
+		}
+		if err := errors.Join(samplers[0].Close(), samplers[1].Close()); err != nil {
+			t.Fatal(err)
+		}
+	}
+
+	random := rand.New(rand.NewPCG(3, 4))
+	for _, c := range slices.Concat(plantest.Forward(1), plantest.ModernForward(1)) {
+		for _, p := range []*plan.Plan{c.Plan, must(plan.Gradient(c.Plan))} {
+			inputs := make([][]float32, len(p.Inputs))
+			for i, input := range p.Inputs {
+				for range 32 * p.Shapes[input].Size() {
+					inputs[i] = append(inputs[i], float32(random.NormFloat64()))
+				}
+			}
+			bitsFrom := func(d device.Device) []byte {
+				network := must(d.Load(p))
+				defer network.Close()
+				return must(binary.Append(nil, binary.LittleEndian, must(network.Forward(inputs...))))
+			}
+			if !slices.Equal(bitsFrom(narrow), bitsFrom(mixed)) {
+				t.Errorf("the width changes %s, or its gradient", c.Name)
+			}
+		}
+	}
+}
+
+func TestWideVectorsCostNeitherThreadsNorMuchMemory(t *testing.T) {
+	const mostVectors = roomyArena / (4 * 16)
+	for _, c := range []struct{ rows, limit, vectors, want int }{
+		{rows: 1, want: 8},
+		{rows: 32, want: 8},
+		{rows: 64, want: 16},
+		{rows: 96, want: 8},
+		{rows: 992, want: 16},
+		{rows: 992, limit: 32, want: 8},
+		{rows: 64, vectors: mostVectors, want: 16},
+		{rows: 64, vectors: mostVectors + 1, want: 8},
+		{rows: 64, vectors: 4 * mostVectors, want: 8},
+	} {
+		d := &processor{kernels: []kernels.Kernels{{Lanes: 16}, {Lanes: 8}}, threads: 4, batch: c.limit}
+		r := runner{builder: &builder{lanes: 8}, device: d, vectors: c.vectors}
+		if got := r.kernelsFor(c.rows).Lanes; got != c.want {
+			t.Errorf("%+v gets %d lanes", c, got)
 		}
 	}
 }

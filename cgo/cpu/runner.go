@@ -13,10 +13,11 @@ import (
 	"unsafe"
 
 	"colep/internal/device"
+	kernels "colep/kernels/cpu"
 )
 
 const (
-	// roomyArena is the size past which a thread gives up batching dense layers.
+	// roomyArena is the size past which a thread gives up wide vectors, and batching dense layers.
 	roomyArena = 256 << 20
 	// maxArena is the most memory that one thread may need.
 	maxArena = 16 << 30
@@ -54,6 +55,8 @@ type request struct {
 	reduction *C.struct_reduction
 	// finish reads the arena after the kernels have run some rows.
 	finish func(arena []float32, rows interval) error
+	// kernels are chosen by run.
+	kernels kernels.Kernels
 }
 
 // newRunner takes over the builder and its memory.
@@ -90,18 +93,33 @@ func (r *runner) Close() error {
 	return nil
 }
 
+func (r *runner) inFlight(rows int) int {
+	if r.device.batch > 0 {
+		return min(rows, r.device.batch)
+	}
+	return rows
+}
+
+// kernelsFor takes the widest vectors that a request fills on every thread. They gain
+// as little as an eighth on some processors, so they may not leave more than that empty.
+func (r *runner) kernelsFor(rows int) kernels.Kernels {
+	padded := func(lanes int) int { return roundUp(r.inFlight(rows), r.device.threads*lanes) }
+	for _, set := range r.device.kernels {
+		if 8*padded(set.Lanes) <= 9*padded(r.lanes) && r.vectors*4*set.Lanes <= roomyArena {
+			return set
+		}
+	}
+	return r.device.narrowest()
+}
+
 // split chooses the threads, and the rows in a batch, so that even a small
 // request keeps every thread busy.
-func (r *runner) split(rows int) (threads, batch int) {
-	vectorsFor := func(rows int) int { return (rows + r.lanes - 1) / r.lanes }
-	inFlight := rows
-	if r.device.batch > 0 {
-		inFlight = min(rows, r.device.batch)
-	}
-	threads = min(r.device.threads, vectorsFor(inFlight))
+func (r *runner) split(rows, lanes int) (threads, batch int) {
+	vectorsFor := func(rows int) int { return (rows + lanes - 1) / lanes }
+	threads = min(r.device.threads, vectorsFor(r.inFlight(rows)))
 	groups := vectorsFor(rows)
 	rounds := (groups + threads*r.groups - 1) / (threads * r.groups)
-	batch = (groups + threads*rounds - 1) / (threads * rounds) * r.lanes
+	batch = (groups + threads*rounds - 1) / (threads * rounds) * lanes
 	if r.device.batch > 0 {
 		batch = min(batch, r.device.batch/threads)
 	}
@@ -125,7 +143,8 @@ func (r *runner) run(q *request) error {
 		pinner.Pin(unsafe.SliceData(image.Pixels))
 	}
 
-	threads, batch := r.split(q.rows)
+	q.kernels = r.kernelsFor(q.rows)
+	threads, batch := r.split(q.rows, q.kernels.Lanes)
 	for len(r.workers) < threads {
 		r.workers = append(r.workers, &worker{})
 	}
@@ -167,10 +186,11 @@ func port(b *buffer, data []float32, row int) C.struct_port {
 }
 
 func (r *runner) runBatch(w *worker, q *request, rows interval) error {
-	if w.arena == nil {
+	if lanes := q.kernels.Lanes; len(w.samples) < r.groups*lanes {
+		w.free()
 		// The thread that first touches memory gets it from its own node.
-		w.arena = allocateArena(&w.memory, r.vectors*r.lanes)
-		w.samples = allocate[C.struct_sample](&w.memory, r.groups*r.lanes)
+		w.arena = allocateArena(&w.memory, r.vectors*lanes)
+		w.samples = allocate[C.struct_sample](&w.memory, r.groups*lanes)
 	}
 	batch := C.struct_batch{
 		arena: unsafe.Pointer(&w.arena[0]), count: C.int32_t(rows.len()), samples: &w.samples[0],
@@ -195,7 +215,7 @@ func (r *runner) runBatch(w *worker, q *request, rows interval) error {
 			draw: C.uint32_t(q.draws.From + row%q.draws.Len()), uniform: C.float(image.Uniform),
 		}
 	}
-	r.device.kernels.Run(unsafe.Pointer(&batch))
+	q.kernels.Run(unsafe.Pointer(&batch))
 	clear(w.samples) // C memory may not keep pointers to Go's
 	if q.finish == nil {
 		return nil

@@ -23,7 +23,7 @@ func (d *processor) Sampler(job *device.Job) (device.Sampler, error) {
 	if err := job.Validate(); err != nil {
 		return nil, err
 	}
-	b := newBuilder(d.kernels.Lanes, job.Width(), job.Image)
+	b := newBuilder(d.narrowest().Lanes, job.Width(), job.Image)
 	column := 0
 	for _, model := range job.Models {
 		if model.Plan == nil {
@@ -83,10 +83,11 @@ func (s *sampler) reduce(q *request, into []device.Statistics) error {
 
 // collect adds a batch to the statistics, in runs of lanes that share an image.
 func (s *sampler) collect(q *request, arena []float32, rows interval, into []device.Statistics) error {
+	lanes := q.kernels.Lanes
 	for row := rows.from; row < rows.to; {
-		image, group, lane := row/q.draws.Len(), (row-rows.from)/s.lanes, (row-rows.from)%s.lanes
-		count := min(s.lanes-lane, rows.to-row, (image+1)*q.draws.Len()-row)
-		values := table{arena[(s.values.offset+group*s.values.stride())*s.lanes+lane:], s.lanes, count}
+		image, group, lane := row/q.draws.Len(), (row-rows.from)/lanes, (row-rows.from)%lanes
+		count := min(lanes-lane, rows.to-row, (image+1)*q.draws.Len()-row)
+		values := table{arena[(s.values.offset+group*s.values.stride())*lanes+lane:], lanes, count}
 		for _, fault := range values.column(s.job.Columns()) {
 			if fault != 0 {
 				return &device.OutputError{Model: s.modelOf(int(fault) - 1), Image: q.images[image].Index}

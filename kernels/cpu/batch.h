@@ -10,7 +10,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { AVX2_LANES = 8, PORTABLE_LANES = 4 };
+enum { AVX512_LANES = 16, AVX2_LANES = 8, PORTABLE_LANES = 4 };
 
 // A tensor of group g starts at offset + g * stride. The stride is 0 where the
 // groups take turns in the same memory.
@@ -233,7 +233,8 @@ struct batch {
     const struct reduction *reduction;
 };
 
-bool colep_has_avx2(void);
+int colep_most_lanes(void);
+void colep_run_avx512(const struct batch *batch);
 void colep_run_avx2(const struct batch *batch);
 void colep_run_portable(const struct batch *batch);
 

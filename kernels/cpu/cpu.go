@@ -5,7 +5,7 @@
 // instruction mixes lanes. Every shape is therefore vectorised in full, and
 // what a sample yields cannot depend on the samples beside it. batch.h
 // describes the work of a call; the other headers are the kernels, compiled
-// once per instruction set by avx2.c and portable.c.
+// once per instruction set by avx512.c, avx2.c and portable.c.
 package cpu
 
 // ISO mode stops GCC from fusing multiplications and additions on its own,
@@ -18,32 +18,35 @@ import "C"
 
 import (
 	"runtime"
+	"slices"
 	"unsafe"
 )
 
 // Kernels are the kernels compiled for one instruction set.
 type Kernels struct {
-	Name  string
-	Lanes int // samples in a vector
-	avx2  bool
+	Name  string // kernels of one name give the same bits, and can run the same steps
+	Lanes int    // samples in a vector
 }
 
-// Available lists the kernels that this processor can run, the fastest first.
+// Available lists the kernels that this processor can run, the widest first.
 func Available() []Kernels {
-	// Processors differ in whether the portable kernels fuse multiplications
-	// and additions, so the name tells them apart.
-	portable := Kernels{Name: "portable-" + runtime.GOARCH, Lanes: C.PORTABLE_LANES}
-	if C.colep_has_avx2() {
-		return []Kernels{{Name: "avx2", Lanes: C.AVX2_LANES, avx2: true}, portable}
-	}
-	return []Kernels{portable}
+	return slices.DeleteFunc([]Kernels{
+		{"avx2", C.AVX512_LANES},
+		{"avx2", C.AVX2_LANES},
+		// Processors differ in whether the portable kernels fuse multiplications
+		// and additions, so the name tells them apart.
+		{"portable-" + runtime.GOARCH, C.PORTABLE_LANES},
+	}, func(k Kernels) bool { return k.Lanes > int(C.colep_most_lanes()) })
 }
 
 // Run does the work that a struct batch describes, on the calling thread.
 func (k Kernels) Run(batch unsafe.Pointer) {
-	if k.avx2 {
-		C.colep_run_avx2((*C.struct_batch)(batch))
-	} else {
-		C.colep_run_portable((*C.struct_batch)(batch))
+	switch work := (*C.struct_batch)(batch); k.Lanes {
+	case C.AVX512_LANES:
+		C.colep_run_avx512(work)
+	case C.AVX2_LANES:
+		C.colep_run_avx2(work)
+	default:
+		C.colep_run_portable(work)
 	}
 }

@@ -29,8 +29,13 @@
 #define INLINE static inline __attribute__((always_inline))
 #define NOINLINE static __attribute__((noinline))
 
-#if defined(USE_AVX2)
+// X86 names an intrinsic at the vectors' width.
+#if defined(USE_AVX512)
+enum { LANES = AVX512_LANES };
+#define X86(operation) _mm512_##operation
+#elif defined(USE_AVX2)
 enum { LANES = AVX2_LANES };
+#define X86(operation) _mm256_##operation
 #else
 enum { LANES = PORTABLE_LANES };
 #endif
@@ -58,8 +63,8 @@ INLINE vec choose(ivec mask, vec yes, vec no) {
 
 // mad is a * b + c.
 INLINE vec mad(vec a, vec b, vec c) {
-#if defined(USE_AVX2)
-    return _mm256_fmadd_ps(a, b, c);
+#if defined(X86)
+    return X86(fmadd_ps)(a, b, c);
 #elif defined(__aarch64__)
     return (vec)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b);
 #else
@@ -70,8 +75,8 @@ INLINE vec mad(vec a, vec b, vec c) {
 // add_product is mad in place. Left to itself in a long unrolled loop, GCC moves
 // sums from register to register, and spills some.
 INLINE void add_product(vec *sum, vec a, vec b) {
-#if defined(USE_AVX2)
-    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(*sum) : "x"(a), "x"(b));
+#if defined(X86)
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(*sum) : "v"(a), "v"(b));
 #else
     *sum = mad(a, b, *sum);
 #endif
@@ -79,16 +84,16 @@ INLINE void add_product(vec *sum, vec a, vec b) {
 
 // at_least and at_most pass on a NaN in x.
 INLINE vec at_least(vec x, vec low) {
-#if defined(USE_AVX2)
-    return _mm256_max_ps(low, x);
+#if defined(X86)
+    return X86(max_ps)(low, x);
 #else
     return choose(low > x, low, x);
 #endif
 }
 
 INLINE vec at_most(vec x, vec high) {
-#if defined(USE_AVX2)
-    return _mm256_min_ps(high, x);
+#if defined(X86)
+    return X86(min_ps)(high, x);
 #else
     return choose(high < x, high, x);
 #endif
@@ -98,9 +103,25 @@ INLINE vec clamp(vec x, float low, float high) {
     return at_most(at_least(x, splat(low)), splat(high));
 }
 
+// stream stores past the caches, without first reading the line that it writes.
+// end_streams must follow.
+INLINE void stream(vec *to, vec x) {
+#if defined(X86)
+    X86(stream_ps)((float *)to, x);
+#else
+    *to = x;
+#endif
+}
+
+INLINE void end_streams(void) {
+#if defined(X86)
+    _mm_sfence();
+#endif
+}
+
 INLINE vec square_root(vec x) {
-#if defined(USE_AVX2)
-    return _mm256_sqrt_ps(x);
+#if defined(X86)
+    return X86(sqrt_ps)(x);
 #else
     for (int lane = 0; lane < LANES; lane++) {
         x[lane] = sqrtf(x[lane]);
@@ -111,7 +132,13 @@ INLINE vec square_root(vec x) {
 
 // multiply_wide gives both halves of the 64-bit products.
 INLINE void multiply_wide(uvec x, uint32_t factor, uvec *high, uvec *low) {
-#if defined(USE_AVX2)
+#if defined(USE_AVX512)
+    __m512i factors = _mm512_set1_epi32(factor);
+    __m512i even = _mm512_mul_epu32((__m512i)x, factors);
+    __m512i odd = _mm512_mul_epu32(_mm512_shuffle_epi32((__m512i)x, 0xB1), factors);
+    *high = (uvec)_mm512_mask_shuffle_epi32(odd, 0x5555, even, 0xB1);
+    *low = (uvec)_mm512_mask_shuffle_epi32(even, 0xAAAA, odd, 0xB1);
+#elif defined(USE_AVX2)
     __m256i factors = _mm256_set1_epi32(factor);
     __m256i even = _mm256_mul_epu32((__m256i)x, factors);
     __m256i odd = _mm256_mul_epu32(_mm256_shuffle_epi32((__m256i)x, 0xB1), factors);

@@ -11,14 +11,15 @@ import (
 
 // Models stay loaded between steps if together they have at most so many weights,
 // and so many values in one sample's tensors. That is roughly a gigabyte for their
-// packed weights, and 250 MB for each thread. Larger ones take turns.
+// packed weights, and 250 MB for each thread, or up to twice that with AVX-512.
+// Larger ones take turns.
 const keptWeights, keptValues = 32 << 20, 8 << 20
 
 // batchTime is how long a batch may take and still be doubled. A signal waits
 // for one batch.
 const batchTime = 500 * time.Millisecond
 
-// leastCopies fills every thread's vectors.
+// leastCopies gives every thread a vector of AVX2's width.
 func leastCopies(threads int) int { return 8 * max(1, threads) }
 
 // network is a branch of a job, or its gradient, which is loaded when it is used.
