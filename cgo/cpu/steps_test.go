@@ -81,6 +81,17 @@ func TestRandomDepthwiseConvolutions(t *testing.T) {
 	})
 }
 
+// The output is past LARGE_OUTPUT at any width, and ends in a partial band and strip.
+func TestStreamedDepthwiseConvolution(t *testing.T) {
+	n := plantest.NewNet(1, plan.Shape{H: 200, W: 137, C: 29})
+	p := n.Plan(n.GroupedConv(n.Image, 29, 29, plan.Square(3, 1, 1), plan.None, relu))
+	eachDevice(t, func(t *testing.T, d device.Device) {
+		if err := selftest.Network(d, p, 1); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
 // largeBlocks has tensors that are cut into stripes: with a residual from inside
 // and one from outside the chain, a repeated factor, and a mean over all stripes.
 func largeBlocks() *plan.Plan {

@@ -12,6 +12,10 @@
 
 #include "product.h"
 
+// An output of more bytes than this is streamed. It could not stay in cache, and would
+// push out the input, which each band reads again.
+enum { LARGE_OUTPUT = 12 << 20 };
+
 // A pass is one output row of one band.
 struct pass {
     int channel, channels;
@@ -92,6 +96,14 @@ INLINE void copy_pixels(int pixels, int channels, const vec *from, int from_stri
     }
 }
 
+INLINE void stream_pixels(int pixels, int channels, const vec *band, vec *to, int to_stride) {
+    for (int x = 0; x < pixels; x++, band += BAND, to += to_stride) {
+        for (int c = 0; c < channels; c++) {
+            stream(to + c, band[c]);
+        }
+    }
+}
+
 // Processors do not foresee a band's short runs by themselves.
 INLINE void prefetch_band(const vec *pixel) {
     UNROLL
@@ -121,6 +133,7 @@ INLINE void depthwise_pass_of(int width, int stride, const struct step *step,
                               const struct pass *pass, const vec *ring) {
     int channels = step->out_shape.channels, outputs = step->out_shape.width;
     int64_t in_row = step->in_shape.width * channels;
+    bool streams = shape_size(step->out_shape) * sizeof(vec) > LARGE_OUTPUT;
     vec results[DEPTHWISE_STRIP * BAND];
     if (pass->channels < BAND) { // the activation reads the whole band
         memset(results, 0, sizeof results);
@@ -128,7 +141,9 @@ INLINE void depthwise_pass_of(int width, int stride, const struct step *step,
     for (int x = 0; x < outputs; x += DEPTHWISE_STRIP, ring += DEPTHWISE_STRIP * stride * BAND) {
         int pixels = min_int(DEPTHWISE_STRIP, outputs - x);
         for (int p = x; p < x + pixels; p++) {
-            prefetch_band(pass->out + p * channels);
+            if (!streams) {
+                prefetch_band(pass->out + p * channels);
+            }
             for (int i = 0; width > 0 && pass->upcoming && i < stride * stride; i++) {
                 int column = p * stride + i % stride;
                 prefetch_band(pass->upcoming + i / stride * in_row + column * channels);
@@ -143,7 +158,11 @@ INLINE void depthwise_pass_of(int width, int stride, const struct step *step,
         if (pass->means) {
             add_to_means(step, pass, results, pixels);
         }
-        copy_pixels(pixels, pass->channels, results, BAND, pass->out + x * channels, channels);
+        if (streams) {
+            stream_pixels(pixels, pass->channels, results, pass->out + x * channels, channels);
+        } else {
+            copy_pixels(pixels, pass->channels, results, BAND, pass->out + x * channels, channels);
+        }
     }
 }
 
@@ -207,4 +226,5 @@ NOINLINE void depthwise(const struct step *step, const vec *in, vec *out, vec *m
             depthwise_pass(step, &pass, ring);
         }
     }
+    end_streams();
 }
