@@ -100,8 +100,8 @@ func (r *runner) inFlight(rows int) int {
 	return rows
 }
 
-// kernelsFor takes the widest vectors that a request fills on every thread. They gain
-// as little as an eighth on some processors, so they may not leave more than that empty.
+// kernelsFor takes the widest vectors that a request fills on every thread. Some
+// processors gain little from them, so they may add at most an eighth in empty lanes.
 func (r *runner) kernelsFor(rows int) kernels.Kernels {
 	padded := func(lanes int) int { return roundUp(r.inFlight(rows), r.device.threads*lanes) }
 	for _, set := range r.device.kernels {
