@@ -8,11 +8,11 @@ import (
 	"strings"
 	"testing"
 
+	"colep/internal/certificate"
 	"colep/internal/fixture"
 	"colep/internal/input/npz"
-	"colep/internal/output/results"
+	"colep/internal/results"
 	"colep/internal/run/folder"
-	"colep/internal/run/method"
 	"colep/internal/run/needs"
 )
 
@@ -23,7 +23,7 @@ func TestAttackBreaksOnlyUncertifiedMethods(t *testing.T) {
 			"smoothing={sigma: 0.5, draws: 600}", "conformal.methods=[cp, smoothed-cp, bincp, colep, colep-joint, colep-crown]")
 		attacked := slices.DeleteFunc(rows(t, dir), func(row results.Row) bool { return row.Input != results.Attacked })
 		for _, row := range attacked {
-			if certified := row.Guarantee == method.Certified; certified && row.CoverageHigh < 0.9 || !certified && row.Coverage > 0.7 {
+			if certified := row.Guarantee == certificate.Certified; certified && row.CoverageHigh < 0.9 || !certified && row.Coverage > 0.7 {
 				t.Errorf("%s: %s covers %.3f under attack", objective, row.Method, row.Coverage)
 			}
 		}

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"colep/internal/fixture"
-	"colep/internal/output/results"
+	"colep/internal/results"
 	"colep/internal/run/folder"
 )
 

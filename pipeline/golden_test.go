@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"colep/internal/output/results"
+	"colep/internal/results"
 )
 
 func realData(t *testing.T, path string) string {

@@ -11,7 +11,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"colep/internal/input/badinput"
-	"colep/internal/output/results"
+	"colep/internal/results"
 )
 
 func TestMain(m *testing.M) {

@@ -8,15 +8,15 @@ import (
 	"slices"
 	"strings"
 
+	"colep/internal/certificate"
 	"colep/internal/device"
-	"colep/internal/device/hardware"
+	"colep/internal/hardware"
 	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
-	"colep/internal/network/ensemble"
-	"colep/internal/network/readout"
+	"colep/internal/models/ensemble"
+	"colep/internal/models/readout"
 	"colep/internal/run/evaluate"
 	"colep/internal/run/folder"
-	"colep/internal/run/method"
 	"colep/internal/run/needs"
 	"colep/internal/run/worker"
 )
@@ -114,8 +114,8 @@ func (p *Predictor) open(dir string, calibration *evaluate.Calibration, options 
 	if note := p.scorer.OwnAlphas(p.thresholds.Alpha); note != "" && !slices.Contains(p.caveats, note) {
 		p.caveats = append(p.caveats, note)
 	}
-	if p.seed != nil && !p.thresholds.Method.Noiseless() && p.thresholds.Guarantee != method.NoGuarantee {
-		p.thresholds.Guarantee = method.CleanOnly
+	if p.seed != nil && !p.thresholds.Method.Noiseless() && p.thresholds.Guarantee != certificate.NoGuarantee {
+		p.thresholds.Guarantee = certificate.CleanOnly
 		p.caveats = append(p.caveats, "the noise is seeded, and an attacker who knows the seed can make the set miss")
 	}
 	var scores []needs.Score
@@ -134,7 +134,7 @@ func (p *Predictor) chooseModels() error {
 	m := p.thresholds.Method
 	p.read = p.run.ModelsRead(m)
 	// Bounds are propagated through all the models, and a front runs as one with them all.
-	if m.Reads() == method.LeafBounds || p.run.Experiment.Front != nil {
+	if m.Reads() == certificate.LeafBounds || p.run.Experiment.Front != nil {
 		p.read = slices.Compact(slices.Sorted(slices.Values(p.run.Heads.Source())))
 	}
 	recordings := slices.DeleteFunc(slices.Clone(p.read), func(model int) bool { return p.run.Models[model].Runner != readout.Recorded })
@@ -194,7 +194,7 @@ func (p *Predictor) compare(calibration *evaluate.Calibration, allowOtherEngine 
 	if !allowOtherEngine {
 		return fmt.Errorf("the run was calibrated on the engine %s, and this is %s; LoadOptions.AllowOtherEngine answers all the same, uncertified", was, now)
 	}
-	p.thresholds.Guarantee = method.NoGuarantee
+	p.thresholds.Guarantee = certificate.NoGuarantee
 	p.caveats = append(p.caveats, fmt.Sprintf("uncertified: calibrated on the engine %s, answered on %s", was, now))
 	return nil
 }

@@ -12,7 +12,7 @@ import (
 	"colep/internal/fixture"
 	"colep/internal/network/ort"
 	"colep/internal/network/plan"
-	"colep/internal/output/results"
+	"colep/internal/results"
 )
 
 var exportedImage = plan.Shape{H: 12, W: 10, C: 3}

@@ -16,10 +16,10 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"colep/internal/device"
-	"colep/internal/device/hardware"
+	"colep/internal/hardware"
 	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
-	"colep/internal/output/results"
+	"colep/internal/results"
 	"colep/internal/run/folder"
 )
 

@@ -11,10 +11,10 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"colep/internal/device/hardware"
+	"colep/internal/hardware"
 	"colep/internal/input/badinput"
 	"colep/internal/input/dataset"
-	"colep/internal/network/ensemble"
+	"colep/internal/models/ensemble"
 	"colep/internal/run/evaluate"
 	"colep/internal/run/needs"
 	"colep/internal/run/worker"

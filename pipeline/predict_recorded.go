@@ -9,7 +9,7 @@ import (
 	"colep/internal/input/badinput"
 	"colep/internal/input/dataset"
 	"colep/internal/input/npz"
-	"colep/internal/network/ensemble"
+	"colep/internal/models/ensemble"
 	"colep/internal/run/folder"
 	"colep/internal/run/needs"
 	"colep/internal/run/worker"

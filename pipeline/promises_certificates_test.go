@@ -10,7 +10,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"colep/conformal"
-	"colep/internal/run/method"
+	"colep/internal/certificate"
 	"colep/smoothing"
 )
 
@@ -127,7 +127,7 @@ func TestEveryCertificateFollowsTheTable(t *testing.T) {
 		calibration labelValue
 		level       float64
 		test        labelValue
-		guarantee   method.Guarantee
+		guarantee   certificate.Guarantee
 		theorem3    bool
 	}{
 		"none":      {noiseless, workedAlpha, noiseless, "clean-only", false},

@@ -13,7 +13,7 @@ import (
 
 	"colep/internal/fixture"
 	"colep/internal/input/npz"
-	"colep/internal/output/results"
+	"colep/internal/results"
 )
 
 func TestSplitsAreRandomAndLeaveOutTheTuningImages(t *testing.T) {

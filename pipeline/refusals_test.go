@@ -11,7 +11,7 @@ import (
 
 	"colep/internal/fixture"
 	"colep/internal/input/dataset"
-	"colep/internal/output/results"
+	"colep/internal/results"
 )
 
 func TestInvalidExperimentsAreRefusedBeforeSampling(t *testing.T) {

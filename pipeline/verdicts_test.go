@@ -12,11 +12,11 @@ import (
 	"strings"
 	"testing"
 
+	"colep/internal/certificate"
 	"colep/internal/fixture"
 	"colep/internal/input/npz"
 	"colep/internal/network/plan"
-	"colep/internal/output/results"
-	"colep/internal/run/method"
+	"colep/internal/results"
 )
 
 func warned(t *testing.T, row results.Row, words string) {
@@ -30,7 +30,7 @@ func warned(t *testing.T, row results.Row, words string) {
 func TestEasierCalibrationImagesVoidTheGuarantee(t *testing.T) {
 	dir := run(t, halfSpaces(t, 5, "quorum, bincp, cp"), "smoothing.draws=32", "conformal.radii=[0.16]")
 	for _, row := range rows(t, dir) {
-		if warned(t, row, "not exchangeable"); row.Guarantee != method.NoGuarantee || row.Method != "cp" && !(row.Coverage > 0.9) {
+		if warned(t, row, "not exchangeable"); row.Guarantee != certificate.NoGuarantee || row.Method != "cp" && !(row.Coverage > 0.9) {
 			t.Errorf("%s is %s, and covers %g", row.Method, row.Guarantee, row.Coverage)
 		}
 	}
@@ -50,7 +50,7 @@ func TestQuorumJoinsAReleasedRunWithoutSampling(t *testing.T) {
 	if len(got) != 4 || got[0].QueryDraws != 32 || got[2].QueryDraws != 8 || got[3].Input != results.Attacked || blocks(t, dir) != before {
 		t.Fatalf("got %+v", got)
 	}
-	if got[0].Guarantee != method.Certified || !(got[0].SetSize < 2 && *got[0].CertifiedCoverage < *got[0].WorstCaseCoverage) {
+	if got[0].Guarantee != certificate.Certified || !(got[0].SetSize < 2 && *got[0].CertifiedCoverage < *got[0].WorstCaseCoverage) {
 		t.Errorf("got %+v", got[0])
 	}
 	for setting, cause := range map[string]string{"{name: bincp, query_draws: 8}": "quorum alone", "{name: quorum, query_draws: 201}": "more than the 200"} {
@@ -143,7 +143,7 @@ func TestFiguresWeighGroupsAsTheGuaranteeDoes(t *testing.T) {
 	must(t, os.WriteFile(filepath.Join(filepath.Dir(experiment), "attacked.npz"), file.Bytes(), 0o666))
 	dir := run(t, experiment, "smoothing.draws=32", "conformal.radii=[0]", "split={calibration: 200, repeats: 50, groups: track}")
 	row := rows(t, dir)[0]
-	if warned(t, row, "a random image of a new group"); row.Guarantee != method.Certified || !(row.Coverage > 0.89) {
+	if warned(t, row, "a random image of a new group"); row.Guarantee != certificate.Certified || !(row.Coverage > 0.89) {
 		t.Errorf("%s, covering %g", row.Guarantee, row.Coverage)
 	}
 	must(t, Certify(t.Context(), Options{Out: dir, Set: []string{"split.calibration=389"}}))

@@ -5,11 +5,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"colep/internal/certificate"
 	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
 	"colep/internal/input/extent"
-	"colep/internal/network/ensemble"
-	"colep/internal/run/method"
+	"colep/internal/models/ensemble"
 )
 
 // These hidden commands serve the Python package, which ships with this program.
@@ -22,7 +22,7 @@ func validateCommand() *cobra.Command {
 		if err := exp.Require(experiment.NeedModels, experiment.NeedSplit, experiment.NeedSmoothing); err != nil {
 			return err
 		}
-		_, err := method.Resolve(exp)
+		_, err := certificate.Resolve(exp)
 		return err
 	})
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"colep/internal/device/hardware"
-	"colep/internal/run/method"
+	"colep/internal/certificate"
+	"colep/internal/hardware"
 )
 
 var (
@@ -42,10 +42,10 @@ var flagCompletions = map[string]cobra.CompletionFunc{
 	"device":    words(hardware.Auto, hardware.CPU, hardware.CUDA),
 	"precision": words("fp16", "fp32"),
 	"kernels":   words("general", "resident"),
-	"reasoning": words(method.Mixture, method.Joint, method.None),
-	"bounds":    words(method.Exact, method.Theorem1),
+	"reasoning": words(certificate.Mixture, certificate.Joint, certificate.None),
+	"bounds":    words(certificate.Exact, certificate.Theorem1),
 	"part":      words("training", "test", "attacked"),
-	"method":    words(method.Names()...),
+	"method":    words(certificate.Names()...),
 	"set": cobra.FixedCompletions([]string{
 		"attack.limit=", "attack.steps=", "conformal.alpha=", "conformal.methods=", "conformal.radii=", "data.limit=", "data.path=",
 		"knowledge.weight=", "precision=", "seed=", "smoothing.draws=", "smoothing.keep_draws=", "smoothing.sigma=",

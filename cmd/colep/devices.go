@@ -9,11 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"colep/internal/device/hardware"
+	"colep/internal/certificate"
+	"colep/internal/hardware"
 	"colep/internal/input/badinput"
 	"colep/internal/inspect"
 	"colep/internal/network/plan"
-	"colep/internal/run/method"
 )
 
 func init() { commands = append(commands, benchCommand, doctorCommand, countGPUsCommand) }
@@ -65,8 +65,8 @@ func checkBenchOptions(options inspect.BenchOptions) error {
 		return badFlag("copies", "%d is not between 1 and %d", options.Copies, mostCopies)
 	}
 	if err := cmp.Or(
-		method.OneOf("--precision", cmp.Or(options.Precision, "fp32"), "fp16", "fp32"),
-		method.OneOf("--kernels", cmp.Or(options.Kernels, "general"), "general", "resident"),
+		certificate.OneOf("--precision", cmp.Or(options.Precision, "fp32"), "fp16", "fp32"),
+		certificate.OneOf("--kernels", cmp.Or(options.Kernels, "general"), "general", "resident"),
 	); err != nil {
 		return &badinput.Error{Err: err}
 	}

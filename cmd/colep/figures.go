@@ -11,7 +11,7 @@ import (
 
 	"colep/internal/input/badinput"
 	"colep/internal/output/figures"
-	"colep/internal/output/results"
+	"colep/internal/results"
 	"colep/internal/run/folder"
 )
 

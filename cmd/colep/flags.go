@@ -6,7 +6,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
-	"colep/internal/device/hardware"
+	"colep/internal/hardware"
 )
 
 func addSetFlag(cmd *cobra.Command, overrides *[]string) {

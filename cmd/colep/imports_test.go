@@ -40,7 +40,7 @@ func projectImports(t *testing.T) map[string][]string {
 
 func TestGroupsKeepToThemselves(t *testing.T) {
 	const (
-		models = "internal/network/ensemble internal/network/onnx internal/network/ort internal/network/crown"
+		models = "internal/models/ensemble internal/network/onnx internal/network/ort internal/models/crown"
 		drawn  = "internal/output/figures internal/output/report internal/output/diagnosis"
 	)
 	rules := []struct {
@@ -55,7 +55,7 @@ func TestGroupsKeepToThemselves(t *testing.T) {
 		{"internal/network", "internal/run internal/output", true},
 		{"internal/device", "internal/input/experiment internal/run internal/output", true},
 		{"internal/run", drawn, true},
-		{"internal/run/method", "internal/output", true},
+		{"internal/certificate", "internal/output", true},
 		{"internal/run/folder internal/run/needs internal/run/evaluate internal/output", "internal/run/attack internal/run/worker cgo " + models, true},
 		{"internal/output", "internal/network internal/device", false},
 	}

@@ -7,11 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"colep/internal/device/hardware"
+	"colep/internal/certificate"
+	"colep/internal/hardware"
 	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
 	"colep/internal/inspect"
-	"colep/internal/run/method"
 )
 
 func init() { commands = append(commands, checkCommand, inferCommand, reasonCommand) }
@@ -60,13 +60,13 @@ func inferCommand() *cobra.Command {
 func reasonCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "reason EXPERIMENT PROBABILITIES.csv", Short: "Correct probabilities with the rules, or bound them", Args: cobra.ExactArgs(2)}
 	upper := cmd.Flags().String("upper", "", "a CSV `file` of upper ends; PROBABILITIES.csv then holds the lower ends")
-	reasoningFlag := cmd.Flags().String("reasoning", method.Mixture, "mixture, joint or none")
-	boundsFlag := cmd.Flags().String("bounds", method.Exact, "exact or theorem1, with --upper")
+	reasoningFlag := cmd.Flags().String("reasoning", certificate.Mixture, "mixture, joint or none")
+	boundsFlag := cmd.Flags().String("bounds", certificate.Exact, "exact or theorem1, with --upper")
 	return experimentCommand(cmd, func(exp *experiment.Experiment, args []string) error {
 		reasoning, bounds := strings.ToLower(*reasoningFlag), strings.ToLower(*boundsFlag)
 		if err := cmp.Or(
-			method.OneOf("--reasoning", reasoning, method.Mixture, method.Joint, method.None),
-			method.OneOf("--bounds", bounds, method.Exact, method.Theorem1),
+			certificate.OneOf("--reasoning", reasoning, certificate.Mixture, certificate.Joint, certificate.None),
+			certificate.OneOf("--bounds", bounds, certificate.Exact, certificate.Theorem1),
 		); err != nil {
 			return &badinput.Error{Err: err}
 		}

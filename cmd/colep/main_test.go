@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"colep/internal/fixture"
-	"colep/internal/output/results"
+	"colep/internal/results"
 )
 
 // The test binary stands in for colep when this variable is set.

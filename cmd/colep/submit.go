@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"colep/internal/device/hardware"
+	"colep/internal/hardware"
 	"colep/internal/slurm"
 )
 

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"colep/internal/device"
-	"colep/internal/device/hardware"
-	"colep/internal/network/ensemble"
+	"colep/internal/hardware"
+	"colep/internal/models/ensemble"
 	"colep/internal/network/plan"
 	"colep/internal/run/folder"
 	"colep/internal/run/worker"

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"colep/internal/device/hardware"
+	"colep/internal/hardware"
 	"colep/internal/input/experiment"
 	"colep/internal/progress"
 	"colep/internal/run/evaluate"

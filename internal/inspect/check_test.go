@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"colep/internal/device"
-	"colep/internal/device/hardware"
 	"colep/internal/fixture"
+	"colep/internal/hardware"
 	"colep/internal/input/experiment"
 	"colep/pipeline"
 )

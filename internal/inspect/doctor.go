@@ -7,8 +7,8 @@ import (
 	"runtime"
 
 	"colep/internal/device"
-	"colep/internal/device/hardware"
 	"colep/internal/device/selftest"
+	"colep/internal/hardware"
 	"colep/internal/network/ort"
 )
 

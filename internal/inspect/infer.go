@@ -7,15 +7,15 @@ import (
 	"slices"
 	"strconv"
 
+	"colep/internal/certificate"
 	"colep/internal/device"
-	"colep/internal/device/hardware"
+	"colep/internal/hardware"
 	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
-	"colep/internal/network/ensemble"
-	"colep/internal/network/readout"
-	"colep/internal/output/results"
+	"colep/internal/models/ensemble"
+	"colep/internal/models/readout"
 	"colep/internal/progress"
-	"colep/internal/run/method"
+	"colep/internal/results"
 	"colep/internal/run/worker"
 )
 
@@ -71,7 +71,7 @@ func Reason(exp *experiment.Experiment, path, upperPath, reasoning, bounds strin
 	if err != nil {
 		return err
 	}
-	circuits := method.NewCircuits(exp)
+	circuits := certificate.NewCircuits(exp)
 	names, values := header(exp.Classes, ""), []float64(nil)
 	if upperPath == "" {
 		reasoner, err := circuits.Circuit(reasoning)

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"syscall"
 
+	"colep/internal/certificate"
 	"colep/internal/device"
 	"colep/internal/run/folder"
-	"colep/internal/run/method"
 	"colep/internal/run/needs"
 )
 
@@ -160,7 +160,7 @@ func certifyMemory(run *needs.Run) float64 {
 	}
 	for _, m := range run.Methods {
 		perRadius := fewValues
-		if m.Calibration == method.Paper {
+		if m.Calibration == certificate.Paper {
 			perRadius *= run.Heads.Classes
 		}
 		values += perRadius * len(run.Radii()) * len(run.Images.Labels)

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"colep/internal/device"
-	"colep/internal/device/hardware"
+	"colep/internal/hardware"
 	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
 	"colep/internal/run/folder"

@@ -13,14 +13,14 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"colep/circuit"
+	"colep/internal/certificate"
 	"colep/internal/device"
-	"colep/internal/device/hardware"
+	"colep/internal/hardware"
 	"colep/internal/input/badinput"
 	"colep/internal/input/dataset"
 	"colep/internal/input/experiment"
 	"colep/internal/progress"
 	"colep/internal/run/folder"
-	"colep/internal/run/method"
 	"colep/internal/run/needs"
 	"colep/internal/run/split"
 	"colep/internal/run/worker"
@@ -127,19 +127,19 @@ func (r *Result) describe() string {
 	return sizes + ".\nThe settings stay as they were written."
 }
 
-func choose(run *needs.Run, name string) (method.Method, error) {
+func choose(run *needs.Run, name string) (certificate.Method, error) {
 	at := run.Experiment.At("conformal.methods")
-	tunable := func(m method.Method) bool {
-		return m.Calibration == method.Marginal && m.Score == method.LAC && m.Reads() != method.LeafBounds
+	tunable := func(m certificate.Method) bool {
+		return m.Calibration == certificate.Marginal && m.Score == certificate.LAC && m.Reads() != certificate.LeafBounds
 	}
-	methods := slices.DeleteFunc(slices.Clone(run.Methods), func(m method.Method) bool {
+	methods := slices.DeleteFunc(slices.Clone(run.Methods), func(m certificate.Method) bool {
 		return !tunable(m) || name != "" && !strings.EqualFold(m.Name, name)
 	})
 	if len(methods) == 0 {
-		return method.Method{}, at.Errorf("the experiment has no method %q that can be tuned: one with marginal calibration and the lac score, other than crown-ibp", name)
+		return certificate.Method{}, at.Errorf("the experiment has no method %q that can be tuned: one with marginal calibration and the lac score, other than crown-ibp", name)
 	}
-	reasoning := map[string]int{method.Mixture: 1, method.Joint: 2}
-	return slices.MaxFunc(methods, func(a, b method.Method) int {
+	reasoning := map[string]int{certificate.Mixture: 1, certificate.Joint: 2}
+	return slices.MaxFunc(methods, func(a, b certificate.Method) int {
 		return cmp.Or(reasoning[a.Reasoning]-reasoning[b.Reasoning], a.Preference()-b.Preference())
 	}), nil
 }

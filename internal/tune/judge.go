@@ -11,19 +11,19 @@ import (
 
 	"colep/circuit"
 	"colep/conformal"
+	"colep/internal/certificate"
 	"colep/internal/device"
 	"colep/internal/input/badinput"
-	"colep/internal/run/method"
 	"colep/smoothing"
 )
 
 // judge applies the method to tuning images.
 type judge struct {
 	problem Problem
-	reads   method.Reading
+	reads   certificate.Reading
 	// One of the two is set.
 	certificate conformal.Certificate
-	credited    method.Credited
+	credited    certificate.Credited
 	keepChances map[int]float64 // of credited, by the draws that reach a threshold
 	edges       []float64
 	// readsMeans is set if the certificate tests the mean of the draws, rather
@@ -43,15 +43,15 @@ type record struct {
 
 func newJudge(problem Problem) (*judge, error) {
 	m := problem.Method
-	entry, known := method.Certificates[m.Certificate]
-	if !known || entry.Reads == method.LeafBounds {
+	entry, known := certificate.Certificates[m.Certificate]
+	if !known || entry.Reads == certificate.LeafBounds {
 		return nil, fmt.Errorf("the %q certificate cannot be tuned for; tune for another method", m.Certificate)
 	}
 	j := &judge{problem: problem, reads: entry.Reads, keepChances: map[int]float64{}}
 	for _, edge := range device.Edges() {
 		j.edges = append(j.edges, float64(edge))
 	}
-	settings := method.Settings{Rho: m.Rho, Eta: m.Eta, Draws: m.Draws, QueryDraws: m.QueryDraws, Ends: 1}
+	settings := certificate.Settings{Rho: m.Rho, Eta: m.Eta, Draws: m.Draws, QueryDraws: m.QueryDraws, Ends: 1}
 	if entry.NewCredited != nil {
 		var err error
 		j.credited, err = entry.NewCredited(settings)
@@ -113,7 +113,7 @@ func (j *judge) records(p *point, images []int) ([]record, error) {
 	if err != nil {
 		return nil, err
 	}
-	if j.reads == method.LeafMeans {
+	if j.reads == certificate.LeafMeans {
 		return j.leafRecords(p, reasoner, images)
 	}
 	records := make([]record, len(images))
@@ -133,7 +133,7 @@ func (j *judge) drawRecord(scores []float64, classes, label int) (r record) {
 	if j.credited != nil {
 		return j.creditedRecord(scores, classes, label)
 	}
-	if j.reads != method.EveryDraw {
+	if j.reads != certificate.EveryDraw {
 		const mostDraws = 16
 		r.test = slices.Clone(scores[:min(len(scores), mostDraws*classes)])
 		for draw := range slices.Chunk(r.test, classes) {

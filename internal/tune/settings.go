@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"colep/circuit"
+	"colep/internal/certificate"
 	"colep/internal/device"
-	"colep/internal/run/method"
 )
 
 const (
@@ -66,7 +66,7 @@ func newSettings(problem Problem) *settings {
 		shared = shared || c.Share > 0
 	}
 	// Unequal weights would cost joint reasoning its exact, cheap bounds.
-	s.tied = problem.TieWeights || rules > maxUntiedRules || m.Reasoning == circuit.Joint && method.Certificates[m.Certificate].Reads == method.LeafMeans
+	s.tied = problem.TieWeights || rules > maxUntiedRules || m.Reasoning == circuit.Joint && certificate.Certificates[m.Certificate].Reads == certificate.LeafMeans
 
 	for _, c := range s.knowledge.Circuits {
 		s.addWeights(c)

@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"colep/internal/output/results"
+	"colep/internal/results"
 )
 
 func (r *run) modelName(model int) string {

@@ -11,11 +11,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"colep/internal/certificate"
 	"colep/internal/input/experiment"
-	"colep/internal/output/results"
+	"colep/internal/results"
 	"colep/internal/run/evaluate"
 	"colep/internal/run/folder"
-	"colep/internal/run/method"
 	"colep/internal/run/needs"
 )
 
@@ -45,9 +45,9 @@ func Diagnose(ctx context.Context, outcome *evaluate.Outcome, threads int) (*res
 	}
 
 	// Rules that only joint reasoning can take are no fault of the run.
-	mixture, err := r.Run.Circuit(method.Mixture)
+	mixture, err := r.Run.Circuit(certificate.Mixture)
 	if err == nil {
-		_, err = r.Run.Intervals(method.Mixture, r.colep().Bounds)
+		_, err = r.Run.Intervals(certificate.Mixture, r.colep().Bounds)
 	}
 	if err != nil {
 		found.Notes = append(found.Notes, "these rules are too entangled for the mixture, which Theorems 4 and 5 and Figure 5 are about")
@@ -79,9 +79,9 @@ func (r *run) addComparisons(found *results.Diagnostics) {
 
 // contradictsChains reports whether following chains would change joint reasoning, in a run that does not.
 func (r *run) contradictsChains() bool {
-	following := method.Circuits{Knowledge: r.Run.Knowledge}
+	following := certificate.Circuits{Knowledge: r.Run.Knowledge}
 	following.Knowledge.IgnoreChains = false
-	return r.Run.Knowledge.IgnoreChains && following.ChainsChangeScores(method.Joint)
+	return r.Run.Knowledge.IgnoreChains && following.ChainsChangeScores(certificate.Joint)
 }
 
 // images are some labelled rows of values.
@@ -118,13 +118,13 @@ func (r *run) attacked(set *needs.ImageSet, values []float64) images {
 }
 
 // colep is the run's method of that name or else, unnamed, what it stands for.
-func (r *run) colep() method.Method {
+func (r *run) colep() certificate.Method {
 	for _, m := range r.Run.Methods {
-		if m.Name == "colep" && m.Reasoning == method.Mixture && m.Certificate == method.Leaves && m.Calibration != method.Paper {
+		if m.Name == "colep" && m.Reasoning == certificate.Mixture && m.Certificate == certificate.Leaves && m.Calibration != certificate.Paper {
 			return m
 		}
 	}
-	return method.Method{Reasoning: method.Mixture, Certificate: method.Leaves, Calibration: method.Marginal, Score: method.LAC, Bounds: method.Exact}
+	return certificate.Method{Reasoning: certificate.Mixture, Certificate: certificate.Leaves, Calibration: certificate.Marginal, Score: certificate.LAC, Bounds: certificate.Exact}
 }
 
 // partImages bounds the memory that a pass through a circuit takes.
@@ -159,7 +159,7 @@ func setting(run *needs.Run) results.Setting {
 	exp := run.Experiment
 	short := func(values ...any) string { return folder.Digest(values...)[:8] }
 	leaves := run.Depends(needs.Statistic{Kind: needs.LeafIntervals})
-	scores := run.Depends(needs.Statistic{Kind: needs.ScoreMoments, Score: needs.Score{Reasoning: method.Joint}})
+	scores := run.Depends(needs.Statistic{Kind: needs.ScoreMoments, Score: needs.Score{Reasoning: certificate.Joint}})
 	other := []any{exp.Split.Tuning, exp.Split.Shuffle, fmt.Sprint(exp.Conformal.ClassAlpha), exp.Conformal.RAPS}
 	if exp.Split.Groups != "" {
 		other = append(other, run.Images.Groups)

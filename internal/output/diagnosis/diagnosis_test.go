@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"colep/internal/fixture"
-	"colep/internal/output/results"
+	"colep/internal/results"
 	"colep/pipeline"
 )
 

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"colep/circuit"
-	"colep/internal/output/results"
+	"colep/internal/results"
 	"colep/internal/run/evaluate"
 	"colep/smoothing"
 )

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"colep/circuit"
-	"colep/internal/output/results"
+	"colep/internal/results"
 	"colep/internal/run/evaluate"
 )
 

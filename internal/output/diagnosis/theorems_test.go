@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"colep/internal/output/results"
+	"colep/internal/results"
 )
 
 func near(t *testing.T, name string, got *float64, want float64) {

@@ -10,8 +10,8 @@ import (
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 
-	"colep/internal/output/results"
-	"colep/internal/run/method"
+	"colep/internal/certificate"
+	"colep/internal/results"
 )
 
 const (
@@ -36,13 +36,13 @@ type pen struct {
 	marker draw.GlyphStyle // of a method; it has no shape for other series
 }
 
-func newPen(number int, guarantee method.Guarantee) pen {
+func newPen(number int, guarantee certificate.Guarantee) pen {
 	shade := palette[number%len(palette)]
 	p := pen{draw.LineStyle{Color: shade, Width: 1.2}, draw.GlyphStyle{Color: shade, Radius: 2.6}}
 	if guarantee == "" {
 		return p
 	}
-	if p.marker.Shape = markers[number%len(markers)]; guarantee != method.Certified {
+	if p.marker.Shape = markers[number%len(markers)]; guarantee != certificate.Certified {
 		p.Dashes = []vg.Length{3, 2}
 	}
 	return p

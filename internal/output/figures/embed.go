@@ -3,7 +3,7 @@ package figures
 import (
 	"bytes"
 
-	"colep/internal/output/results"
+	"colep/internal/results"
 )
 
 // Picture is a figure for a web page.

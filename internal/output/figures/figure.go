@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"colep/internal/run/method"
+	"colep/internal/certificate"
 
 	"gonum.org/v1/gonum/stat"
 )
@@ -48,10 +48,10 @@ type place struct {
 	alpha     float64
 	group     string
 	series    string
-	guarantee method.Guarantee // blank for published values, and for what is not a method's sets
-	published string           // the attack that a published value was measured under
-	x         float64          // on a curve
-	minor     bool             // a point that only makes its curve smooth
+	guarantee certificate.Guarantee // blank for published values, and for what is not a method's sets
+	published string                // the attack that a published value was measured under
+	x         float64               // on a curve
+	minor     bool                  // a point that only makes its curve smooth
 }
 
 // entry is one number, with its value at each seed.
@@ -128,7 +128,7 @@ func (e *entry) label() string {
 		return e.series + " (published, AutoAttack)"
 	case e.published != "":
 		return e.series + " (published)"
-	case e.guarantee == method.NoGuarantee:
+	case e.guarantee == certificate.NoGuarantee:
 		return e.series + " (no guarantee)"
 	case e.guarantee != "":
 		return fmt.Sprintf("%s (%s)", e.series, e.guarantee)

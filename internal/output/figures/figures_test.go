@@ -16,8 +16,8 @@ import (
 	"strings"
 	"testing"
 
-	"colep/internal/output/results"
-	"colep/internal/run/method"
+	"colep/internal/certificate"
+	"colep/internal/results"
 )
 
 // newRun has colep and colep-paper at the paper's α and radius.
@@ -29,8 +29,8 @@ func newRun(seed uint64, attackedCoverage float64, changes ...func(*results.Resu
 		}},
 	}
 	for _, row := range []results.Row{
-		{Method: "colep", Guarantee: method.Certified, Calibration: "marginal", WorstCaseCoverage: new(0.75), CertifiedCoverage: new(0.6)},
-		{Method: "colep-paper", Guarantee: method.NoGuarantee, Calibration: "paper", WorstCaseCoverage: new(0.88)},
+		{Method: "colep", Guarantee: certificate.Certified, Calibration: "marginal", WorstCaseCoverage: new(0.75), CertifiedCoverage: new(0.6)},
+		{Method: "colep-paper", Guarantee: certificate.NoGuarantee, Calibration: "paper", WorstCaseCoverage: new(0.88)},
 	} {
 		row.Alpha, row.Radius, row.Input, row.Coverage, row.SetSize, row.Certificate = 0.1, 0.25, results.Clean, 0.99, 2, "leaves"
 		found.Results = append(found.Results, row)

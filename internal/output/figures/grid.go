@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"colep/internal/output/results"
+	"colep/internal/results"
 )
 
 // A grid is a table's cells, of which the first rows are its header. A later row

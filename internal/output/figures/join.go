@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"colep/internal/output/results"
-	"colep/internal/run/method"
+	"colep/internal/certificate"
+	"colep/internal/results"
 )
 
 // Run is one results.json. Source is its folder, which names it.
@@ -201,7 +201,7 @@ func (p *panel) check() error {
 	return nil
 }
 
-func definition(row results.Row) method.Method {
+func definition(row results.Row) certificate.Method {
 	m := row.Definition()
 	m.Name = ""
 	return m

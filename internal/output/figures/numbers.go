@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode"
 
-	"colep/internal/output/results"
+	"colep/internal/results"
 )
 
 // writeCSV writes a line per number, at full precision.

@@ -3,8 +3,8 @@ package figures
 import (
 	"slices"
 
-	"colep/internal/output/results"
-	"colep/internal/run/method"
+	"colep/internal/certificate"
+	"colep/internal/results"
 )
 
 // The tables and curves that a paper about certified sets needs, whichever paper it follows.
@@ -85,14 +85,14 @@ func sizeByDraws(f *figure, p *panel) {
 	}
 	p.eachRow(results.Clean, func(row results.Row, at place, seed uint64) {
 		points := row.ByQueryDraws
-		switch reads := method.Certificates[row.Certificate].Reads; {
-		case row.Alpha != alpha || row.Guarantee != method.Certified && points == nil:
+		switch reads := certificate.Certificates[row.Certificate].Reads; {
+		case row.Alpha != alpha || row.Guarantee != certificate.Certified && points == nil:
 			return
 		case row.QueryDraws > 0:
 			points = append(slices.Clone(points), results.QueryFigures{QueryDraws: row.QueryDraws, SetSize: row.SetSize})
-		case reads == method.FirstDraw:
+		case reads == certificate.FirstDraw:
 			points = []results.QueryFigures{{QueryDraws: 1, SetSize: row.SetSize}}
-		case reads == method.EveryDraw || reads == method.LeafMeans:
+		case reads == certificate.EveryDraw || reads == certificate.LeafMeans:
 			points = []results.QueryFigures{{QueryDraws: p.runs[0].Run.Draws, SetSize: row.SetSize}}
 		}
 		for _, point := range points {

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"colep/internal/output/results"
-	"colep/internal/run/method"
+	"colep/internal/certificate"
+	"colep/internal/results"
 )
 
 func TestMainTable(t *testing.T) {
@@ -50,7 +50,7 @@ func TestCurves(t *testing.T) {
 			leaves := r.Results[0]
 			leaves.Radius, leaves.SetSize = sigma/2, 16*sigma
 			quorum := leaves
-			quorum.Method, quorum.Certificate, quorum.QueryDraws, quorum.SetSize = "quorum", method.Quorum, 32, 1
+			quorum.Method, quorum.Certificate, quorum.QueryDraws, quorum.SetSize = "quorum", certificate.Quorum, 32, 1
 			quorum.ByQueryDraws = []results.QueryFigures{{QueryDraws: 1, SetSize: 1.5}, {QueryDraws: 32, SetSize: 1}}
 			r.Results = []results.Row{leaves, quorum}
 		})

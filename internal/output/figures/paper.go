@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"colep/internal/output/results"
-	"colep/internal/run/method"
+	"colep/internal/certificate"
+	"colep/internal/results"
 )
 
 var (
@@ -141,15 +141,15 @@ func nominal(alpha float64) string { return fmt.Sprintf("1 − α = %.6g", 1-alp
 func figure2(f *figure, p *panel) {
 	rows := p.rows()
 	alpha := results.MainAlpha(rows)
-	score := func(row results.Row) method.Method {
-		if method.Certificates[row.Certificate].Reads != method.LeafMeans {
+	score := func(row results.Row) certificate.Method {
+		if certificate.Certificates[row.Certificate].Reads != certificate.LeafMeans {
 			row.Certificate = ""
 		}
 		return definition(row)
 	}
-	shown := map[method.Method]string{}
+	shown := map[certificate.Method]string{}
 	for _, row := range rows {
-		if row.WorstCaseCoverage != nil && (shown[score(row)] == "" || row.Method == method.RSCP) {
+		if row.WorstCaseCoverage != nil && (shown[score(row)] == "" || row.Method == certificate.RSCP) {
 			shown[score(row)] = row.Method
 		}
 	}
@@ -159,10 +159,10 @@ func figure2(f *figure, p *panel) {
 			if q == certified {
 				value = row.CertifiedCoverage
 			}
-			if row.Alpha != alpha || value == nil || (row.Calibration == method.Paper) != (q == asPrinted) {
+			if row.Alpha != alpha || value == nil || (row.Calibration == certificate.Paper) != (q == asPrinted) {
 				return
 			}
-			if at.series = shown[score(row)]; q == worstCase && row.Calibration == method.PerClass {
+			if at.series = shown[score(row)]; q == worstCase && row.Calibration == certificate.PerClass {
 				at.series += ", worst class"
 			}
 			if q != asPrinted {
@@ -174,7 +174,9 @@ func figure2(f *figure, p *panel) {
 	f.note("The set is calibrated with no adversary in mind; methods with the same smoothed score are shown once. " +
 		"The worst case ignores sampling error. The certified figure pays for it, and holds with confidence 1 − γ for each split " +
 		"if the test images are independent: frames of one object are not.")
-	if slices.ContainsFunc(rows, func(row results.Row) bool { return row.Calibration == method.Paper && row.WorstCaseCoverage != nil }) {
+	if slices.ContainsFunc(rows, func(row results.Row) bool {
+		return row.Calibration == certificate.Paper && row.WorstCaseCoverage != nil
+	}) {
 		f.note("Theorem 3 as printed is the lowest share of right yes/no answers over the classes. It does not bound label coverage.")
 	} else {
 		f.note("Theorem 3 as printed is shown only for runs with the method colep-paper.")
@@ -190,7 +192,7 @@ func figure5(f *figure, p *panel) {
 			}
 			c := p.column(run, gains.Radius)
 			at := place{panel: p, quantity: gain, column: c, alpha: alpha, group: c.heading()}
-			if gains.Calibration == method.PerClass {
+			if gains.Calibration == certificate.PerClass {
 				at.group += ", worst class"
 			}
 			for _, alone := range gains.Circuits {

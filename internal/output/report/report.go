@@ -12,9 +12,9 @@ import (
 	"slices"
 	"strings"
 
+	"colep/internal/certificate"
 	"colep/internal/output/figures"
-	"colep/internal/output/results"
-	"colep/internal/run/method"
+	"colep/internal/results"
 	"colep/smoothing"
 )
 
@@ -50,7 +50,7 @@ type page struct {
 	Verdict    verdict
 	Settings   []setting
 	ByClass    []setting
-	Guarantees []method.Guarantee
+	Guarantees []certificate.Guarantee
 	Samples    []Sample
 	Pictures   []figures.Picture
 	// HasOrdinary is whether any row has the figures of Theorem 3.
@@ -95,7 +95,7 @@ func (p page) OtherNorms(radius float64) string {
 
 // Owed is the α that a row aims at for a class.
 func (p page) Owed(row results.Row, class string) float64 {
-	if own, set := p.Diagnostics.Setting.ClassAlpha[class]; set && row.Calibration != method.Marginal {
+	if own, set := p.Diagnostics.Setting.ClassAlpha[class]; set && row.Calibration != certificate.Marginal {
 		return own
 	}
 	return row.Alpha

@@ -12,25 +12,25 @@ import (
 	"strings"
 	"testing"
 
-	"colep/internal/output/results"
+	"colep/internal/certificate"
+	"colep/internal/results"
 	"colep/internal/run/folder"
-	"colep/internal/run/method"
 )
 
 func newResults(text string) *results.Results {
 	row := results.Row{
-		Alpha: 0.1, Radius: 0.25, Input: results.Clean, Guarantee: method.Certified, Calibration: "marginal", Certificate: "bincp",
+		Alpha: 0.1, Radius: 0.25, Input: results.Clean, Guarantee: certificate.Certified, Calibration: "marginal", Certificate: "bincp",
 		Coverage: 0.95, CoverageLow: 0.93, CoverageHigh: 0.97, CalibrationImages: 1000, TestImages: 1000,
 		Classes: []results.ClassFigures{{Images: 1000, Coverage: new(0.95), SetSize: new(1.5)}, {}, {}},
 	}
 	plain, reasoned, paper := row, row, row
 	plain.Method, plain.Reasoning, plain.SetSize = "bincp", "none", 2
 	reasoned.Method, reasoned.Reasoning, reasoned.SetSize, reasoned.Warnings = text, "joint", 1.5, []string{text}
-	reasoned.Certificate, reasoned.QueryDraws = method.Quorum, 32
-	paper.Method, paper.Guarantee, paper.Calibration, paper.SetSize, paper.WorstCaseCoverage = "colep-paper", method.NoGuarantee, "paper", 1, new(0.88)
+	reasoned.Certificate, reasoned.QueryDraws = certificate.Quorum, 32
+	paper.Method, paper.Guarantee, paper.Calibration, paper.SetSize, paper.WorstCaseCoverage = "colep-paper", certificate.NoGuarantee, "paper", 1, new(0.88)
 	return &results.Results{
 		Results: []results.Row{plain, reasoned, paper},
-		Skipped: []method.Skipped{{Method: text, Reason: text}},
+		Skipped: []certificate.Skipped{{Method: text, Reason: text}},
 		Run:     results.Run{Name: text, Classes: []string{text, "b", "c"}, Repeats: 1, Gamma: 0.05},
 		Diagnostics: &results.Diagnostics{
 			Setting:     results.Setting{InputValues: 3072},
@@ -71,7 +71,7 @@ func TestPageSaysWhatHolds(t *testing.T) {
 	for _, want := range []string{
 		"90% coverage is certified", "1.50 at radius 0.25 (colep-joint)", "A query takes 32 draws", "the rules help", "−0.500 (−0.600 to −0.400)",
 		"contradicts 1 of 4 rules",
-		method.NoGuarantee.Meaning(), "ℓ1 radius of 0.25", "ℓ∞ radius of 0.00451.", "0.930–0.970", "no guarantee", "0.880\u00a0†", "frames of a few objects", `alt="Coverage and set size"`, "87.5%", "62.5%", "37.5%", "The COLEP paper's measure",
+		certificate.NoGuarantee.Meaning(), "ℓ1 radius of 0.25", "ℓ∞ radius of 0.00451.", "0.930–0.970", "no guarantee", "0.880\u00a0†", "frames of a few objects", `alt="Coverage and set size"`, "87.5%", "62.5%", "37.5%", "The COLEP paper's measure",
 		"Theorem 4 says nothing here: the figure is not above 0. Its formula gives −3.000.",
 	} {
 		var found bool
@@ -101,7 +101,7 @@ func TestVerdicts(t *testing.T) {
 		{"up to 5 calibration images", true, func(r *results.Results) { r.Run.Poisoned = 5 }},
 		{"is false.bincp, colep-joint: the reason", false, func(r *results.Results) {
 			for i := range 2 {
-				r.Results[i].Guarantee, r.Results[i].Warnings = method.NoGuarantee, []string{"the reason", "more"}
+				r.Results[i].Guarantee, r.Results[i].Warnings = certificate.NoGuarantee, []string{"the reason", "more"}
 			}
 		}},
 		// With 50 calibration images, a valid method covers this little on many splits.

@@ -11,10 +11,10 @@ import (
 	"maps"
 	"slices"
 
-	"colep/internal/output/results"
+	"colep/internal/certificate"
+	"colep/internal/results"
 	"colep/internal/run/evaluate"
 	"colep/internal/run/folder"
-	"colep/internal/run/method"
 )
 
 const (
@@ -33,7 +33,7 @@ type Sample struct {
 // SampleSet is the start of a set. The true label comes first if it is covered.
 type SampleSet struct {
 	Method              string
-	Guarantee           method.Guarantee
+	Guarantee           certificate.Guarantee
 	Covered, Everything bool
 	Labels              []string
 	More                int

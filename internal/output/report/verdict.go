@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"colep/internal/output/results"
-	"colep/internal/run/method"
+	"colep/internal/certificate"
+	"colep/internal/results"
 )
 
 // verdict is the top of the page.
@@ -41,14 +41,14 @@ func judge(settings []setting, all *results.Results) verdict {
 	// The first warning of a row that lost its guarantee says why.
 	var voided []results.Row
 	for _, row := range all.Results {
-		if row.Guarantee == method.NoGuarantee && row.Calibration != method.Paper && len(row.Warnings) > 0 {
+		if row.Guarantee == certificate.NoGuarantee && row.Calibration != certificate.Paper && len(row.Warnings) > 0 {
 			row.Warnings = row.Warnings[:1]
 			voided = append(voided, row)
 		}
 	}
 	ownAlphas := len(all.Diagnostics.Setting.ClassAlpha) > 0
 	short := slices.IndexFunc(all.Results, func(row results.Row) bool {
-		return row.Guarantee == method.Certified && row.FallsShort() && (!ownAlphas || row.Calibration == method.Marginal)
+		return row.Guarantee == certificate.Certified && row.FallsShort() && (!ownAlphas || row.Calibration == certificate.Marginal)
 	})
 	switch {
 	case voided != nil && !certified:
@@ -92,7 +92,7 @@ func (v *verdict) extend(format string, args ...any) {
 // recommend picks the preferred method among the certified ones whose sets drop
 // some label. Set size only breaks ties, since it was measured on the test images.
 func recommend(rows []results.Row, classes float64) (best results.Row, found bool) {
-	rows = slices.DeleteFunc(slices.Clone(rows), func(row results.Row) bool { return row.Guarantee != method.Certified })
+	rows = slices.DeleteFunc(slices.Clone(rows), func(row results.Row) bool { return row.Guarantee != certificate.Certified })
 	if len(rows) == 0 {
 		return best, false
 	}
@@ -115,7 +115,7 @@ func (v *verdict) describeRecommended(s setting, best results.Row) {
 	}
 	smallest := best
 	for _, row := range s.Rows {
-		if row.Guarantee == method.Certified && row.SetSize < min(smallest.SetSize, best.SetSize-0.01) {
+		if row.Guarantee == certificate.Certified && row.SetSize < min(smallest.SetSize, best.SetSize-0.01) {
 			smallest = row
 		}
 	}
@@ -128,7 +128,7 @@ func (v *verdict) describeAttack(s setting) {
 	var lowest *results.Row
 	var broken []string
 	for _, row := range s.Rows {
-		if row.Guarantee == method.Certified && (lowest == nil || row.Coverage < lowest.Coverage) {
+		if row.Guarantee == certificate.Certified && (lowest == nil || row.Coverage < lowest.Coverage) {
 			lowest = &row
 		}
 		if row.FallsShort() {

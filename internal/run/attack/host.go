@@ -9,7 +9,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"colep/internal/device"
-	"colep/internal/network/readout"
+	"colep/internal/models/readout"
 )
 
 // heldValues bounds the noisy pixels, and the logits, that are held at once.

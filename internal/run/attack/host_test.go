@@ -10,12 +10,12 @@ import (
 	"testing"
 
 	"colep/cgo/cpu"
+	"colep/internal/certificate"
 	"colep/internal/device"
 	"colep/internal/fixture"
 	"colep/internal/input/experiment"
-	"colep/internal/network/ensemble"
+	"colep/internal/models/ensemble"
 	"colep/internal/network/plan"
-	"colep/internal/run/method"
 )
 
 // watchedDevice counts the networks that are loaded, and calls a function at each batch.
@@ -60,10 +60,10 @@ type fixtureAttack struct {
 func newFixtureAttack(t *testing.T, threads int) *fixtureAttack {
 	exp := must(experiment.Load(fixture.Experiment(t), nil))
 	f := &fixtureAttack{device: &watchedDevice{Device: must(cpu.Open(device.Options{Threads: 1}))}}
-	f.attacker = must(New(f.device, must(ensemble.Load(exp, fixture.Shape, 1)), method.NewCircuits(exp), threads))
+	f.attacker = must(New(f.device, must(ensemble.Load(exp, fixture.Shape, 1)), certificate.NewCircuits(exp), threads))
 	t.Cleanup(f.attacker.Close)
 	f.settings = Settings{
-		Objective: method.Objective{Reasoning: method.Mixture, Smoothing: method.PerDraw},
+		Objective: certificate.Objective{Reasoning: certificate.Mixture, Smoothing: certificate.PerDraw},
 		Radius:    0.3, High: 1, Steps: 3, Draws: 21, Noise: device.Noise{Seed: 1, Purpose: 2, Sigma: 0.25},
 	}
 	pixels, labels := fixture.Data(3)
@@ -89,12 +89,12 @@ func TestAttackedPixelsKeepTheirBits(t *testing.T) {
 			t.Skipf("nothing is recorded for %v", f.device.Engine())
 		}
 		var all []float32
-		for _, f.settings.Objective = range []method.Objective{
-			{Reasoning: method.None, Smoothing: method.Noiseless},
-			{Reasoning: method.Joint, Smoothing: method.PerDraw},
-			{Reasoning: method.Mixture, Smoothing: method.OfLeaves},
-			{Reasoning: method.Mixture, Smoothing: method.PerDraw, Paper: true},
-			{Reasoning: method.None, Smoothing: method.PerDraw, Paper: true},
+		for _, f.settings.Objective = range []certificate.Objective{
+			{Reasoning: certificate.None, Smoothing: certificate.Noiseless},
+			{Reasoning: certificate.Joint, Smoothing: certificate.PerDraw},
+			{Reasoning: certificate.Mixture, Smoothing: certificate.OfLeaves},
+			{Reasoning: certificate.Mixture, Smoothing: certificate.PerDraw, Paper: true},
+			{Reasoning: certificate.None, Smoothing: certificate.PerDraw, Paper: true},
 		} {
 			all = append(all, must(f.run(t.Context()))...)
 		}

@@ -8,14 +8,14 @@ import (
 	"slices"
 	"time"
 
+	"colep/internal/certificate"
 	"colep/internal/device"
-	"colep/internal/network/ensemble"
-	"colep/internal/run/method"
+	"colep/internal/models/ensemble"
 )
 
 // Settings describe one attack.
 type Settings struct {
-	Objective    method.Objective
+	Objective    certificate.Objective
 	Radius       float64
 	Low, High    float64 // the range of a pixel
 	Steps, Draws int
@@ -26,15 +26,15 @@ type Settings struct {
 type Attacker struct {
 	device   device.Device
 	ensemble *ensemble.Ensemble
-	circuits *method.Circuits
+	circuits *certificate.Circuits
 	threads  int
 
-	objective method.Objective
+	objective certificate.Objective
 	descent   device.Descent
 }
 
 // New prepares an attack on models that must all be native.
-func New(dev device.Device, models *ensemble.Ensemble, circuits *method.Circuits, threads int) (*Attacker, error) {
+func New(dev device.Device, models *ensemble.Ensemble, circuits *certificate.Circuits, threads int) (*Attacker, error) {
 	if err := models.RequireNative("an attack"); err != nil {
 		return nil, err
 	}
@@ -49,23 +49,23 @@ func (a *Attacker) Close() {
 	}
 }
 
-func (a *Attacker) load(objective method.Objective) (err error) {
+func (a *Attacker) load(objective certificate.Objective) (err error) {
 	if a.descent != nil && a.objective == objective {
 		return nil
 	}
 	a.Close()
-	described := device.Objective{OfMeans: objective.Smoothing == method.OfLeaves}
+	described := device.Objective{OfMeans: objective.Smoothing == certificate.OfLeaves}
 	if !objective.Paper {
 		if described.Reasoner, err = a.circuits.Circuit(objective.Reasoning); err != nil {
 			return err
 		}
-	} else if objective.Reasoning != method.None {
+	} else if objective.Reasoning != certificate.None {
 		described.Implied = a.circuits.ConceptsOfClasses()
 	}
 	job := a.ensemble.Job(nil)
 	// Without reasoning only the classes' models are read. Behind a front, though,
 	// the job holds all the models as one.
-	if objective.Reasoning == method.None && len(job.Models) == len(a.ensemble.Models) {
+	if objective.Reasoning == certificate.None && len(job.Models) == len(a.ensemble.Models) {
 		classModels := a.ensemble.Heads.Source()[:job.Classes]
 		for i := range job.Models {
 			if !slices.Contains(classModels, i) {

@@ -8,12 +8,12 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"colep/cgo/cpu"
+	"colep/internal/certificate"
 	"colep/internal/device"
 	"colep/internal/device/reference"
 	"colep/internal/fixture"
 	"colep/internal/input/experiment"
-	"colep/internal/network/ensemble"
-	"colep/internal/run/method"
+	"colep/internal/models/ensemble"
 )
 
 func must[T any](value T, err error) T {
@@ -25,7 +25,7 @@ func must[T any](value T, err error) T {
 
 func TestGradientsMatchFiniteDifferences(t *testing.T) {
 	exp := must(experiment.Load(fixture.Experiment(t), []string{"models.0.temperature=2", "models.1.normalize={mean: 0.4, std: 2}"}))
-	models, dev, circuits := must(ensemble.Load(exp, fixture.Shape, 1)), must(cpu.Open(device.Options{})), method.NewCircuits(exp)
+	models, dev, circuits := must(ensemble.Load(exp, fixture.Shape, 1)), must(cpu.Open(device.Options{})), certificate.NewCircuits(exp)
 	defer dev.Close()
 	attacker := must(New(dev, models, circuits, 1))
 	defer attacker.Close()
@@ -35,7 +35,7 @@ func TestGradientsMatchFiniteDifferences(t *testing.T) {
 	noise, draws := device.Noise{Seed: 1, Sigma: 0.1}, device.Draws{From: 2, To: 5}
 	noisy := must(dev.Noisy(noise, images, draws))
 
-	value := func(objective method.Objective, pixel int, step float64) (total float64) {
+	value := func(objective certificate.Objective, pixel int, step float64) (total float64) {
 		reasoner, means := must(circuits.Circuit(objective.Reasoning)), make([]float64, 5)
 		for noisyCopy := range slices.Chunk(noisy, size) {
 			input := make([]float64, size)
@@ -59,16 +59,16 @@ func TestGradientsMatchFiniteDifferences(t *testing.T) {
 				total += must(reasoner.Marginals(leaves))[label]
 			}
 		}
-		if objective.Smoothing == method.OfLeaves {
+		if objective.Smoothing == certificate.OfLeaves {
 			return must(reasoner.Marginals(means))[label]
 		}
 		return total
 	}
-	for _, objective := range []method.Objective{
-		{Reasoning: method.None, Smoothing: method.PerDraw},
-		{Reasoning: method.Joint, Smoothing: method.PerDraw},
-		{Reasoning: method.Mixture, Smoothing: method.OfLeaves},
-		{Reasoning: method.Mixture, Smoothing: method.PerDraw, Paper: true},
+	for _, objective := range []certificate.Objective{
+		{Reasoning: certificate.None, Smoothing: certificate.PerDraw},
+		{Reasoning: certificate.Joint, Smoothing: certificate.PerDraw},
+		{Reasoning: certificate.Mixture, Smoothing: certificate.OfLeaves},
+		{Reasoning: certificate.Mixture, Smoothing: certificate.PerDraw, Paper: true},
 	} {
 		if err := attacker.load(objective); err != nil {
 			t.Fatal(err)

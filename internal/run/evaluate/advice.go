@@ -8,9 +8,9 @@ import (
 	"sort"
 
 	"colep/conformal"
+	"colep/internal/certificate"
 	"colep/internal/device"
-	"colep/internal/output/results"
-	"colep/internal/run/method"
+	"colep/internal/results"
 	"colep/internal/run/needs"
 	"colep/internal/run/split"
 	"colep/smoothing"
@@ -50,11 +50,11 @@ func (s *Scorer) hopeless(calibration []int, alpha float64) string {
 			fewest, itsAlpha = units, own
 		}
 	}
-	if s.classes == 1 || s.Calibration == method.Paper || s.separates(1, 0, fewest, itsAlpha) {
+	if s.classes == 1 || s.Calibration == certificate.Paper || s.separates(1, 0, fewest, itsAlpha) {
 		return ""
 	}
 	outcome := "every set holds all labels"
-	if s.Calibration == method.PerClass {
+	if s.Calibration == certificate.PerClass {
 		outcome = "some labels are in every set"
 	}
 	remedy := cmp.Or(s.drawsNeeded(1, 0, fewest, itsAlpha), "no number of draws is enough, so take more calibration images or a smaller radius")
@@ -68,7 +68,7 @@ func (s *Scorer) tooFewImages(class int, alpha float64, units int) string {
 		return fmt.Sprintf("every set holds all labels: α = %g leaves nothing after the %g spent on sampling error", alpha, level.Spent)
 	}
 	setting, things := fmt.Sprintf("α = %g", alpha), "images"
-	if s.Reads() == method.FirstDraw {
+	if s.Reads() == certificate.FirstDraw {
 		setting += fmt.Sprintf(" at radius %g", s.Radius)
 	}
 	if poisoned > 0 {
@@ -80,7 +80,7 @@ func (s *Scorer) tooFewImages(class int, alpha float64, units int) string {
 	if s.run.Images.Groups != nil {
 		things = "groups"
 	}
-	if s.Calibration == method.PerClass {
+	if s.Calibration == certificate.PerClass {
 		return fmt.Sprintf("%q is in every set: %s needs %.0f calibration %s of each class", s.run.Experiment.Classes[class], setting, needed, things)
 	}
 	return fmt.Sprintf("every set holds all labels: %s needs %.0f calibration %s, and there are %d", setting, needed, things, units)
@@ -163,12 +163,12 @@ func (t *tally) blameModels(first split.Parts, class int) string {
 		return fmt.Sprintf("too often the true label scores below %.0g, the lowest score that is told from 0; a higher temperature on the model's outputs mends that", positiveEdges[0])
 	case low <= weakest*(1+closeScores):
 		return tellsNothingApart
-	case s.Calibration != method.Paper && !s.separates(low, weakest, units, alpha):
+	case s.Calibration != certificate.Paper && !s.separates(low, weakest, units, alpha):
 		if remedy := s.drawsNeeded(low, weakest, units, alpha); remedy != "" {
 			return remedy
 		}
 	}
-	if s.Radius == 0 || s.Guarantee() == method.CleanOnly {
+	if s.Radius == 0 || s.Guarantee() == certificate.CleanOnly {
 		return "the model tells the classes apart too weakly"
 	}
 	return "the model tells the classes apart too weakly for this radius; take a smaller one, or a model that was trained with this noise"

@@ -4,9 +4,9 @@ import (
 	"math"
 	"slices"
 
-	"colep/internal/output/results"
+	"colep/internal/certificate"
+	"colep/internal/results"
 	"colep/internal/run/folder"
-	"colep/internal/run/method"
 	"colep/internal/run/split"
 )
 
@@ -21,10 +21,10 @@ type Calibration struct {
 
 // Thresholds are one method's, from the first split.
 type Thresholds struct {
-	Method    method.Method    `json:"method"`
-	Alpha     float64          `json:"alpha"`
-	Radius    float64          `json:"radius"`
-	Guarantee method.Guarantee `json:"guarantee"`
+	Method    certificate.Method    `json:"method"`
+	Alpha     float64               `json:"alpha"`
+	Radius    float64               `json:"radius"`
+	Guarantee certificate.Guarantee `json:"guarantee"`
 	// Classes has each class's threshold. Null keeps the class always.
 	Classes []*float64 `json:"classes"`
 	// Warnings are those of the method's rows, which every answer repeats.

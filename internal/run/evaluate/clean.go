@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"colep/conformal"
-	"colep/internal/run/method"
+	"colep/internal/certificate"
 	"colep/internal/run/needs"
 	"colep/smoothing"
 )
@@ -33,11 +33,11 @@ func (s *Scorer) clean(batch Batch) (values cleanValues, err error) {
 	}
 	own := ofTrueLabels(point, batch.Labels)
 	switch {
-	case s.Calibration == method.Paper:
+	case s.Calibration == certificate.Paper:
 		values, err = s.cleanByPaper(batch, point)
-	case s.Reads() == method.LeafMeans:
+	case s.Reads() == certificate.LeafMeans:
 		values, err = s.cleanByLeaves(batch, own)
-	case s.Reads() == method.LeafBounds:
+	case s.Reads() == certificate.LeafBounds:
 		var lower []float64
 		lower, _, err = s.bounder.Bounds(batch.Statistics[needs.IntervalsName(s.Radius)].Ends())
 		values.calibration = ofTrueLabels(lower, batch.Labels)
@@ -111,7 +111,7 @@ func (s *Scorer) cleanByPaper(batch Batch, point []float64) (_ cleanValues, err 
 		return cleanValues{calibration: rightAnswers(point, point)}, nil
 	}
 	var lower, upper []float64
-	if s.Reads() == method.LeafMeans {
+	if s.Reads() == certificate.LeafMeans {
 		lower, upper, err = s.leaves.Shifted(s.statistic(batch).Moments())
 	} else {
 		for _, p := range point {
@@ -119,7 +119,7 @@ func (s *Scorer) cleanByPaper(batch Batch, point []float64) (_ cleanValues, err 
 		}
 	}
 	values := cleanValues{smoothed: rightAnswers(point, point), shifted: rightAnswers(lower, upper)}
-	if values.calibration = values.shifted; s.Certificate == method.Smoothed {
+	if values.calibration = values.shifted; s.Certificate == certificate.Smoothed {
 		values.calibration = values.smoothed
 	}
 	return values, err

@@ -7,8 +7,8 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"colep/internal/certificate"
 	"colep/internal/run/folder"
-	"colep/internal/run/method"
 	"colep/internal/run/needs"
 	"colep/internal/run/split"
 	"colep/smoothing"
@@ -66,7 +66,7 @@ func NewCollector(run *needs.Run) (*Collector, error) {
 	return c, c.addCompared()
 }
 
-func (c *Collector) newTrack(m method.Method, radius float64) (*track, error) {
+func (c *Collector) newTrack(m certificate.Method, radius float64) (*track, error) {
 	scorer, err := NewScorer(c.run, m, radius)
 	if err != nil {
 		return nil, err

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"colep/internal/network/readout"
+	"colep/internal/models/readout"
 	"colep/internal/run/folder"
 	"colep/internal/run/needs"
 	"colep/internal/run/split"

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"colep/conformal"
-	"colep/internal/output/results"
-	"colep/internal/run/method"
+	"colep/internal/certificate"
+	"colep/internal/results"
 	"colep/internal/run/split"
 )
 
@@ -23,7 +23,7 @@ const (
 type unlike struct{ marginal, all string }
 
 func (u unlike) reason(calibration string) string {
-	if calibration == method.Marginal {
+	if calibration == certificate.Marginal {
 		return cmp.Or(u.marginal, u.all)
 	}
 	return u.all
@@ -36,7 +36,7 @@ func checkExchangeability(cells []*cell, parts split.Parts) (found unlike) {
 	for _, c := range cells {
 		t := c.rows[0]
 		s := t.track.scorer
-		if !split.Random(s.run.Manifest) && s.Calibration != method.Paper && !slices.ContainsFunc(distinct, func(other *tally) bool {
+		if !split.Random(s.run.Manifest) && s.Calibration != certificate.Paper && !slices.ContainsFunc(distinct, func(other *tally) bool {
 			return other.alpha == t.alpha && other.track.scorer.Calibration == s.Calibration && slices.Equal(other.track.clean.own, t.track.clean.own)
 		}) {
 			distinct = append(distinct, t)
@@ -44,7 +44,7 @@ func checkExchangeability(cells []*cell, parts split.Parts) (found unlike) {
 	}
 	for _, t := range distinct {
 		reason := t.easierCalibration(parts, min(voidingTail, mostFalseAlarms/float64(len(distinct))))
-		if t.track.scorer.Calibration == method.Marginal {
+		if t.track.scorer.Calibration == certificate.Marginal {
 			found.marginal = cmp.Or(found.marginal, reason)
 		} else {
 			found.all = cmp.Or(found.all, reason)

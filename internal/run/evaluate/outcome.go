@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"colep/internal/input/experiment"
-	"colep/internal/output/results"
+	"colep/internal/results"
 	"colep/internal/run/folder"
 	"colep/internal/run/needs"
 	"colep/internal/run/split"

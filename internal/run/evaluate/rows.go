@@ -6,8 +6,8 @@ import (
 
 	"gonum.org/v1/gonum/stat"
 
-	"colep/internal/output/results"
-	"colep/internal/run/method"
+	"colep/internal/certificate"
+	"colep/internal/results"
 	"colep/internal/run/split"
 	"colep/smoothing"
 )
@@ -96,7 +96,7 @@ func (t *tally) row(first split.Parts) results.Row {
 		row.Classes = append(row.Classes, results.ClassFigures{
 			Images: own.tests / float64(len(coverages)), Coverage: figure(own.coverage()), SetSize: figure(own.meanSize()),
 		})
-		if s.Calibration != method.Marginal {
+		if s.Calibration != certificate.Marginal {
 			row.Classes[class].Alpha = new(s.classAlpha(class, t.alpha))
 		}
 	}

@@ -10,9 +10,9 @@ import (
 
 	"colep/circuit"
 	"colep/conformal"
+	"colep/internal/certificate"
 	"colep/internal/device"
 	"colep/internal/run/folder"
-	"colep/internal/run/method"
 	"colep/internal/run/needs"
 	"colep/smoothing"
 )
@@ -44,7 +44,7 @@ func (b Batch) allHistograms(statistic *folder.Statistic) []smoothing.Histogram 
 
 // Scorer gives one method's values at one radius. It is safe for concurrent use.
 type Scorer struct {
-	method.Method
+	certificate.Method
 	Radius float64
 
 	run            *needs.Run
@@ -55,13 +55,13 @@ type Scorer struct {
 	leaves         conformal.Leaves
 	// Exactly one of these is set.
 	ranked   conformal.Certificate
-	credited method.Credited
+	credited certificate.Credited
 	// testsHistogram is set if the test needs more than the moments.
 	testsHistogram bool
 }
 
 // NewScorer prepares a method of the run.
-func NewScorer(run *needs.Run, m method.Method, radius float64) (*Scorer, error) {
+func NewScorer(run *needs.Run, m certificate.Method, radius float64) (*Scorer, error) {
 	exp := run.Experiment
 	s := &Scorer{Method: m, Radius: radius, run: run, classes: len(exp.Classes)}
 	if !m.Noiseless() {
@@ -86,7 +86,7 @@ var credits sync.Map
 // build makes the certificate for so many draws.
 func (s *Scorer) build(draws int) (err error) {
 	s.draws = draws
-	settings := method.Settings{Rho: s.rho, Eta: s.run.Experiment.Conformal.Eta, Draws: draws, QueryDraws: s.QueryDraws}
+	settings := certificate.Settings{Rho: s.rho, Eta: s.run.Experiment.Conformal.Eta, Draws: draws, QueryDraws: s.QueryDraws}
 	if s.bounder != nil {
 		settings.Ends = s.bounder.Ends(0)
 	}
@@ -98,15 +98,17 @@ func (s *Scorer) build(draws int) (err error) {
 		return nil
 	}
 	s.testsHistogram = true
-	solve := func() (method.Credited, error) { return method.Certificates[s.Certificate].NewCredited(settings) }
+	solve := func() (certificate.Credited, error) {
+		return certificate.Certificates[s.Certificate].NewCredited(settings)
+	}
 	once, _ := credits.LoadOrStore([2]any{s.Certificate, settings}, sync.OnceValues(solve))
-	s.credited, err = once.(func() (method.Credited, error))()
+	s.credited, err = once.(func() (certificate.Credited, error))()
 	return err
 }
 
 // Level is the level of the method's threshold.
 func (s *Scorer) Level(alpha float64) conformal.Level {
-	if s.Calibration == method.Paper || s.Credited() {
+	if s.Calibration == certificate.Paper || s.Credited() {
 		return conformal.Level{Alpha: alpha}
 	}
 	return s.ranked.Level(alpha)
@@ -116,14 +118,14 @@ func (s *Scorer) Level(alpha float64) conformal.Level {
 // from a batch that holds the method's QueryStatistic.
 func (s *Scorer) Test(batch Batch) (values []float64, err error) {
 	switch {
-	case s.Calibration == method.Paper:
+	case s.Calibration == certificate.Paper:
 		values, err = s.Point(batch)
 		for i, p := range values {
 			values[i] = conformal.YesNo(p, float64(batch.Uniforms[i/s.classes]))
 		}
-	case s.Reads() == method.LeafMeans:
+	case s.Reads() == certificate.LeafMeans:
 		values, err = s.leaves.Test(s.statistic(batch).Moments(), len(batch.Uniforms))
-	case s.Reads() == method.LeafBounds:
+	case s.Reads() == certificate.LeafBounds:
 		_, values, err = s.bounder.Bounds(s.statistic(batch).Ends())
 	default:
 		values, err = s.testEach(batch)
@@ -166,11 +168,11 @@ func (s *Scorer) Point(batch Batch) ([]float64, error) {
 		return s.statistic(batch).Means(), nil
 	}
 	scores, err := s.reasoner.Marginals(s.LeafValues(batch))
-	if err != nil || s.Score == method.LAC {
+	if err != nil || s.Score == certificate.LAC {
 		return scores, err
 	}
 	var aps conformal.APS
-	if s.Score == method.RAPS {
+	if s.Score == certificate.RAPS {
 		aps = conformal.APS(s.run.Experiment.Conformal.RAPS)
 	}
 	for i, u := range batch.Uniforms {
@@ -184,11 +186,11 @@ func (s *Scorer) Point(batch Batch) ([]float64, error) {
 // their means, where it reads many draws.
 func (s *Scorer) LeafValues(batch Batch) []float64 {
 	switch s.Reads() {
-	case method.NoiselessPass:
+	case certificate.NoiselessPass:
 		return s.run.Heads.Forward(s.statistic(batch).Values)
-	case method.FirstDraw:
+	case certificate.FirstDraw:
 		return s.run.Heads.Forward(s.statistic(batch).DrawLogits(device.Draws{To: 1}))
-	case method.LeafBounds:
+	case certificate.LeafBounds:
 		lower, _ := s.statistic(batch).Ends()
 		return lower
 	}

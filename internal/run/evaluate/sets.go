@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"colep/internal/output/results"
+	"colep/internal/results"
 )
 
 // Sets yields each test image's index and label set in the first split, for

@@ -7,8 +7,8 @@ import (
 
 	"gonum.org/v1/gonum/stat"
 
+	"colep/internal/certificate"
 	"colep/internal/run/folder"
-	"colep/internal/run/method"
 	"colep/internal/run/needs"
 	"colep/internal/run/split"
 	"colep/smoothing"
@@ -77,14 +77,14 @@ type labels struct {
 
 // labelsKey is equal for scorers whose labels are.
 type labelsKey struct {
-	method method.Method
+	method certificate.Method
 	radius float64
 }
 
 func (s *Scorer) labelsKey() labelsKey {
 	switch {
 	case s.Credited():
-		return labelsKey{method: method.Method{Reasoning: s.Reasoning, Score: s.Score}}
+		return labelsKey{method: certificate.Method{Reasoning: s.Reasoning, Score: s.Score}}
 	case s.ScoresEveryDraw():
 		return labelsKey{s.Method, s.Radius}
 	}

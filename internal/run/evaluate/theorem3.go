@@ -6,7 +6,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"colep/conformal"
-	"colep/internal/run/method"
+	"colep/internal/certificate"
 	"colep/internal/run/split"
 	"colep/smoothing"
 )
@@ -104,7 +104,7 @@ type TrueLabelScores struct{ Smoothed, Shifted []float64 }
 // WorstCaseCoverages gives the figure of that name for scores that have no row, on
 // the run's splits. The calibration is not the paper's.
 func (o *Outcome) WorstCaseCoverages(calibration string, alpha float64, scores []TrueLabelScores) (coverages []float64, err error) {
-	scorer := &Scorer{Method: method.Method{Certificate: method.Smoothed, Calibration: calibration}, run: o.Run, classes: o.Run.Heads.Classes}
+	scorer := &Scorer{Method: certificate.Method{Certificate: certificate.Smoothed, Calibration: calibration}, run: o.Run, classes: o.Run.Heads.Classes}
 	sets := make([]*ordinarySet, len(scores))
 	for i, own := range scores {
 		if sets[i], err = (&track{scorer, &cleanValues{smoothed: own.Smoothed, shifted: own.Shifted}}).ordinary(alpha); err != nil {

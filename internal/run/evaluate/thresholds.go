@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"colep/conformal"
+	"colep/internal/certificate"
 	"colep/internal/run/folder"
-	"colep/internal/run/method"
 	"colep/internal/run/split"
 	"colep/smoothing"
 )
@@ -42,7 +42,7 @@ func (t *thresholds) add(next threshold) {
 // classAlpha is the α that the method owes to one class.
 func (s *Scorer) classAlpha(class int, alpha float64) float64 {
 	exp := s.run.Experiment
-	if own, ok := exp.Conformal.ClassAlpha[exp.Classes[class]]; ok && s.Calibration != method.Marginal {
+	if own, ok := exp.Conformal.ClassAlpha[exp.Classes[class]]; ok && s.Calibration != certificate.Marginal {
 		return own
 	}
 	return alpha
@@ -50,7 +50,7 @@ func (s *Scorer) classAlpha(class int, alpha float64) float64 {
 
 // poisoned is how many replaced calibration images the method pays for.
 func (s *Scorer) poisoned() int {
-	if s.Calibration == method.Paper {
+	if s.Calibration == certificate.Paper {
 		return 0
 	}
 	return s.run.Experiment.Conformal.Poisoned
@@ -60,9 +60,9 @@ func (s *Scorer) poisoned() int {
 // one, each class's own, or under the paper's calibration all for every class.
 func (s *Scorer) byThreshold(images []int) [][]int {
 	switch s.Calibration {
-	case method.Marginal:
+	case certificate.Marginal:
 		return [][]int{images}
-	case method.Paper:
+	case certificate.Paper:
 		return slices.Repeat([][]int{images}, s.classes)
 	}
 	byClass := make([][]int, s.classes)
@@ -148,7 +148,7 @@ func (s *Scorer) units(images []int) int {
 
 // valueOf is an image's value. Only the paper's calibration has one for each class.
 func (s *Scorer) valueOf(values []float64, index, class int) float64 {
-	if s.Calibration == method.Paper {
+	if s.Calibration == certificate.Paper {
 		return values[index*s.classes+class]
 	}
 	return values[index]

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"colep/internal/output/results"
-	"colep/internal/run/method"
+	"colep/internal/certificate"
+	"colep/internal/results"
 	"colep/internal/run/split"
 )
 
@@ -16,13 +16,13 @@ func (c *cell) judge(first split.Parts, doubts []string, found unlike) []results
 	rows, clean := c.figures(first), c.rows[0]
 	s := clean.track.scorer
 	void := ""
-	if s.Calibration != method.Paper {
+	if s.Calibration != certificate.Paper {
 		void = found.reason(s.Calibration)
 	}
 	for i, row := range rows {
 		// Another tool may have handed in only the images on which it succeeded.
 		chosen := row.Input == results.Attacked && c.rows[i].images.Attack.Given()
-		if void == "" && row.Guarantee == method.Certified && s.OwnAlphas(row.Alpha) == "" && !chosen && refutes(row) {
+		if void == "" && row.Guarantee == certificate.Certified && s.OwnAlphas(row.Alpha) == "" && !chosen && refutes(row) {
 			void = fmt.Sprintf("no guarantee: at radius %g it covered only %.3f of the %s images, so one of its assumptions is false", row.Radius, row.Coverage, row.Input)
 		}
 	}
@@ -30,7 +30,7 @@ func (c *cell) judge(first split.Parts, doubts []string, found unlike) []results
 		row := &rows[i]
 		row.Warnings = append(c.rows[i].warnings(*row, first), doubts...)
 		if void != "" {
-			row.Guarantee, row.CertifiedCoverage, row.Warnings = method.NoGuarantee, nil, slices.Insert(row.Warnings, 0, void)
+			row.Guarantee, row.CertifiedCoverage, row.Warnings = certificate.NoGuarantee, nil, slices.Insert(row.Warnings, 0, void)
 		}
 	}
 	return rows
@@ -39,7 +39,7 @@ func (c *cell) judge(first split.Parts, doubts []string, found unlike) []results
 func (t *tally) warnings(row results.Row, first split.Parts) []string {
 	s, warnings := t.track.scorer, []string{}
 	warn := func(format string, args ...any) { warnings = append(warnings, fmt.Sprintf(format, args...)) }
-	if s.Calibration == method.Paper {
+	if s.Calibration == certificate.Paper {
 		warn("the paper's calibration carries no guarantee")
 		if row.Coverage < 1-t.alpha-0.0005 { // lower as printed
 			warn("at radius %g it covered %.3f of the %s images, below the nominal %g", s.Radius, row.Coverage, row.Input, 1-t.alpha)
@@ -47,10 +47,10 @@ func (t *tally) warnings(row results.Row, first split.Parts) []string {
 	}
 	if note := s.OwnAlphas(t.alpha); note != "" {
 		warn("%s", note)
-	} else if row.Guarantee == method.Certified && row.FallsShort() {
+	} else if row.Guarantee == certificate.Certified && row.FallsShort() {
 		warn("coverage at radius %g is well below %g; are the calibration and test images exchangeable?", s.Radius, 1-t.alpha)
 	}
-	if s.run.TrustsRecordings(s.Method) && row.Guarantee != method.CleanOnly {
+	if s.run.TrustsRecordings(s.Method) && row.Guarantee != certificate.CleanOnly {
 		warn("the guarantee trusts that the recordings used σ = %g, new noise for each image and draw, and the same noisy copies as each other", s.run.Experiment.Smoothing.Sigma)
 	}
 	if sources := s.run.NoiseSources(s.Method); sources > 1 {

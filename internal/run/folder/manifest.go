@@ -14,7 +14,7 @@ import (
 	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
 	"colep/internal/input/extent"
-	"colep/internal/network/readout"
+	"colep/internal/models/readout"
 	"colep/internal/receipt"
 )
 

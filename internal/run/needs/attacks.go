@@ -7,7 +7,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"colep/internal/run/method"
+	"colep/internal/certificate"
 	"colep/internal/run/split"
 )
 
@@ -16,16 +16,16 @@ const passesPerGradient = 3
 
 // Attack says how an image set's images are attacked.
 type Attack struct {
-	Objective method.Objective
+	Objective certificate.Objective
 	Radius    float64
 }
 
 // Given reports whether the images come attacked, from attack.images. Radius is
 // then the least of the attack's radii that holds them all.
-func (a Attack) Given() bool { return a.Objective.Smoothing == method.Unknown }
+func (a Attack) Given() bool { return a.Objective.Smoothing == certificate.Unknown }
 
 // AttackedImages are the images that a method is tested on under attack, or nil.
-func (r *Run) AttackedImages(m method.Method, radius float64) *ImageSet {
+func (r *Run) AttackedImages(m certificate.Method, radius float64) *ImageSet {
 	settings := r.Experiment.Attack
 	for _, set := range r.ImageSets[1:] {
 		if set.Attack.Given() && set.Attack.Radius <= radius && slices.Contains(settings.Radii, radius) ||
@@ -50,7 +50,7 @@ func (r *Run) attackedImageSets() ([]*ImageSet, error) {
 	images := split.Attacked(r.Manifest, settings.Limit)
 	var all []*ImageSet
 	for _, radius := range slices.Compact(slices.Sorted(slices.Values(settings.Radii))) {
-		byObjective := map[method.Objective]*ImageSet{}
+		byObjective := map[certificate.Objective]*ImageSet{}
 		for _, m := range r.Methods {
 			objective := m.Objective(settings.Objective)
 			if byObjective[objective] == nil {
@@ -97,7 +97,7 @@ func (r *Run) givenImages() (*ImageSet, error) {
 	if !slices.ContainsFunc(images, func(index int) bool { _, found := slices.BinarySearch(test, index); return found }) {
 		return nil, at.Errorf("none of the %d attacked images is a test image: their originals all calibrate or tune", len(images))
 	}
-	set := r.newAttacked("attack-given", images, Attack{method.Objective{Reasoning: method.None, Smoothing: method.Unknown}, radii[holding]})
+	set := r.newAttacked("attack-given", images, Attack{certificate.Objective{Reasoning: certificate.None, Smoothing: certificate.Unknown}, radii[holding]})
 	for _, m := range r.Methods {
 		r.add(set, r.TestStatistic(m))
 	}

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"maps"
 
+	"colep/internal/certificate"
 	"colep/internal/device"
 	"colep/internal/run/folder"
-	"colep/internal/run/method"
 )
 
 // The keys and hashes of this file are stored, and so are part of the format.
@@ -55,7 +55,7 @@ func (r *Run) Depends(needed Statistic) map[string]string {
 	if needed.Kind == ScoreMoments {
 		depends["grid"] = folder.Digest(device.Edges())
 		r.addKnowledge(depends, needed.Score.Reasoning)
-		if needed.Score.Kind == method.RAPS {
+		if needed.Score.Kind == certificate.RAPS {
 			depends["raps"] = fmt.Sprint(exp.Conformal.RAPS.Penalty, " ", exp.Conformal.RAPS.FreeRanks)
 		}
 	}
@@ -74,7 +74,7 @@ func (r *Run) attackDepends(a Attack) map[string]string {
 	}
 	r.addHeads(depends)
 	r.addKnowledge(depends, a.Objective.Reasoning)
-	if a.Objective.Paper && a.Objective.Reasoning != method.None && r.ChainsChangeConcepts() {
+	if a.Objective.Paper && a.Objective.Reasoning != certificate.None && r.ChainsChangeConcepts() {
 		depends["knowledge"] = folder.Digest(depends["knowledge"], "chains")
 	}
 	return depends
@@ -95,7 +95,7 @@ func (r *Run) addHeads(depends map[string]string) {
 }
 
 func (r *Run) addKnowledge(depends map[string]string, reasoning string) {
-	if reasoning == method.None {
+	if reasoning == certificate.None {
 		return
 	}
 	knowledge := r.Knowledge

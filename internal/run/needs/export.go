@@ -12,7 +12,7 @@ import (
 	"colep/internal/device"
 	"colep/internal/input/badinput"
 	"colep/internal/input/npz"
-	"colep/internal/network/readout"
+	"colep/internal/models/readout"
 	"colep/internal/receipt"
 	"colep/internal/run/folder"
 )

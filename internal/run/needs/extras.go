@@ -4,8 +4,8 @@ import (
 	"math"
 	"slices"
 
+	"colep/internal/certificate"
 	"colep/internal/run/folder"
-	"colep/internal/run/method"
 )
 
 // mostComparedCircuits bounds the further scores that sampling computes.
@@ -13,22 +13,24 @@ const mostComparedCircuits = 8
 
 // Variant is a method with only some of the experiment's rules.
 type Variant struct {
-	method.Method
+	certificate.Method
 	Circuit string // its only circuit, or blank if it has none
 }
 
 // Compared is the recommended one among the methods that reason, and the
 // variants that show what its rules do: first none, then each circuit alone.
-func (r *Run) Compared() (method.Method, []Variant) {
-	m, found := r.Recommended(func(m method.Method) bool { return m.Reasoning != method.None && m.Calibration != method.Paper })
+func (r *Run) Compared() (certificate.Method, []Variant) {
+	m, found := r.Recommended(func(m certificate.Method) bool {
+		return m.Reasoning != certificate.None && m.Calibration != certificate.Paper
+	})
 	if !found {
 		return m, nil
 	}
 	variants, circuits := []Variant{{Method: m.WithoutRules()}}, r.Knowledge.Circuits
-	if m.Credited() && m.Reasoning == method.Joint && len(circuits) > 1 && len(circuits) <= mostComparedCircuits {
+	if m.Credited() && m.Reasoning == certificate.Joint && len(circuits) > 1 && len(circuits) <= mostComparedCircuits {
 		for i, circuit := range circuits {
 			variants = append(variants, Variant{m, circuit.Name})
-			variants[1+i].Reasoning = method.JointOnly(i)
+			variants[1+i].Reasoning = certificate.JointOnly(i)
 		}
 	}
 	return m, variants

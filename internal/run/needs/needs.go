@@ -8,10 +8,10 @@ import (
 	"maps"
 	"slices"
 
+	"colep/internal/certificate"
 	"colep/internal/input/experiment"
-	"colep/internal/network/readout"
+	"colep/internal/models/readout"
 	"colep/internal/run/folder"
-	"colep/internal/run/method"
 	"colep/internal/run/split"
 )
 
@@ -21,7 +21,7 @@ const maxKeptValues = 1 << 27
 // Run is what a run's folder must hold for the experiment's methods.
 type Run struct {
 	*folder.Manifest
-	*method.Set
+	*certificate.Set
 	Heads     readout.Heads
 	ImageSets []*ImageSet // the clean one, then the attacks
 }
@@ -32,7 +32,7 @@ func New(manifest *folder.Manifest) (*Run, error) {
 	if err := checkOrigins(manifest); err != nil {
 		return nil, err
 	}
-	methods, err := method.Resolve(exp)
+	methods, err := certificate.Resolve(exp)
 	if err != nil {
 		return nil, err
 	}
@@ -103,16 +103,16 @@ func (r *Run) cleanImages() *ImageSet {
 		r.add(set, Statistic{Name: PreviewName, Kind: Preview, Target: 1})
 	}
 	r.add(set, Statistic{Name: NoiselessName, Kind: NoiselessLogits, Target: 1, Passes: 1})
-	if draws, votes := r.Draws(), (Score{method.None, Vote}); draws > 0 {
+	if draws, votes := r.Draws(), (Score{certificate.None, Vote}); draws > 0 {
 		r.add(set, Statistic{Name: DrawsName, Kind: DrawLogits, Target: min(draws, max(1, r.Experiment.Smoothing.KeepDraws))})
 		r.add(set, Statistic{Name: LeavesName, Kind: LeafMoments, Target: draws})
 		r.add(set, Statistic{Name: VotesName, Kind: ScoreMoments, Target: draws, Score: votes})
 		r.add(set, Statistic{Name: SelectionName, Kind: ScoreMoments, Target: min(draws, SelectionDraws), Score: votes})
-		r.add(set, r.scoreStatistic(Score{method.None, method.LAC}))
+		r.add(set, r.scoreStatistic(Score{certificate.None, certificate.LAC}))
 	}
 	for _, m := range r.Methods {
 		r.add(set, r.TestStatistic(m))
-		if m.Reads() == method.LeafBounds {
+		if m.Reads() == certificate.LeafBounds {
 			for _, radius := range r.Radii() {
 				r.add(set, Statistic{Name: IntervalsName(radius), Kind: LeafIntervals, Target: 1, Passes: 1, Radius: radius})
 			}
@@ -123,25 +123,25 @@ func (r *Run) cleanImages() *ImageSet {
 }
 
 // TestStatistic is the statistic from which a method builds an image's set.
-func (r *Run) TestStatistic(m method.Method) Statistic {
+func (r *Run) TestStatistic(m certificate.Method) Statistic {
 	draws := r.Experiment.Smoothing.Draws
 	switch m.Reads() {
-	case method.NoiselessPass:
+	case certificate.NoiselessPass:
 		return Statistic{Name: NoiselessName, Kind: NoiselessLogits, Target: 1, Passes: 1}
-	case method.LeafBounds:
+	case certificate.LeafBounds:
 		return Statistic{Name: IntervalsName(0), Kind: LeafIntervals, Target: 1, Passes: 1}
-	case method.FirstDraw:
+	case certificate.FirstDraw:
 		return Statistic{Name: DrawsName, Kind: DrawLogits, Target: 1}
-	case method.LeafMeans:
+	case certificate.LeafMeans:
 		return Statistic{Name: LeavesName, Kind: LeafMoments, Target: draws}
-	case method.EveryDraw:
+	case certificate.EveryDraw:
 		return r.scoreStatistic(ScoreOf(m))
 	}
 	panic(fmt.Sprint("no statistic holds ", m.Reads()))
 }
 
 // QueryStatistic is TestStatistic for a new image, which may take fewer draws.
-func (r *Run) QueryStatistic(m method.Method) Statistic {
+func (r *Run) QueryStatistic(m certificate.Method) Statistic {
 	needed := r.TestStatistic(m)
 	needed.Target = cmp.Or(m.QueryDraws, needed.Target)
 	return needed

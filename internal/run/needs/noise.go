@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"slices"
 
+	"colep/internal/certificate"
 	"colep/internal/device"
-	"colep/internal/network/readout"
+	"colep/internal/models/readout"
 	"colep/internal/run/folder"
-	"colep/internal/run/method"
 	"colep/smoothing"
 )
 
@@ -17,14 +17,14 @@ func (r *Run) Noise(set *ImageSet) device.Noise {
 }
 
 // Sigma is the noise that a method's bounds may count on. Devices round σ to float32.
-func (r *Run) Sigma(m method.Method) float64 {
+func (r *Run) Sigma(m certificate.Method) float64 {
 	sigma := r.Experiment.Smoothing.Sigma
 	return smoothing.JointSigma(min(sigma, float64(float32(sigma))), r.NoiseSources(m))
 }
 
 // NoiseSources counts the separately drawn copies behind one draw of a method's
 // score. Recordings from elsewhere are taken to share theirs, as the format asks.
-func (r *Run) NoiseSources(m method.Method) int {
+func (r *Run) NoiseSources(m certificate.Method) int {
 	if m.BoundsLeaves() {
 		return 1 // each leaf is smoothed by itself
 	}
@@ -43,7 +43,7 @@ func (r *Run) NoiseSources(m method.Method) int {
 }
 
 // TrustsRecordings reports whether a method reads a recording that colep did not make.
-func (r *Run) TrustsRecordings(m method.Method) bool {
+func (r *Run) TrustsRecordings(m certificate.Method) bool {
 	for _, i := range r.ModelsRead(m) {
 		if model := r.Models[i]; model.Runner == readout.Recorded && model.Origin == nil {
 			return true
@@ -53,9 +53,9 @@ func (r *Run) TrustsRecordings(m method.Method) bool {
 }
 
 // ModelsRead are the indices of the models whose outputs a method reads, in order.
-func (r *Run) ModelsRead(m method.Method) []int {
+func (r *Run) ModelsRead(m certificate.Method) []int {
 	sources := r.Heads.Source()
-	if m.Reasoning == method.None {
+	if m.Reasoning == certificate.None {
 		sources = sources[:r.Heads.Classes]
 	}
 	return slices.Compact(slices.Sorted(slices.Values(sources)))

@@ -3,7 +3,7 @@ package needs
 import (
 	"fmt"
 
-	"colep/internal/run/method"
+	"colep/internal/certificate"
 )
 
 // Kind is how a statistic is made.
@@ -56,7 +56,7 @@ const Vote = "vote"
 type Score struct{ Reasoning, Kind string }
 
 // ScoreOf is the score that a method reads.
-func ScoreOf(m method.Method) Score { return Score{m.Reasoning, m.Score} }
+func ScoreOf(m certificate.Method) Score { return Score{m.Reasoning, m.Score} }
 
 // Name is the name of the score's statistic.
 func (s Score) Name() string { return "score-" + s.Reasoning + "-" + s.Kind }

@@ -8,7 +8,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"colep/internal/device"
-	"colep/internal/network/readout"
+	"colep/internal/models/readout"
 	"colep/internal/run/folder"
 	"colep/internal/run/needs"
 )

@@ -8,11 +8,11 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"colep/internal/certificate"
 	"colep/internal/input/dataset"
 	"colep/internal/input/experiment"
 	"colep/internal/progress"
 	"colep/internal/run/folder"
-	"colep/internal/run/method"
 	"colep/internal/run/needs"
 	"colep/internal/run/split"
 )
@@ -56,7 +56,7 @@ func (w *Inputs) Needs(ctx context.Context) (*needs.Run, error) {
 
 func (w *Inputs) checkRunners() error {
 	exp := w.Experiment
-	methods, err := method.Resolve(exp)
+	methods, err := certificate.Resolve(exp)
 	if err != nil {
 		return err
 	}
@@ -74,7 +74,7 @@ func (w *Inputs) checkRunners() error {
 			return err
 		}
 	}
-	if slices.ContainsFunc(methods.Methods, func(m method.Method) bool { return m.Reads() == method.LeafBounds }) {
+	if slices.ContainsFunc(methods.Methods, func(m certificate.Method) bool { return m.Reads() == certificate.LeafBounds }) {
 		if err := w.Models.RequireBoundable(); err != nil {
 			return err
 		}

@@ -9,10 +9,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"colep/internal/device"
-	"colep/internal/device/hardware"
+	"colep/internal/hardware"
 	"colep/internal/input/dataset"
 	"colep/internal/input/experiment"
-	"colep/internal/network/ensemble"
+	"colep/internal/models/ensemble"
 	"colep/internal/run/folder"
 	"colep/internal/run/needs"
 	"colep/internal/run/split"

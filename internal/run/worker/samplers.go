@@ -7,8 +7,8 @@ import (
 
 	"colep/cgo/cpu"
 	"colep/internal/device"
-	"colep/internal/device/hardware"
 	"colep/internal/device/selftest"
+	"colep/internal/hardware"
 	"colep/internal/run/needs"
 )
 

@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"colep/internal/device"
-	"colep/internal/network/crown"
+	"colep/internal/models/crown"
 	"colep/internal/run/needs"
 )
 

@@ -8,11 +8,11 @@ import (
 	"slices"
 	"time"
 
+	"colep/internal/certificate"
 	"colep/internal/device"
-	"colep/internal/network/ensemble"
+	"colep/internal/models/ensemble"
 	"colep/internal/run/attack"
 	"colep/internal/run/folder"
-	"colep/internal/run/method"
 	"colep/internal/run/needs"
 )
 
@@ -67,15 +67,15 @@ func New(dev device.Device, run *needs.Run, models *ensemble.Ensemble, scores []
 func describe(score needs.Score, run *needs.Run) (device.Score, error) {
 	described := device.Score{Kind: device.APS, Histogram: score.Kind != needs.Vote}
 	switch score.Kind {
-	case method.LAC:
+	case certificate.LAC:
 		described.Kind = device.LAC
 	case needs.Vote:
 		described.Kind = device.Vote
-	case method.RAPS:
+	case certificate.RAPS:
 		raps := run.Experiment.Conformal.RAPS
 		described.Penalty, described.FreeRanks = float32(raps.Penalty), raps.FreeRanks
 	}
-	if score.Reasoning != method.None {
+	if score.Reasoning != certificate.None {
 		reasoner, err := run.Circuit(score.Reasoning)
 		if err != nil {
 			return described, err

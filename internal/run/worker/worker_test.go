@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"colep/internal/device"
-	"colep/internal/device/hardware"
 	"colep/internal/fixture"
+	"colep/internal/hardware"
 	"colep/internal/input/experiment"
 	"colep/internal/run/folder"
 	"colep/internal/run/needs"

@@ -11,7 +11,7 @@ import (
 
 	"gonum.org/v1/gonum/stat"
 
-	"colep/internal/run/method"
+	"colep/internal/certificate"
 )
 
 // Member is a run with its name in a sweep. A lone run's is blank.
@@ -170,8 +170,8 @@ func Basis(rows []Row) string {
 }
 
 // Guarantees are those that some row has, from the strongest.
-func Guarantees(rows []Row) []method.Guarantee {
-	return slices.DeleteFunc([]method.Guarantee{method.Certified, method.Asymptotic, method.CleanOnly, method.NoGuarantee}, func(g method.Guarantee) bool {
+func Guarantees(rows []Row) []certificate.Guarantee {
+	return slices.DeleteFunc([]certificate.Guarantee{certificate.Certified, certificate.Asymptotic, certificate.CleanOnly, certificate.NoGuarantee}, func(g certificate.Guarantee) bool {
 		return !slices.ContainsFunc(rows, func(row Row) bool { return row.Guarantee == g })
 	})
 }

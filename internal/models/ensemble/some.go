@@ -5,8 +5,8 @@ import (
 	"path/filepath"
 
 	"colep/internal/input/experiment"
+	"colep/internal/models/readout"
 	"colep/internal/network/plan"
-	"colep/internal/network/readout"
 )
 
 // LoadSome opens only the chosen models of a stored run, whose records and heads

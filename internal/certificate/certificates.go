@@ -1,4 +1,4 @@
-package method
+package certificate
 
 import (
 	"colep/conformal"

@@ -14,10 +14,10 @@ import (
 	"colep/internal/device"
 	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
-	"colep/internal/network/crown"
+	"colep/internal/models/crown"
+	"colep/internal/models/readout"
 	"colep/internal/network/onnx"
 	"colep/internal/network/plan"
-	"colep/internal/network/readout"
 )
 
 // Ensemble is the models of one experiment, for images of one shape.

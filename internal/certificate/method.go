@@ -1,6 +1,6 @@
-// Package method knows the named methods, which combinations of reasoning,
+// Package certificate knows the named methods, which combinations of reasoning,
 // certificate, calibration and score are valid, and what each guarantees.
-package method
+package certificate
 
 import (
 	"cmp"

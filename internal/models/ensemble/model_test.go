@@ -15,10 +15,10 @@ import (
 	"colep/internal/device/reference"
 	"colep/internal/input/dataset"
 	"colep/internal/input/experiment"
+	"colep/internal/models/readout"
 	"colep/internal/network/onnx"
 	"colep/internal/network/ort"
 	"colep/internal/network/plan"
-	"colep/internal/network/readout"
 )
 
 func ok[T any](value T, err error) T {

@@ -3,7 +3,7 @@ package results
 import (
 	"slices"
 
-	"colep/internal/run/method"
+	"colep/internal/certificate"
 )
 
 // Diagnostics explain a run's rows. They are measured on its calibration and
@@ -149,8 +149,8 @@ type CircuitGain struct {
 }
 
 // Definition is the method that the row measures.
-func (r Row) Definition() method.Method {
-	return method.Method{
+func (r Row) Definition() certificate.Method {
+	return certificate.Method{
 		Name: r.Method, Reasoning: r.Reasoning, Certificate: r.Certificate, Calibration: r.Calibration,
 		Score: r.Score, Bounds: r.Bounds, QueryDraws: r.QueryDraws,
 	}

@@ -1,4 +1,4 @@
-package method
+package certificate
 
 // Guarantee says on which inputs a method covers with probability 1 − α.
 type Guarantee string

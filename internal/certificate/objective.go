@@ -1,4 +1,4 @@
-package method
+package certificate
 
 // Smoothing is how an objective treats noise.
 type Smoothing string

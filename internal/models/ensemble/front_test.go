@@ -13,14 +13,14 @@ import (
 	"colep/internal/device/reference"
 	"colep/internal/fixture"
 	"colep/internal/input/experiment"
+	"colep/internal/models/readout"
 	"colep/internal/network/plan"
-	"colep/internal/network/readout"
 )
 
 var frontImage = plan.Shape{H: 12, W: 10, C: 3}
 
 func modernFile(name string) string {
-	return ok(filepath.Abs("../onnx/testdata/modern/" + name + ".onnx"))
+	return ok(filepath.Abs("../../network/onnx/testdata/modern/" + name + ".onnx"))
 }
 
 // fronted puts a denoiser, which ends in a sigmoid, before two classifiers.

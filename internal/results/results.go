@@ -9,7 +9,7 @@ import (
 	"math"
 	"os"
 
-	"colep/internal/run/method"
+	"colep/internal/certificate"
 )
 
 // Format is the version of results.json that this program writes.
@@ -23,9 +23,9 @@ const (
 
 // Results are the figures of one run.
 type Results struct {
-	Format  int              `json:"format"`
-	Results []Row            `json:"results"`
-	Skipped []method.Skipped `json:"skipped"`
+	Format  int                   `json:"format"`
+	Results []Row                 `json:"results"`
+	Skipped []certificate.Skipped `json:"skipped"`
 	// Warnings hold for the whole run. Those that bear on the guarantee are in every row too.
 	Warnings []string `json:"warnings,omitempty"`
 	Run      Run      `json:"run"`
@@ -52,15 +52,15 @@ type Run struct {
 // Row is one method at one α and radius on one kind of input, averaged over
 // the repeated splits. A figure that does not apply is nil.
 type Row struct {
-	Method            string           `json:"method"`
-	Alpha             float64          `json:"alpha"`
-	Radius            float64          `json:"radius"`
-	Input             string           `json:"input"`
-	Guarantee         method.Guarantee `json:"guarantee"`
-	Coverage          float64          `json:"coverage"`
-	SetSize           float64          `json:"set_size"`
-	WorstCaseCoverage *float64         `json:"worst_case_coverage"`
-	CertifiedCoverage *float64         `json:"certified_coverage"`
+	Method            string                `json:"method"`
+	Alpha             float64               `json:"alpha"`
+	Radius            float64               `json:"radius"`
+	Input             string                `json:"input"`
+	Guarantee         certificate.Guarantee `json:"guarantee"`
+	Coverage          float64               `json:"coverage"`
+	SetSize           float64               `json:"set_size"`
+	WorstCaseCoverage *float64              `json:"worst_case_coverage"`
+	CertifiedCoverage *float64              `json:"certified_coverage"`
 
 	// The standard deviations are over the splits. The interval is the 95%
 	// Clopper–Pearson one for as many test images as a split has.

@@ -13,7 +13,7 @@ import (
 
 	"colep/internal/input/experiment"
 	"colep/internal/input/npz"
-	"colep/internal/network/readout"
+	"colep/internal/models/readout"
 )
 
 func loadRecording(entry experiment.Model) (*Model, error) {

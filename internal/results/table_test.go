@@ -4,12 +4,12 @@ import (
 	"strings"
 	"testing"
 
-	"colep/internal/run/method"
+	"colep/internal/certificate"
 )
 
 func newResults(setSize float64, warnings ...string) *Results {
 	clean := Row{
-		Method: "quorum", Alpha: 0.1, Radius: 0.25, Input: Clean, Guarantee: method.Certified, Coverage: 0.95, SetSize: setSize,
+		Method: "quorum", Alpha: 0.1, Radius: 0.25, Input: Clean, Guarantee: certificate.Certified, Coverage: 0.95, SetSize: setSize,
 		CertifiedCoverage: new(0.44), CalibrationImages: 100, TestImages: 300, Warnings: warnings,
 	}
 	attacked := clean

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"colep/internal/input/experiment"
+	"colep/internal/models/readout"
 	"colep/internal/network/plan"
-	"colep/internal/network/readout"
 )
 
 // front is a network whose first output is every model's input.

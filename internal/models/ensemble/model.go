@@ -14,10 +14,10 @@ import (
 	"colep/internal/input/dataset"
 	"colep/internal/input/experiment"
 	"colep/internal/input/npz"
+	"colep/internal/models/readout"
 	"colep/internal/network/onnx"
 	"colep/internal/network/ort"
 	"colep/internal/network/plan"
-	"colep/internal/network/readout"
 )
 
 // Model is a loaded model.
