@@ -1,5 +1,5 @@
 # The paper's AwA2 experiment: ResNet-50 at 224×224, 100,000 draws. It needs a cluster.
-# The paper has a network for each class and concept; here each circuit has one.
+extends: base/paper.yaml
 name: awa2
 classes: [antelope, grizzly_bear, killer_whale, beaver, dalmatian, persian_cat, horse,
           german_shepherd, blue_whale, siamese_cat, skunk, mole, tiger, hippopotamus, leopard,
@@ -14,62 +14,32 @@ data:
   resize: 256
   size: 224
 
-split: {calibration: 1000, repeats: 20}
-
 models:
   - file: main.onnx
-    normalize: {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
+    normalize: &imagenet {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
     outputs: classes
   - file: superclass.onnx
-    normalize: {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
+    normalize: *imagenet
     outputs: [even_toed, odd_toed, cetacean, feline, canine, bear, musteloid, pinniped, primate,
               rodent_or_rabbit]
   - file: diet.onnx
-    normalize: {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
+    normalize: *imagenet
     outputs: [fish, meat, plankton, vegetation, insects]
   - file: appearance.onnx
-    normalize: {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
+    normalize: *imagenet
     outputs: [patches, spots, stripes, hairless, flippers, hands, hooves, longneck, horns,
               tusks]
   - file: fur_colour.onnx
-    normalize: {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
+    normalize: *imagenet
     outputs: [black, white, blue, brown, gray, orange, yellow]
 
 knowledge: knowledge/awa2.yaml
 
-training:
-  architecture: resnet50
-  weights: imagenet
-  epochs: 15
-  batch_size: 64
-  optimizer: sgd
-  learning_rate: 0.005
-  weight_decay: 0.0001
-  shift: 16
-  flip: true
+training: {architecture: resnet50, weights: imagenet, epochs: 15, batch_size: 64, optimizer: sgd,
+           learning_rate: 0.005, weight_decay: 0.0001, shift: 16, flip: true}
 
-smoothing: {draws: 100000}
-
-conformal:
-  alpha: [0.05, 0.1, 0.15]
-  methods: [quorum, colep-quorum, cp, smoothed-cp, rscp, rscp+, bincp, colep, colep-paper,
-            colep-joint]
-
-attack: {steps: 20, draws: 32}
-
-# The noise is twice the radius, and each noise level has its own models.
 sweep:
-  seeds: [1, 2, 3]   # of the noise, the attack and the splits; the models are shared
   settings:
-    - name: sigma-0.25
-      smoothing.sigma: 0.25
-      conformal.radii: [0.125]
-      models_dir: ../runs/awa2/models/sigma-0.25
-    - name: sigma-0.5
-      smoothing.sigma: 0.5
-      conformal.radii: [0.25]
-      models_dir: ../runs/awa2/models/sigma-0.5
-    - name: sigma-1
-      smoothing.sigma: 1
-      conformal.radii: [0.5]
-      models_dir: ../runs/awa2/models/sigma-1
+    - {smoothing.sigma: 0.25, conformal.radii: [0.125], models_dir: ../runs/awa2/models/sigma-0.25}
+    - {smoothing.sigma: 0.5, conformal.radii: [0.25], models_dir: ../runs/awa2/models/sigma-0.5}
+    - {smoothing.sigma: 1, conformal.radii: [0.5], models_dir: ../runs/awa2/models/sigma-1}

@@ -1,5 +1,5 @@
 # The paper's GTSRB experiment: twelve signs, GTSRB-CNN, 100,000 draws. It needs a GPU.
-# The paper has a network for each class and concept; here each circuit has one.
+extends: base/paper.yaml
 name: gtsrb
 classes: [stop, priority_road, yield, road_work, keep_right, turn_left,
           no_entry, no_vehicles, speed_50, end_of_limits, speed_20, speed_120]
@@ -9,7 +9,7 @@ data:
   keep: [14, 12, 13, 25, 38, 34, 17, 15, 2, 32, 0, 8]   # the classes above, in GTSRB's numbers
   size: 32
 
-split: {calibration: 973, repeats: 20}
+split: {calibration: 973}
 
 models:
   - {file: main.onnx, outputs: classes}
@@ -21,28 +21,8 @@ knowledge: knowledge/gtsrb.yaml
 
 training: {architecture: gtsrb-cnn, epochs: 60, batch_size: 128, learning_rate: 0.0005, shift: 2}
 
-smoothing: {draws: 100000}
-
-conformal:
-  alpha: [0.05, 0.1, 0.15]
-  methods: [quorum, colep-quorum, cp, smoothed-cp, rscp, rscp+, bincp, colep, colep-paper,
-            colep-joint]
-
-attack: {steps: 20, draws: 32}
-
-# The noise is twice the radius, and each noise level has its own models.
 sweep:
-  seeds: [1, 2, 3]   # of the noise, the attack and the splits; the models are shared
   settings:
-    - name: sigma-0.25
-      smoothing.sigma: 0.25
-      conformal.radii: [0.125]
-      models_dir: ../runs/gtsrb/models/sigma-0.25
-    - name: sigma-0.5
-      smoothing.sigma: 0.5
-      conformal.radii: [0.25]
-      models_dir: ../runs/gtsrb/models/sigma-0.5
-    - name: sigma-1
-      smoothing.sigma: 1
-      conformal.radii: [0.5]
-      models_dir: ../runs/gtsrb/models/sigma-1
+    - {smoothing.sigma: 0.25, conformal.radii: [0.125], models_dir: ../runs/gtsrb/models/sigma-0.25}
+    - {smoothing.sigma: 0.5, conformal.radii: [0.25], models_dir: ../runs/gtsrb/models/sigma-0.5}
+    - {smoothing.sigma: 1, conformal.radii: [0.5], models_dir: ../runs/gtsrb/models/sigma-1}

@@ -1,5 +1,6 @@
 # AwA2's knowledge on CIFAR-100's photographs of twenty animals that AwA2 also has. This is not the
 # AwA2 data set. Bear, cattle and whale take the attributes of a kind of each.
+extends: [../base/trained.yaml, ../base/rules.yaml]
 name: cifar100-animals
 classes: [beaver, chimpanzee, cow, dolphin, elephant, fox, grizzly_bear, hamster, humpback_whale,
           leopard, lion, mouse, otter, rabbit, raccoon, seal, skunk, squirrel, tiger, wolf]
@@ -9,7 +10,9 @@ data:
   keep: [beaver, chimpanzee, cattle, dolphin, elephant, fox, bear, hamster, whale, leopard, lion,
          mouse, otter, rabbit, raccoon, seal, skunk, squirrel, tiger, wolf]
 
-split: {tuning: 500, calibration: 750, repeats: 20}
+split: {calibration: 750, repeats: 20}
+training: {epochs: 10, flip: true}
+conformal: {radii: [0.125]}
 
 models:
   - {file: cifar100-animals/sigma-0.25/main.onnx, outputs: classes}
@@ -28,19 +31,3 @@ knowledge:
   circuits:
     - name: attributes
       matrix: ../../data/awa2   # or --set knowledge.circuits.0.matrix=/your/predicate-matrix-binary.txt
-
-training:
-  architecture: coarse32
-  epochs: 10
-  batch_size: 128
-  optimizer: muon
-  learning_rate: 0.01
-  weight_decay: 0.1
-  shift: 2
-  flip: true
-
-smoothing: {sigma: 0.25, draws: 32, keep_draws: 32}
-
-conformal: {alpha: 0.1, radii: [0.125], methods: [quorum, colep-quorum]}
-
-seed: 1

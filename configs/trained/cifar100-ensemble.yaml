@@ -1,14 +1,6 @@
 # cifar100-animals.yaml with a second classifier in place of the attributes' network, at the same cost.
+extends: cifar100-animals.yaml
 name: cifar100-ensemble
-classes: [beaver, chimpanzee, cow, dolphin, elephant, fox, grizzly_bear, hamster, humpback_whale,
-          leopard, lion, mouse, otter, rabbit, raccoon, seal, skunk, squirrel, tiger, wolf]
-
-data:
-  path: ../../data/cifar100   # or --set data.path=…: class folders under train/ and test/
-  keep: [beaver, chimpanzee, cattle, dolphin, elephant, fox, bear, hamster, whale, leopard, lion,
-         mouse, otter, rabbit, raccoon, seal, skunk, squirrel, tiger, wolf]
-
-split: {tuning: 500, calibration: 750, repeats: 20}
 
 models:
   - {file: cifar100-animals/sigma-0.25/main.onnx, outputs: classes}
@@ -43,19 +35,3 @@ knowledge:
         - squirrel => also_squirrel
         - tiger => also_tiger
         - wolf => also_wolf
-
-training:
-  architecture: coarse32
-  epochs: 10
-  batch_size: 128
-  optimizer: muon
-  learning_rate: 0.01
-  weight_decay: 0.1
-  shift: 2
-  flip: true
-
-smoothing: {sigma: 0.25, draws: 32, keep_draws: 32}
-
-conformal: {alpha: 0.1, radii: [0.125], methods: [quorum, colep-quorum]}
-
-seed: 1

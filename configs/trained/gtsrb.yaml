@@ -1,14 +1,7 @@
 # All test images of the COLEP paper's twelve signs, with a trained network. README.md says how it was made.
-name: gtsrb
-classes: [stop, priority_road, yield, road_work, keep_right, turn_left, no_entry, no_vehicles,
-          speed_50, end_of_limits, speed_20, speed_120]
-
-data:
-  path: ../../data/gtsrb   # or --set data.path=/your/GTSRB
-  keep: [14, 12, 13, 25, 38, 34, 17, 15, 2, 32, 0, 8]   # the classes above, in GTSRB's numbers
-  size: 32
-
-split: {calibration: 973, repeats: 20}
+extends: [../gtsrb.yaml, ../base/trained.yaml]
+training: {epochs: 20}
+smoothing: {draws: 64}
 
 models:
   - file: gtsrb/sigma-0.25/main.onnx
@@ -18,25 +11,3 @@ models:
         outputs:
           [octagon, diamond, triangle, circle, red, blue, black, blank, digits_50, digits_20,
            digits_120, arrow_right, arrow_left]
-
-knowledge: ../knowledge/gtsrb.yaml
-
-training:
-  architecture: coarse32
-  epochs: 20
-  batch_size: 128
-  optimizer: muon
-  learning_rate: 0.01
-  weight_decay: 0.1
-  shift: 2
-
-smoothing: {sigma: 0.25, draws: 64}
-
-conformal:
-  alpha: 0.1
-  radii: [0.125, 0.25]
-  methods: [quorum, colep-quorum, smoothed-cp, bincp, rcp1]
-
-attack: {steps: 10, draws: 4, limit: 200}
-
-seed: 1

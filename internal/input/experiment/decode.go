@@ -21,6 +21,7 @@ import (
 //	inline  further keys that were folded into it, for suggestions
 type decoder struct {
 	positions map[string]badinput.Position
+	directory string // of the experiment file
 }
 
 func (d *decoder) decode(n *node, into reflect.Value, key string, tag reflect.StructTag) error {
@@ -110,7 +111,7 @@ func schema(t reflect.Type) (fields map[string]reflect.StructField, known []stri
 		known = append(append(known, name), strings.Fields(field.Tag.Get("inline"))...)
 	}
 	if t == reflect.TypeFor[Experiment]() {
-		known = append(known, "sweep")
+		known = append(known, "sweep", "extends")
 	}
 	return fields, known
 }
@@ -125,6 +126,8 @@ func unknownKey(value *node, name, parent string, known []string) error {
 		hint = " (write decimals with a point, and thousands without a comma)"
 	} else if strings.Contains(name, ":") {
 		hint = " (put a space after the colon)"
+	} else if name == "extends" {
+		hint = " (it belongs at the top level of a file)"
 	} else if name == shortKey {
 		return value.Errorf("%s is %q, which has no keys to set", parent, value.text)
 	} else if home := homeOf(name); home != "" && Suggest(name, known) == "" {
@@ -180,6 +183,9 @@ func splitDecimal(before, after *node) bool {
 func (d *decoder) entries(n *node, into reflect.Value, key string, tag reflect.StructTag) error {
 	if n.kind != yaml.MappingNode {
 		return n.Errorf("%s must be a mapping", key)
+	}
+	if err := anchorWeights(n, d.directory); err != nil {
+		return err
 	}
 	for i, name := range n.keys {
 		if n.items[i].null() && into.Type().Elem().Kind() != reflect.Interface {

@@ -24,21 +24,21 @@ const (
 	maxName     = 200 // bytes
 )
 
-// Load reads an experiment file and applies overrides of the form
-// key.path=value. It opens the knowledge and its matrices, but neither data nor
-// models, which need not exist yet.
+// Load reads an experiment file, with those that it extends, and applies overrides
+// of the form key.path=value. It opens the knowledge and its matrices, but neither
+// data nor models, which need not exist yet.
 func Load(path string, overrides []string) (*Experiment, error) {
-	tree, err := readTree(path, badinput.Position{})
+	tree, err := new(lineage).read(path, origin{})
 	if err != nil {
 		return nil, err
 	}
-	if tree.kind == yaml.MappingNode && tree.get("name").null() {
+	if tree.get("name").null() {
 		tree.set("name", scalar(tree.origin, strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))))
 	}
 	return build(tree, overrides, nil)
 }
 
-func readTree(path string, namedAt badinput.Position) (*node, error) {
+func readTree(path string, namedAt origin) (*node, error) {
 	text, err := table.ReadText(path, maxFileSize)
 	if err != nil {
 		return nil, namedAt.Errorf("%w", err)
@@ -47,7 +47,7 @@ func readTree(path string, namedAt badinput.Position) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
-	return parseTree(text, origin{Position: badinput.Position{File: path}, directory: directory})
+	return parseTree(text, origin{Position: badinput.Position{File: path}, directory: directory, remoteness: namedAt.remoteness})
 }
 
 // setting is one key path with its new value.
@@ -75,9 +75,6 @@ func parseOverrides(overrides []string, directory string) ([]setting, error) {
 
 // build applies the overrides and resolves the tree. It lets tolerated faults pass.
 func build(tree *node, overrides, tolerated []string) (*Experiment, error) {
-	if tree.kind != yaml.MappingNode {
-		return nil, tree.Errorf("an experiment is a YAML mapping with keys such as classes, data and models")
-	}
 	settings, err := parseOverrides(overrides, tree.directory)
 	if err != nil {
 		return nil, err
@@ -142,7 +139,7 @@ func includeKnowledge(tree, name *node) error {
 	if err != nil {
 		return err
 	}
-	included, err := readTree(path, name.Position)
+	included, err := readTree(path, name.origin)
 	if err != nil {
 		return err
 	}
@@ -195,7 +192,7 @@ func resolve(tree *node, tolerated []string) (*Experiment, error) {
 // decodeTree reads the tree, and works out its leaves and rules.
 func decodeTree(tree *node) (*Experiment, error) {
 	e := &Experiment{Directory: tree.directory, positions: map[string]badinput.Position{}}
-	if err := (&decoder{e.positions}).decode(tree, reflect.ValueOf(e).Elem(), "", ""); err != nil {
+	if err := (&decoder{e.positions, e.Directory}).decode(tree, reflect.ValueOf(e).Elem(), "", ""); err != nil {
 		return nil, err
 	}
 	e.positions[""] = badinput.Position{File: tree.File}

@@ -87,7 +87,7 @@ func newMember(tree, entry, seed *node, overrides []setting) (Member, error) {
 		settings = append(settings, setting{[]string{"seed"}, seed})
 		name = strings.TrimPrefix(name+"-seed-"+seed.text, "-")
 	}
-	if err := checkUncontested(settings, overrides); err != nil {
+	if err := checkUncontested(tree, settings, overrides); err != nil {
 		return Member{}, err
 	}
 	if err := apply(tree, settings); err != nil {
@@ -134,14 +134,22 @@ func memberName(given, folder *node, settings []setting) string {
 	return ""
 }
 
-// checkUncontested refuses a --set that the sweep would silently undo.
-func checkUncontested(settings, overrides []setting) error {
+// checkUncontested refuses a --set, or a key of a file that inherits the sweep, which
+// the sweep would silently undo.
+func checkUncontested(tree *node, settings, overrides []setting) error {
 	for _, s := range settings {
 		for _, override := range overrides {
 			if len(override.path) >= len(s.path) && slices.Equal(override.path[:len(s.path)], s.path) {
 				return override.value.Errorf("the sweep sets %s too (%s): change it there, or add Options.Set sweep=null",
 					strings.Join(s.path, "."), s.value.Position)
 			}
+		}
+		given := tree
+		for _, key := range s.path {
+			given = given.get(key)
+		}
+		if !given.null() && given.remoteness < s.value.remoteness {
+			return given.Errorf("the inherited sweep sets %s too (%s): add sweep: null, or a sweep of your own", strings.Join(s.path, "."), s.value.Position)
 		}
 	}
 	return nil

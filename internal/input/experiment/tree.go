@@ -22,6 +22,7 @@ const (
 type origin struct {
 	badinput.Position
 	directory  string // what its relative paths start from
+	remoteness int    // 0 for the experiment file; of two extended files, the less remote prevails
 	overridden bool   // set by --set or a sweep, not by the file
 	stored     bool   // read from a run folder, and so taken as it is
 }
