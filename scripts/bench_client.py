@@ -13,7 +13,7 @@ from collections.abc import Callable
 import torch
 
 import colep
-from colep_train.networks import Shape, build
+from colep.training.networks import Shape, build
 
 
 def processor_seconds() -> float:

@@ -28,8 +28,9 @@ from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 from torchvision.models import efficientnet_b0
 
-from colep_train.export import export
-from colep_train.networks import Shape, build
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "python"))
+from colep.training.export import export
+from colep.training.networks import Shape, build
 
 SIGMA = 0.25
 EAGER, FUSED, COMPILED = "eager fp32", "fused cuDNN fp16", "torch.compile fp16"
@@ -201,7 +202,7 @@ def write_model(name: str, folder: Path) -> int:
     """Export a network, and return its floating-point operations for one image."""
     side = MODELS[name].side
     network = network_of(name)
-    export(network, Shape(side, side, 3), folder / f"{name}.onnx")
+    export(network, Shape(side, side, 3).examples(), folder / f"{name}.onnx")
     with FlopCounterMode(display=False) as counter, torch.no_grad():
         network(torch.rand(1, 3, side, side))
     return counter.get_total_flops()

@@ -28,8 +28,9 @@ import onnxruntime
 import torch
 from torch import Tensor, nn
 
-from colep_train.export import export
-from colep_train.networks import ARCHITECTURES, Shape, build
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "python"))
+from colep.training.export import export
+from colep.training.networks import ARCHITECTURES, Shape, build
 
 SIGMA = 0.25
 THUMBNAIL = Shape(32, 32, 3)
@@ -209,7 +210,7 @@ def prepare(name: str, folder: Path) -> Model:
         shape, path = SHAPES.get(name, THUMBNAIL), folder / f"{name}.onnx"
         torch.manual_seed(0)
         network = build_any(name, shape)
-        export(network, shape, path)
+        export(network, shape.examples(), path)
         return Model(name, path, (shape.channels, shape.height, shape.width), network=network)
     batch, *image = open_session(Path(name), 1).get_inputs()[0].shape
     if not all(isinstance(size, int) for size in image):

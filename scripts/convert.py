@@ -7,7 +7,6 @@ See docs/training.md.
 
 import argparse
 import math
-import runpy
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -15,10 +14,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from colep_train.checkpoints import load_state, read_checkpoint, state_of
-from colep_train.export import export
-from colep_train.images import Images
-from colep_train.networks import ARCHITECTURES, Shape, build
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "python"))
+from colep._provenance import metadata
+from colep.training.checkpoints import load_state, read_checkpoint, state_of
+from colep.training.export import export
+from colep.training.images import Images
+from colep.training.networks import ARCHITECTURES, Shape, build, is_own, own_network
 
 
 class Source(NamedTuple):
@@ -83,13 +84,8 @@ def read_source(arguments: argparse.Namespace) -> tuple[Source, dict[str, Tensor
 
 
 def restore(architecture: str, shape: Shape, state: dict[str, Tensor]) -> nn.Module:
-    file, _, name = architecture.rpartition(":")
-    if file:
-        sys.path.append(str(Path(file).parent))  # for the file's own imports
-        factory = runpy.run_path(file).get(name)
-        if not callable(factory):
-            raise ValueError(f"{file} has no function or class {name!r}")
-        network = factory()
+    if is_own(architecture):
+        network = own_network(architecture, Path())
     else:
         last_bias = next(reversed(state.values()))
         network = build(architecture, shape, last_bias.numel())
@@ -116,14 +112,11 @@ def convert(arguments: argparse.Namespace) -> None:
             raise ValueError("give --mean and a positive --std, for each channel or one for all")
         network = nn.Sequential(Normalize(mean, std), network)
 
-    metadata = {}
-    if arguments.sigma is not None:
-        if not 0 < arguments.sigma < math.inf:
-            raise ValueError("--sigma must be above 0")
-        metadata["colep.sigma"] = repr(arguments.sigma)
-    if arguments.trained_on:
-        metadata["colep.trained_on"] = Images(arguments.trained_on).trained_on()
-    difference = export(network, shape, arguments.out, metadata)
+    if arguments.sigma is not None and not 0 < arguments.sigma < math.inf:
+        raise ValueError("--sigma must be above 0")
+    trained_on = Images(arguments.trained_on).fingerprints if arguments.trained_on else None
+    record = metadata(arguments.sigma, trained_on)
+    difference = export(network, shape.examples(), arguments.out, record)
     print(f"wrote {arguments.out}; its logits are within {difference:.1e} of PyTorch's")
     if mean:
         print(f"it normalises by mean {mean} and std {std}: give it no normalize in the experiment")

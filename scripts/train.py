@@ -17,9 +17,10 @@ from typing import NoReturn
 
 import torch
 
-from colep_train.fit import checkpoint_path, train
-from colep_train.images import Images
-from colep_train.jobs import Job, changes, read_jobs
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "python"))
+from colep.training.fit import train_all
+from colep.training.images import Images
+from colep.training.jobs import read_jobs
 
 log = logging.getLogger("colep")
 
@@ -60,42 +61,17 @@ def export_images(arguments: argparse.Namespace, folder: Path) -> None:
         sys.exit(status)
 
 
-def state(job: Job, images: Images) -> str:
-    if not job.file.exists():
-        return "begun" if checkpoint_path(job).exists() else "missing"
-    stored = job.stored_recipe()
-    if stored is None:
-        return "external"
-    return "stale" if changes(stored, job.recipe(images)) else "trained"
-
-
 def run(arguments: argparse.Namespace, folder: Path, device: torch.device) -> None:
     jobs, images = read_jobs(folder), Images(folder)
     if arguments.list:
         for index, job in enumerate(jobs):
-            print(index, state(job, images), job.options.architecture, job.file, sep="\t")
+            print(index, job.state(images), job.options.architecture, job.file, sep="\t")
         return
     if arguments.only is not None:
         if not 0 <= arguments.only < len(jobs):
             raise ValueError(f"--only {arguments.only}: the models are 0 to {len(jobs) - 1}")
         jobs = [jobs[arguments.only]]
-
-    states = [(job, state(job, images)) for job in jobs]
-    for job, found in states:
-        if found == "stale" and not arguments.force:
-            changed = changes(job.stored_recipe() or "{}", job.recipe(images))
-            raise ValueError(f"{job.file} was trained with {changed}: add --force to replace it")
-    # All go first, so that an interrupted --force carries on without it.
-    for job, found in states:
-        if arguments.force and found != "external":
-            job.file.unlink(missing_ok=True)
-            checkpoint_path(job).unlink(missing_ok=True)
-    for job, found in states:
-        if job.file.exists():
-            log.info("keeping %s (%s)", job.file, found)
-        else:
-            log.info("training %s on %d images, on %s", job.file, len(images), device)
-            train(job, images, device)
+    train_all(jobs, images, device, arguments.force)
 
 
 def stop(number: int, _frame: object) -> NoReturn:

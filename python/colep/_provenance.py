@@ -37,9 +37,13 @@ def fingerprints(x: Array) -> Fingerprints:
     return np.frombuffer(hashes, FINGERPRINT)
 
 
-def metadata(sigma: float | None, inputs: Fingerprints) -> dict[str, str]:
-    record = {TRAINED_ON_KEY: base64.b64encode(inputs.astype(FINGERPRINT).tobytes()).decode()}
-    return record | ({SIGMA_KEY: repr(float(sigma))} if sigma else {})
+def metadata(sigma: float | None, inputs: Fingerprints | None) -> dict[str, str]:
+    record = {}
+    if inputs is not None:
+        record[TRAINED_ON_KEY] = base64.b64encode(inputs.astype(FINGERPRINT).tobytes()).decode()
+    if sigma:
+        record[SIGMA_KEY] = repr(float(sigma))
+    return record
 
 
 def records(model: Any) -> list[dict[str, str]]:

@@ -8,9 +8,9 @@ from conftest import Run
 from torch import nn
 
 import convert
-from colep_train.checkpoints import load_trunk, read_checkpoint
-from colep_train.export import export
-from colep_train.networks import Shape, build
+from colep.training.checkpoints import load_weights, read_checkpoint
+from colep.training.export import export
+from colep.training.networks import Shape, build
 
 SHAPE = Shape(32, 32, 3)
 
@@ -72,7 +72,7 @@ def test_a_users_own_network(tmp_path: Path, run: Run, capsys: pytest.CaptureFix
 def test_starting_weights_leave_out_the_last_layer(tmp_path: Path) -> None:
     source, network = build("resnet8", SHAPE, 100), build("resnet8", SHAPE, 3)
     torch.save(source.state_dict(), tmp_path / "start.pt")
-    load_trunk(network, "start.pt", tmp_path)
+    load_weights(network, "start.pt", tmp_path, last_layer=False)
     assert torch.equal(network.conv1.weight, source.conv1.weight)
 
 
@@ -82,5 +82,5 @@ def test_an_export_that_differs_is_not_written(tmp_path: Path) -> None:
             return x.flatten(1) * float(x.sum())
 
     with pytest.raises(ValueError, match="differ from PyTorch's"):
-        export(Untraceable(), Shape(2, 2, 1), tmp_path / "bad.onnx")
+        export(Untraceable(), Shape(2, 2, 1).examples(), tmp_path / "bad.onnx")
     assert not list(tmp_path.iterdir())

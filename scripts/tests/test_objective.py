@@ -3,9 +3,9 @@ import torch
 from conftest import CLASSES, rule
 from torch.nn import functional
 
-from colep_train.bounds import margin_bounds
-from colep_train.networks import Shape, build
-from colep_train.targets import Objective, derive_truth, read_heads
+from colep.training.bounds import margin_bounds
+from colep.training.networks import Shape, build
+from colep.training.targets import Objective, derive_truth, read_heads
 
 RULES = [
     rule("side and upright", "wall"),

@@ -13,11 +13,11 @@ import torch
 from conftest import Exported, Run
 
 import train
-from colep_train import fit, images
-from colep_train.export import export
-from colep_train.jobs import read_jobs
-from colep_train.muon import orthogonalised
-from colep_train.networks import Shape, build
+from colep.training import fit, images, loop
+from colep.training.export import export
+from colep.training.jobs import read_jobs
+from colep.training.muon import orthogonalised
+from colep.training.networks import Shape, build
 
 CPU = torch.device("cpu")
 
@@ -51,10 +51,11 @@ def test_a_shared_trunk_learns_classes_and_concepts(
 def test_noise_precedes_normalisation_and_is_not_clipped(exported: Exported) -> None:
     exported.experiment["models"][0]["normalize"] = {"mean": [0.5], "std": [0.1]}
     exported.write()
-    trainer = fit.Trainer(read_jobs(exported.folder)[0], images.Images(exported.folder), CPU)
-    seen = []
-    trainer.network.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
-    trainer.margins(torch.zeros(500, 1, 8, 8), torch.zeros(500, dtype=torch.long), 0)
+    network, seen = build("tiny-cnn", Shape(8, 8, 1), 4), []
+    network.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    job, pictures = read_jobs(exported.folder)[0], images.Images(exported.folder)
+    margins = fit.Margins(network, job, pictures, CPU)
+    margins.of(torch.zeros(500, 1, 8, 8), torch.zeros(500, dtype=torch.long), 0)
     assert seen[0].mean().item() == pytest.approx(-5, abs=0.1)
     assert seen[0].std().item() == pytest.approx(2.5, abs=0.1)
 
@@ -68,22 +69,64 @@ def test_a_resumed_run_equals_an_unbroken_one(
     assert run(train, exported.folder, "--device=cpu") == 0
     unbroken = exported.file.read_bytes()
 
-    run_epoch, epochs = fit.Trainer.run_epoch, []
+    step, steps = loop.Trainer.step, []
 
-    def interrupted_once(trainer: fit.Trainer, epoch: int) -> tuple[float, float]:
-        epochs.append(epoch)
-        if len(epochs) == 3:
-            raise KeyboardInterrupt
-        return run_epoch(trainer, epoch)
+    def killed_once(trainer: loop.Trainer, rows: torch.Tensor) -> tuple[float, float]:
+        steps.append(trainer.done)
+        if len(steps) == 15:
+            raise SystemExit  # which, unlike Ctrl-C, saves nothing
+        return step(trainer, rows)
 
-    monkeypatch.setattr(fit.Trainer, "run_epoch", interrupted_once)
-    monkeypatch.setattr(fit, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(loop.Trainer, "step", killed_once)
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(images, "RESIDENT_BYTES", 0)  # reading from disk must agree too
-    assert run(train, exported.folder, "--device=cpu", "--force") == 130
+    with pytest.raises(SystemExit):
+        run(train, exported.folder, "--device=cpu", "--force")
     assert run(train, exported.folder, "--device=cpu") == 0
-    assert epochs == [0, 1, 2, 2, 3, 4, 5]
+    assert steps == [*range(15), *range(14, 36)]
     assert exported.file.read_bytes() == unbroken
     assert list(exported.file.parent.iterdir()) == [exported.file]
+
+
+OWN_NETWORK = """
+from torch import nn
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv, self.last = nn.Conv2d(1, 2, 3), nn.Linear(72, 4)
+
+    def forward(self, x):
+        return self.last(self.conv(x).view(-1, 72))
+"""
+
+
+def test_a_users_own_network(
+    exported: Exported, run: Run, caplog: pytest.LogCaptureFixture
+) -> None:
+    source = exported.folder / "net.py"
+    source.write_text(OWN_NETWORK)
+    training = exported.experiment["training"]
+    training |= {"architecture": "net.py:Net", "learning_rate": 0.03}
+    exported.write()
+    assert run(train, exported.folder) == 0
+    pixels = {"image": exported.pixels.transpose(0, 3, 1, 2) / np.float32(255)}
+    logits = onnxruntime.InferenceSession(exported.file).run(None, pixels)[0]
+    assert (logits[:, 1:].argmax(1) == exported.labels).all()
+
+    start = build("net.py:Net", Shape(8, 8, 1), 4, exported.folder)
+    torch.save(start.state_dict(), exported.folder / "start.pt")
+    training |= {"weights": "start.pt", "learning_rate": 1e-9, "epochs": 1, "seed": 1}
+    exported.write()
+    assert run(train, exported.folder, "--force") == 0
+    logits = onnxruntime.InferenceSession(exported.file).run(None, pixels)[0]
+    np.testing.assert_allclose(logits, start(torch.tensor(pixels["image"])).detach(), atol=1e-4)
+
+    source.write_text(OWN_NETWORK.replace("(72, 4)", "(72, 5)"))
+    assert run(train, exported.folder) == 2
+    assert "was trained with architecture net.py:Net" in caplog.text
+    assert run(train, exported.folder, "--force") == 2
+    assert "gives (3, 5) for 3 images, not 4 logits" in caplog.text
 
 
 @pytest.mark.parametrize("shape", [(16, 48), (48, 16)])
@@ -152,7 +195,7 @@ def test_files_are_not_replaced_unasked(
     assert run(train, exported.folder) == 2
     assert "sigma 0.25 (now 0.5)" in caplog.text
 
-    export(build("mlp", Shape(8, 8, 1), 4), Shape(8, 8, 1), exported.file)
+    export(build("mlp", Shape(8, 8, 1), 4), Shape(8, 8, 1).examples(), exported.file)
     users_own = exported.file.read_bytes()
     assert run(train, exported.folder, "--force") == 0
     assert exported.file.read_bytes() == users_own

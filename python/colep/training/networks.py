@@ -1,7 +1,11 @@
 """The architectures. Each maps N×C×H×W images to N×outputs logits."""
 
+import hashlib
+import runpy
+import sys
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -15,6 +19,11 @@ class Shape(NamedTuple):
     height: int
     width: int
     channels: int
+
+    def examples(self) -> Tensor:
+        """Return three images of random pixels, the same on each call."""
+        generator = torch.Generator().manual_seed(0)
+        return torch.rand(3, self.channels, self.height, self.width, generator=generator)
 
 
 class GtsrbCnn(nn.Module):
@@ -197,8 +206,57 @@ ARCHITECTURES: dict[str, Callable[[Shape, int], nn.Module]] = {
 }
 
 
-def build(architecture: str, shape: Shape, outputs: int) -> nn.Module:
-    """Return a new network of the named architecture."""
+def is_own(architecture: str) -> bool:
+    """Say whether this is FILE.py:NAME, where NAME() returns a user's network."""
+    return ":" in architecture
+
+
+def locate(architecture: str, directory: Path) -> tuple[Path, str]:
+    file, _, name = architecture.rpartition(":")
+    return directory / Path(file).expanduser(), name
+
+
+def identify(architecture: str, directory: Path) -> str:
+    """Return a name that changes with a user's source file, but not with that file's place."""
+    if not is_own(architecture):
+        return architecture
+    file, name = locate(architecture, directory)
+    return f"{file.name}:{name} {hashlib.sha256(file.read_bytes()).hexdigest()[:16]}"
+
+
+def own_network(architecture: str, directory: Path) -> nn.Module:
+    file, name = locate(architecture, directory)
+    sys.path.append(str(file.parent))  # for the file's own imports
+    factory = runpy.run_path(str(file)).get(name)
+    if not callable(factory):
+        raise ValueError(f"{file} has no function or class {name!r}")
+    network = factory()
+    if not isinstance(network, nn.Module):
+        raise ValueError(f"{name}() in {file} returns a {type(network).__name__}, not a module")
+    return network
+
+
+def require_logits(network: nn.Module, shape: Shape, outputs: int) -> None:
+    """Refuse a network that does not fit the images or the experiment's outputs."""
+    images = shape.examples()
+    try:
+        with torch.no_grad():
+            logits = network.eval()(images)
+    except RuntimeError as error:
+        raise ValueError(f"the network cannot take {tuple(images.shape)}: {error}") from error
+    given = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
+    if given != (len(images), outputs):
+        raise ValueError(
+            f"the network gives {given} for {len(images)} images, not {outputs} logits for each"
+        )
+
+
+def build(architecture: str, shape: Shape, outputs: int, directory: Path = Path()) -> nn.Module:
+    """Return a new network: one of ours by its name, or a user's from a file in `directory`."""
+    if is_own(architecture):
+        network = own_network(architecture, directory)
+        require_logits(network, shape, outputs)
+        return network
     if architecture not in ARCHITECTURES:
         known = ", ".join(ARCHITECTURES)
         raise ValueError(f"unknown architecture {architecture!r}; choose from {known}")

@@ -1,5 +1,6 @@
 """Reading weights that were saved elsewhere, without running code from the file."""
 
+import json
 import pickle
 import re
 from collections.abc import Mapping
@@ -57,13 +58,22 @@ def load_state(network: nn.Module, state: Mapping[str, Tensor]) -> None:
         raise ValueError(f"the weights do not fit this architecture:\n{detail}") from error
 
 
-def load_trunk(network: nn.Module, weights: str, directory: Path) -> None:
-    """Start from ImageNet's weights or a file's, but for the last layer."""
+def load_weights(network: nn.Module, weights: str, directory: Path, last_layer: bool) -> None:
+    """Start from ImageNet's weights or a file's, with or without their last layer."""
     if weights == "imagenet":
         from torchvision.models import ResNet50_Weights
 
         state = dict(ResNet50_Weights.IMAGENET1K_V2.get_state_dict(check_hash=True))
     else:
         state = state_of(read_checkpoint(directory / Path(weights).expanduser()))
-    last_layer = dict(list(network.state_dict().items())[-2:])
-    load_state(network, state | last_layer)
+    if not last_layer:
+        state |= dict(list(network.state_dict().items())[-2:])
+    load_state(network, state)
+
+
+def changes(stored: str, wanted: str) -> str:
+    """Name what differs between two recipes."""
+    old, new = json.loads(stored), json.loads(wanted)
+    return ", ".join(
+        f"{key} {old.get(key)} (now {value})" for key, value in new.items() if old.get(key) != value
+    )

@@ -1,6 +1,5 @@
 """The training images, as `colep export` writes them."""
 
-import base64
 import hashlib
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from colep_train.networks import Shape
+from .networks import Shape
 
 RESIDENT_BYTES = 1 << 30  # larger sets are read from disk a batch at a time
 
@@ -26,10 +25,6 @@ class Images:
 
     def __len__(self) -> int:
         return len(self.labels)
-
-    def trained_on(self) -> str:
-        """Return the record by which colep refuses to calibrate or test on these images."""
-        return base64.b64encode(self.fingerprints.tobytes()).decode()
 
     def digest(self) -> str:
         """Identify the labelled images, in whatever order they come."""
@@ -50,7 +45,7 @@ class Batches:
 
     def take(self, indices: Tensor) -> tuple[Tensor, Tensor]:
         if self.resident is None:
-            pixels = torch.tensor(self.images.pixels[indices.cpu().numpy()], device=self.device)
+            pixels = torch.tensor(self.images.pixels[indices.numpy()], device=self.device)
         else:
             pixels = self.resident[indices]
         if self.shift or self.flip:

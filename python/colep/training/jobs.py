@@ -10,9 +10,11 @@ from typing import Any
 import onnx
 from google.protobuf.message import DecodeError
 
-from colep_train.images import Images
-from colep_train.options import Options, read_options
-from colep_train.targets import Head, Truth, derive_truth, read_heads
+from .checkpoints import changes
+from .images import Images
+from .networks import identify
+from .options import Options, read_options
+from .targets import Head, Truth, derive_truth, read_heads
 
 RECIPE_KEY = "colep.recipe"
 
@@ -29,6 +31,10 @@ class Job:
     std: tuple[float, ...]
     directory: Path  # of the experiment file
 
+    @property
+    def checkpoint(self) -> Path:
+        return self.file.with_name(self.file.name + ".checkpoint")
+
     def serves(self, other: "Job") -> bool:
         """Say whether the other job asks for this network, or for only some of its heads."""
         return set(other.heads) <= set(self.heads) and replace(other, heads=self.heads) == self
@@ -39,6 +45,7 @@ class Job:
         return json.dumps(
             asdict(self.options)
             | {
+                "architecture": identify(self.options.architecture, self.directory),
                 "weights": Path(self.options.weights).name,
                 "normalize": [self.mean, self.std],
                 "targets": hashlib.sha256(targets.encode()).hexdigest()[:16],
@@ -54,20 +61,20 @@ class Job:
             raise ValueError(f"{self.file} is not an ONNX file: move it away") from error
         return {entry.key: entry.value for entry in model.metadata_props}.get(RECIPE_KEY)
 
-
-def changes(stored: str, wanted: str) -> str:
-    """Name what differs between two recipes."""
-    old, new = json.loads(stored), json.loads(wanted)
-    return ", ".join(
-        f"{key} {old.get(key)} (now {value})" for key, value in new.items() if old.get(key) != value
-    )
+    def state(self, images: Images) -> str:
+        if not self.file.exists():
+            return "begun" if self.checkpoint.exists() else "missing"
+        stored = self.stored_recipe()
+        if stored is None:
+            return "external"
+        return "stale" if changes(stored, self.recipe(images)) else "trained"
 
 
 def read_jobs(folder: Path) -> list[Job]:
     """Return a job for each model file. Members of a sweep may share files."""
     exported = json.loads((folder / "experiment.json").read_text(encoding="utf-8"))
     if exported["format"] != 1:
-        raise ValueError(f"{folder} was exported by a newer colep than these scripts")
+        raise ValueError(f"{folder} was exported by a newer colep than this trainer")
     members = exported["members"]
     jobs: dict[Path, Job] = {}
     for member in members:

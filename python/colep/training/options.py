@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from colep_train.networks import ARCHITECTURES
+from .networks import ARCHITECTURES, is_own
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,8 @@ def checked_value(key: str, value: Any, section: str) -> Any:
     kind = KINDS[key]
     if type(value) is not kind and not (kind is float and type(value) is int):
         raise ValueError(f"{section}.{key} must be {KIND_NAMES[kind]}, not {value!r}")
+    if key == "architecture" and is_own(value):
+        return value
     if key in CHOICES and value not in CHOICES[key]:
         raise ValueError(f"{section}.{key}: {value!r} is unknown{suggest(value, CHOICES[key])}")
     if kind in (int, float):

@@ -1,1 +1,0 @@
-"""Training and conversion of the networks that colep certifies."""
