@@ -1,6 +1,6 @@
 // Package demo holds the example that is built into colep: Fashion-MNIST test
-// images, two small networks and their rules. docs/training.md says how it is
-// rebuilt.
+// images, two small networks and their rules. docs/internals/architecture.md
+// says how it is rebuilt.
 package demo
 
 import (

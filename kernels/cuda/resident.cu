@@ -1,5 +1,5 @@
 // Whole stages of small networks, with the activations in shared memory from a
-// stage's first convolution to its last. docs/resident-kernel.md counts the
+// stage's first convolution to its last. docs/internals/kernels.md counts the
 // operations and the bytes.
 #include "ptx.cuh"
 

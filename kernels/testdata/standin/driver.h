@@ -1,4 +1,4 @@
-// The stand-in driver's own state. docs/stand-in-driver.md says what it checks.
+// The stand-in driver's own state. docs/internals/stand-in-driver.md says what it checks.
 #pragma once
 
 #include <deque>
