@@ -57,7 +57,7 @@ colep=$tree/bin/colep
 scripts/third-party-notices "$tree"/bin/* >"$tree/THIRD_PARTY_NOTICES.txt"
 
 # The scripts that build or test the sources are of no use without them.
-git ls-files -z -- README.md 'LICENSE*' configs docs python/colep scripts \
+git ls-files -z -- README.md CHANGELOG.md 'LICENSE*' configs docs python/colep scripts \
   ':!scripts/test*' ':!scripts/'{build-gpu,cuda-env,package.sh,slurm-local,third-party-notices} |
   xargs -0 cp --parents --target-directory="$tree"
 
