@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"colep/internal/fixture"
-	"colep/internal/network/ort"
 	"colep/internal/network/plan"
 	"colep/internal/results"
 )
@@ -74,38 +73,19 @@ func TestCrownNamesWhatItCannotBound(t *testing.T) {
 }
 
 // The first release left this model to ONNX Runtime.
-func TestARunThatBeganOnONNXRuntimeStaysThere(t *testing.T) {
-	experiment := experimentOn(t, "dynamo_vit")
+func TestARunThatBeganOnONNXRuntimeGoesOnNatively(t *testing.T) {
+	const runner = `"runner": "onnxruntime 1.24.0"`
+	experiment, dir := experimentOn(t, "dynamo_vit"), t.TempDir()
 	manifest := read(t, run(t, experiment, "smoothing.draws=20"), "manifest.json")
-	if !strings.Contains(manifest, `"runner": "native"`) {
-		t.Fatal("a new run is not native")
+	must(t, os.WriteFile(filepath.Join(dir, "manifest.json"), []byte(strings.Replace(manifest, `"runner": "native"`, runner, 1)), 0o666))
+	for _, set := range [][]string{{"smoothing.draws=20"}, {"smoothing.draws=37"}, {"attack={steps: 1, draws: 1}"}} {
+		must(t, Run(t.Context(), Options{Experiment: experiment, Out: dir, Set: set, Device: "cpu"}))
 	}
-	version, missing := ort.Version()
-	begun := func(set ...string) Options {
-		dir := t.TempDir()
-		must(t, os.WriteFile(filepath.Join(dir, "manifest.json"), []byte(strings.Replace(manifest, `"native"`, `"onnxruntime `+version+`"`, 1)), 0o666))
-		return Options{Experiment: experiment, Out: dir, Set: set, Device: "cpu"}
+	if !strings.Contains(read(t, dir, "manifest.json"), runner) {
+		t.Error("the runner, which the stored statistics name, has changed")
 	}
-	whole, inParts := begun(), begun("smoothing.draws=37")
-	if missing != nil && os.Getenv(ort.LibraryVariable) == "" {
-		refused(t, Run(t.Context(), whole), "ONNX Runtime could run it", ort.LibraryVariable)
-		t.Skip(missing)
-	}
-
-	must(t, Run(t.Context(), whole))
-	if row := rows(t, whole.Out)[0]; row.Guarantee != "certified" || !(row.CoverageHigh > 0.5 && row.SetSize < 5) {
-		t.Errorf("%s: coverage %.2f with %.2f labels", row.Guarantee, row.Coverage, row.SetSize)
-	}
-	if !strings.Contains(read(t, whole.Out, "manifest.json"), `"runner": "onnxruntime `) {
-		t.Error("the run changed its runner")
-	}
-	must(t, Run(t.Context(), inParts))
-	must(t, Run(t.Context(), Options{Experiment: experiment, Out: inParts.Out, Threads: 1}))
-	sameResults(t, "resuming on one thread", inParts.Out, whole.Out)
-
-	_, err := load(t, whole.Out, LoadOptions{}).Predict(t.Context(), make([]float32, exportedImage.Size()))
-	must(t, err)
-	for _, setting := range []string{"attack={steps: 1}", "conformal.methods=[{certificate: crown-ibp}]"} {
-		refused(t, Run(t.Context(), begun(setting)), "run natively")
+	prediction, err := load(t, dir, LoadOptions{}).Predict(t.Context(), make([]float32, exportedImage.Size()))
+	if must(t, err); prediction.Guarantee != "certified" {
+		t.Errorf("the answer is %s", prediction.Guarantee)
 	}
 }

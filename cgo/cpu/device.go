@@ -21,10 +21,6 @@ import (
 	kernels "colep/kernels/cpu"
 )
 
-// revision must be raised when a change to the kernels, or to the choice among
-// them, alters any result.
-const revision = 1
-
 var errClosed = errors.New("the network or sampler is closed")
 
 type processor struct {
@@ -67,7 +63,7 @@ func (d *processor) Name() string {
 }
 
 func (d *processor) Engine() device.Engine {
-	return device.Engine{Kind: "cpu", Instructions: d.narrowest().Name, Precision: "fp32", Revision: revision}
+	return device.Engine{Kind: "cpu", Instructions: d.narrowest().Name, Precision: "fp32", Revision: device.Revision("fp32")}
 }
 
 func (d *processor) Close() error { return nil }

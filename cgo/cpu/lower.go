@@ -73,12 +73,9 @@ func (b *builder) addPlan(p *plan.Plan, column int) {
 		values[input] = b.inputs[i]
 	}
 	b.flops = p.FLOPs()
-	lastReads, basic := p.LastReads(), p.Basic()
+	lastReads := p.LastReads()
 	for stages := stagesOf(p, lastReads); len(stages) > 0; {
-		chain, stripes := stages[:1], []stripe(nil)
-		if !basic {
-			chain, stripes = firstChain(p, stages, lastReads, b.lanes)
-		}
+		chain, stripes := firstChain(p, stages, lastReads, b.lanes)
 		stages = stages[len(chain):]
 		final := chain[len(chain)-1]
 		if final.mean != plan.None {

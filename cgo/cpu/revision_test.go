@@ -9,10 +9,10 @@ import (
 	"colep/internal/network/plantest"
 )
 
-// TestResultsBelongToTheRevision guards the promise that one engine is one
+// TestOneEngineIsOneFunction guards the promise that one engine is one
 // function, under any compiler. It says nothing about correctness. If results
-// change on purpose, raise the revision and record the new checksums.
-func TestResultsBelongToTheRevision(t *testing.T) {
+// change on purpose, and only in rounding, record the new checksums.
+func TestOneEngineIsOneFunction(t *testing.T) {
 	checkRecorded(t, jobOf(gtsrbCNN(thumb, 8), smallCNN(3), plantest.ResNet(8, plantest.Padded, 1)), map[string]uint32{
 		"cpu/avx2/fp32/r1":           0xfd1bcb22,
 		"cpu/portable-amd64/fp32/r1": 0xa2dc494b,

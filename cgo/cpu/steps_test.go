@@ -126,7 +126,7 @@ func TestStripes(t *testing.T) {
 	})
 }
 
-// modernNet has each family of steps that came after the first release.
+// modernNet has each family of steps that a plain convolutional network lacks.
 func modernNet() *plan.Plan {
 	n := plantest.NewNet(1, plan.Shape{H: 64, W: 48, C: 3})
 	x := n.GroupedConv(n.Conv(n.Image, 30, plan.Square(1, 1, 0), plan.None, relu), 30, 30, plan.Square(3, 1, 1), plan.None, relu)

@@ -9,8 +9,7 @@ import (
 // A tensor holds a whole group of samples, so those of a large image overflow
 // every cache. A chain of stages that look only at nearby rows therefore runs a
 // stripe of rows at a time, and its inner tensors stay as small as the stripe.
-// Rows that two stripes both need are computed twice. Plans of the first release are
-// left whole, since the choice of an algorithm depends on the shape that it is given.
+// Rows that two stripes both need are computed twice.
 
 const (
 	// largeTensor is the most elements of a tensor that can stay in cache.

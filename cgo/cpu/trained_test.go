@@ -20,7 +20,11 @@ func TestTrainedModels(t *testing.T) {
 		}
 		var plans []*plan.Plan
 		for _, path := range c.Paths {
-			plans = append(plans, must(must(onnx.Load(path, thumb)).Plan.Normalized(c.Mean, c.Std)))
+			p := must(onnx.Load(path, thumb)).Plan
+			if want := map[string]int{"main": 5, "resnet20": 19 + 2 + 2, "resnet56": 55 + 2 + 2}[c.Name]; len(p.Steps) != want {
+				t.Errorf("%s has %d steps, want %d", path, len(p.Steps), want)
+			}
+			plans = append(plans, must(p.Normalized(c.Mean, c.Std)))
 		}
 		eachDevice(t, func(t *testing.T, d device.Device) {
 			sampler := must(d.Sampler(jobOf(plans...)))

@@ -13,9 +13,6 @@ import (
 	"colep/internal/device"
 )
 
-// revision is raised whenever a kernel, a tile's slices or a fusion changes a result.
-const revision = 1
-
 var (
 	errClosed     = errors.New("it is closed")
 	errNeedsFloat = errors.New("set precision: fp32")
@@ -161,7 +158,7 @@ func (g *gpu) half() bool { return g.options.Precision == "fp16" }
 func (g *gpu) Name() string { return g.name }
 
 func (g *gpu) Engine() device.Engine {
-	return device.Engine{Kind: "cuda", Instructions: g.options.Kernels, Precision: g.options.Precision, Revision: revision}
+	return device.Engine{Kind: "cuda", Instructions: g.options.Kernels, Precision: g.options.Precision, Revision: device.Revision(g.options.Precision)}
 }
 
 // Close frees all that the device and its networks and samplers hold.

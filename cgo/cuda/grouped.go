@@ -22,7 +22,7 @@ const mostDenseGroups = 64
 func (b *builder) convolveGrouped(m *model, step *plan.Step) {
 	in, residual, out := m.operands(step)
 	if b.half && step.Groups < in.C && step.Groups <= mostDenseGroups && in.pitch%8 == 0 {
-		b.convolveHalf(m, withoutGroups(step, in.C, out.C))
+		b.convolveHalf(m, step.Ungrouped())
 		return
 	}
 	reordered := *step
@@ -47,15 +47,4 @@ func outputsLast(weights []float32, outputs int) []float32 {
 		turned[i%terms*outputs+i/terms] = weight
 	}
 	return turned
-}
-
-// withoutGroups is a grouped convolution as a plain one, with zeros between the groups.
-func withoutGroups(step *plan.Step, inputs, outputs int) *plan.Step {
-	plain, depth, taps := *step, inputs/step.Groups, step.Window.H*step.Window.W
-	plain.Op, plain.Weights = plan.Conv, make([]float32, outputs*taps*inputs)
-	for row := range outputs * taps {
-		group := row / taps / (outputs / step.Groups)
-		copy(plain.Weights[row*inputs+group*depth:], step.Weights[row*depth:][:depth])
-	}
-	return &plain
 }

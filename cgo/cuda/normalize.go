@@ -39,13 +39,12 @@ func (b *builder) overGroups(m *model, step *plan.Step) {
 	})
 }
 
-// averagesChannels reports whether a step suits channelMeans. Basic plans keep
-// the order of average_pool's sums, on which stored runs depend.
+// averagesChannels reports whether a step suits channelMeans.
 func (m *model) averagesChannels(step *plan.Step) bool {
 	in, _, out := m.operands(step)
 	w := step.Window
 	return step.Op == plan.AveragePool && w.H == in.H && w.W == in.W && w.PadTop == 0 && w.PadLeft == 0 &&
-		out.H*out.W == 1 && areWide(in, out) && !m.plan.Basic()
+		out.H*out.W == 1 && areWide(in, out)
 }
 
 func (b *builder) channelMeans(m *model, step *plan.Step) {

@@ -16,7 +16,7 @@ import (
 
 // TestResultsBelongToTheRevision guards the promise that one engine is one
 // function. It says nothing about correctness. If results change on purpose,
-// raise the revision and record the new checksums.
+// record the new checksums, and if those of fp16 are among them raise its revision.
 //
 // The checksums are the stand-in driver's. It shows every change of order or
 // rounding in the source, but a card's tensor cores and functions round otherwise.
@@ -26,8 +26,8 @@ func TestResultsBelongToTheRevision(t *testing.T) {
 	}
 	recorded := map[string]uint32{
 		"cuda/general/fp32/r1":  0xc89755bc,
-		"cuda/general/fp16/r1":  0xa98f6265,
-		"cuda/resident/fp16/r1": 0x752be051,
+		"cuda/general/fp16/r2":  0xa98f6265,
+		"cuda/resident/fp16/r2": 0x752be051,
 	}
 	job := classJob(smallCNN(), signCNN(24), plantest.ResNet(8, plantest.Padded, 1), bottleneckResNet(32, 1, 1))
 	job.Scores = []device.Score{{Kind: device.APS, Penalty: 0.1, FreeRanks: 2}, {Circuit: sharpening(job.Classes)}}
@@ -61,8 +61,8 @@ func TestSlicesBelongToTheRevision(t *testing.T) {
 			}
 		}
 	}
-	if got := crc32.ChecksumIEEE(fmt.Append(nil, revision, shifts)); got != 0xf189abb5 {
-		t.Errorf("revision %d chooses the slices %v, whose checksum is %#x", revision, shifts, got)
+	if got := crc32.ChecksumIEEE(fmt.Append(nil, device.Revision("fp16"), shifts)); got != 0x2103524e {
+		t.Errorf("revision %d chooses the slices %v, whose checksum is %#x", device.Revision("fp16"), shifts, got)
 	}
 }
 

@@ -18,11 +18,20 @@ type Engine struct {
 	Kind         string `json:"kind"`         // "cpu" or "cuda"
 	Instructions string `json:"instructions"` // the family of kernels, such as "avx2"
 	Precision    string `json:"precision"`    // "fp32" or "fp16"
-	Revision     int    `json:"revision"`     // raised when a kernel's results change
+	Revision     int    `json:"revision"`     // see Revision
 }
 
 func (e Engine) String() string {
 	return fmt.Sprintf("%s/%s/%s/r%d", e.Kind, e.Instructions, e.Precision, e.Revision)
+}
+
+// Revision is that of today's engines at a precision. In fp16 it is raised whenever lowering
+// or a kernel changes a result. In fp32 such a change is only one of rounding.
+func Revision(precision string) int {
+	if precision == "fp16" {
+		return 2
+	}
+	return 1
 }
 
 // Options are the settings of a device. Zero values choose the defaults.

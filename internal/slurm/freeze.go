@@ -118,8 +118,8 @@ func (r *run) survey(ctx context.Context, kind string) error {
 }
 
 // expectEngine names the engine of the compute nodes. What a login node cannot
-// know, a CPU's instruction set and the revision of the GPU's kernels, is taken
-// from the folder. In a new one the first task settles it, in the pin file.
+// know, a CPU's instruction set, is taken from the folder. In a new one the
+// first task settles it, in the pin file.
 func (r *run) expectEngine(kind string) (device.Engine, error) {
 	exp := r.experiment
 	var stored device.Engine
@@ -128,7 +128,7 @@ func (r *run) expectEngine(kind string) (device.Engine, error) {
 	}
 	if kind == hardware.CUDA {
 		options := hardware.Choice{Options: device.Options{Precision: exp.Precision, Kernels: exp.Kernels}, Recorded: stored}.GPUOptions()
-		engine := device.Engine{Kind: kind, Instructions: options.Kernels, Precision: options.Precision, Revision: stored.Revision}
+		engine := device.Engine{Kind: kind, Instructions: options.Kernels, Precision: options.Precision, Revision: device.Revision(options.Precision)}
 		if engine.Instructions == "resident" && engine.Precision != "fp16" {
 			return engine, badinput.Errorf("the resident kernels need precision fp16")
 		}

@@ -71,7 +71,10 @@ func attack(p *plan.Plan, centre []float64, radius float64, leaf int, sign float
 
 func TestBoundsHoldUnderAttack(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
-	for _, c := range plantest.Forward(1) {
+	grouped := slices.DeleteFunc(plantest.ModernForward(1), func(c plantest.Case) bool {
+		return len(c.Plan.Steps) > 1 || c.Plan.Steps[0].Op != plan.GroupedConv
+	})
+	for _, c := range append(plantest.Forward(1), grouped...) {
 		p := must(c.Plan.Normalized([]float64{0.5}, []float64{0.4}))
 		b, pixels := must(New(p, heads(p), 0)), plantest.Inputs(p, 1, 1)[0]
 		for _, radius := range []float64{0.003, 0.1, 3} {

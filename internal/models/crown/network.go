@@ -37,13 +37,15 @@ type term struct {
 	reach []float64
 }
 
+var boundable = []plan.Op{plan.Conv, plan.GroupedConv, plan.Dense, plan.Affine, plan.MaxPool, plan.AveragePool, plan.Slice, plan.Gather, plan.Concat}
+
 // Check names the first step of a plan that cannot be bounded.
 func Check(p *plan.Plan) error {
 	for _, s := range p.Steps {
 		if !s.Activation.Kind.Basic() {
 			return fmt.Errorf("node %q ends in the activation %v, which cannot be bounded", s.Name, s.Activation.Kind)
 		}
-		if !s.Basic() {
+		if !slices.Contains(boundable, s.Op) {
 			return fmt.Errorf("node %q is a %v step, which cannot be bounded", s.Name, s.Op)
 		}
 	}
@@ -92,6 +94,8 @@ func newLayer(p *plan.Plan, s *plan.Step) (layer, error) {
 	switch s.Op {
 	case plan.Conv, plan.Dense:
 		add(s.In[0], newPatches(s, in, out))
+	case plan.GroupedConv:
+		add(s.In[0], newPatches(s.Ungrouped(), in, out))
 	case plan.Affine:
 		add(s.In[0], scaling(s.Weights, in.Size()))
 	case plan.MaxPool:

@@ -33,8 +33,8 @@ type Ensemble struct {
 	warned   sync.Map   // the heads whose logits were said to look like probabilities
 }
 
-// Load opens the experiment's models. One that a run has recorded keeps its runner,
-// since the run's statistics rest on that runner's arithmetic.
+// Load opens the experiment's models. The records are those of a stored run, if any,
+// in the same order. A model keeps its record when it has since come to run natively.
 func Load(exp *experiment.Experiment, image plan.Shape, threads int, recorded ...readout.Record) (*Ensemble, error) {
 	e := &Ensemble{Image: image}
 	if err := e.load(exp, loader{threads: threads, sigma: exp.Smoothing.Sigma, recorded: recorded}); err != nil {
@@ -63,8 +63,13 @@ func (e *Ensemble) load(exp *experiment.Experiment, l loader) (err error) {
 		e.Models = append(e.Models, model)
 	}
 	if e.front != nil {
-		if err := e.putBehindFront(exp.Front); err != nil {
+		if err := e.putBehindFront(exp.Front, l.recorded); err != nil {
 			return blame(exp.Front.At, err)
+		}
+	}
+	for i, record := range l.recorded[:min(len(l.recorded), len(e.Models))] {
+		if model := e.Models[i]; model.SHA256 == record.SHA256 && model.Runner == readout.Native {
+			model.Runner = record.Runner
 		}
 	}
 	e.Heads, err = readout.Resolve(exp, e.Records())
@@ -116,7 +121,7 @@ func (e *Ensemble) LogRunners() {
 		native = append(native, e.front.Name)
 	}
 	for _, model := range e.Models {
-		if model.Runner == readout.Native {
+		if model.Plan != nil {
 			native = append(native, model.Name)
 		}
 	}

@@ -73,7 +73,7 @@ func asImage(dims []int, channelsFirst bool) (plan.Shape, []int32, error) {
 
 // putBehindFront makes the front part of each model: of its function, its hash, its
 // runner and its training images. So nothing that is stored need know of a front.
-func (e *Ensemble) putBehindFront(entry *experiment.Front) (err error) {
+func (e *Ensemble) putBehindFront(entry *experiment.Front, recorded []readout.Record) (err error) {
 	var normalize experiment.Normalize
 	if entry.Normalize != nil {
 		normalize = *entry.Normalize
@@ -83,7 +83,14 @@ func (e *Ensemble) putBehindFront(entry *experiment.Front) (err error) {
 		if model.Runner == readout.Recorded {
 			continue
 		}
-		model.rehash("front", e.front.SHA256, e.front.Runner == readout.Native, model.Runner == readout.Native, normalize.Mean, normalize.Std)
+		// The hash says which of the two ran natively when the run began.
+		own, first, second := model.SHA256, e.front.Plan != nil, model.Plan != nil
+		for _, native := range [][2]bool{{false, false}, {false, second}, {first, false}, {first, second}} {
+			model.SHA256 = rehash(own, "front", e.front.SHA256, native[0], native[1], normalize.Mean, normalize.Std)
+			if slices.ContainsFunc(recorded, func(r readout.Record) bool { return r.SHA256 == model.SHA256 }) {
+				break
+			}
+		}
 		model.TrainedOn = slices.Concat(model.TrainedOn, e.front.TrainedOn)
 		switch {
 		case e.front.Plan == nil:

@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -13,7 +14,6 @@ import (
 	"colep/internal/device/reference"
 	"colep/internal/fixture"
 	"colep/internal/input/experiment"
-	"colep/internal/models/readout"
 	"colep/internal/network/plan"
 )
 
@@ -58,17 +58,19 @@ func TestAFrontFeedsEveryModel(t *testing.T) {
 	}
 	for _, fallsBack := range []string{"nothing", "front", "second"} {
 		t.Run(fallsBack+" on ONNX Runtime", func(t *testing.T) {
-			var recorded []readout.Record
-			if part := parts[fallsBack]; part != nil {
-				needRuntime(t)
-				recorded = append(recorded, onRuntime(part))
+			var set []string
+			switch fallsBack {
+			case "front":
+				set = append(set, "front.file="+onRuntime(t, exp.Front.File))
+			case "second":
+				set = append(set, "models.1.file="+onRuntime(t, exp.Models[1].File))
 			}
-			e := ok(Load(exp, frontImage, 1, recorded...))
+			e := ok(Load(fronted(t, set...), frontImage, 1))
 			defer e.Close()
 			if d := reference.Distance(logitsOf(e, noise, images, 3), want); d > 1e-4 {
 				t.Errorf("the logits are off by %g", d)
 			}
-			if err := e.RequireNative("an attack"); (err == nil) != (recorded == nil) {
+			if err := e.RequireNative("an attack"); (err == nil) != (set == nil) {
 				t.Errorf("for an attack: %v", err)
 			}
 		})
@@ -93,6 +95,18 @@ func TestAFrontIsPartOfEachModelsHash(t *testing.T) {
 			}
 			seen[record.SHA256] = true
 		}
+	}
+}
+
+func TestModelsBehindAFrontKeepTheirRecordsOnceTheyRunNatively(t *testing.T) {
+	exp := fronted(t)
+	hashOf := func(file string) string { return ok(LoadAlone(file, frontImage, 1, 1)).Models[0].SHA256 }
+	stored := ok(Load(exp, frontImage, 1)).Records()
+	stored[1].Runner = "onnxruntime 1.24.0"
+	stored[1].SHA256 = rehash(hashOf(exp.Models[1].File), "front", hashOf(exp.Front.File), true, false, []float64{0.5}, []float64{0.25})
+	e := ok(Load(exp, frontImage, 1, stored...))
+	if err := e.RequireNative("an attack"); err != nil || !reflect.DeepEqual(e.Records(), stored) {
+		t.Errorf("got %v and the records %v, want %v", err, e.Records(), stored)
 	}
 }
 

@@ -47,9 +47,9 @@ func (m *Model) extend(tail *plan.Plan) (err error) {
 	return err
 }
 
-// rehash makes the model's hash cover something more that shapes its logits.
-func (m *Model) rehash(parts ...any) {
-	m.SHA256 = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendln([]byte(m.SHA256), parts...)))
+// rehash makes a model's hash cover something more that shapes its logits.
+func rehash(hash string, parts ...any) string {
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendln([]byte(hash), parts...)))
 }
 
 // loader has what all the files of an experiment are opened with.
@@ -101,7 +101,7 @@ func (m *Model) addComplement(output int, activation string) error {
 		return errors.New("it ends in a softmax over one column, which is always 1")
 	}
 	m.Outputs[output].Width++
-	m.rehash("complement", column, step.Weights[column], step.Bias[column])
+	m.SHA256 = rehash(m.SHA256, "complement", column, step.Weights[column], step.Bias[column])
 	tail, err := b.Finish(b.Add(step, wider))
 	if err != nil {
 		return err
@@ -110,13 +110,17 @@ func (m *Model) addComplement(output int, activation string) error {
 }
 
 // open reads an ONNX file, and chooses its runner.
-func (l loader) open(path string, normalize *experiment.Normalize, input plan.Shape) (*Model, *onnx.Model, error) {
-	file, err := onnx.Load(path, input)
-	if _, unsupported := errors.AsType[*onnx.UnsupportedError](err); err != nil && !unsupported {
-		return nil, nil, err
+func (l loader) open(path string, normalize *experiment.Normalize, input plan.Shape) (_ *Model, _ *onnx.Model, err error) {
+	file, reason := onnx.Load(path, input)
+	if file == nil {
+		return nil, nil, reason
 	}
 	model := &Model{Name: filepath.Base(path), Record: readout.Record{SHA256: file.SHA256, Runner: readout.Native}, image: file.Input.Image}
-	native, reason := l.keepRunner(file, err)
+	native := file.Plan
+	if file.Disputed != nil && slices.ContainsFunc(l.recorded, func(r readout.Record) bool { return r.SHA256 == file.SHA256 && r.Runner == readout.Native }) {
+		logrus.Warnf("%v; this run began natively, and stays so", reason)
+		native = file.Disputed
+	}
 	if model.TrainedOn, err = dataset.DecodeFingerprints(file.Metadata["colep.trained_on"]); err != nil {
 		return nil, nil, fmt.Errorf("%s: the record of its training images is damaged: %w", model.Name, err)
 	}
@@ -135,26 +139,16 @@ func (l loader) open(path string, normalize *experiment.Normalize, input plan.Sh
 	return model, file, model.extend(native)
 }
 
-// keepRunner gives the plan to run, or else the reason for using ONNX Runtime.
-func (l loader) keepRunner(file *onnx.Model, unsupported error) (*plan.Plan, error) {
-	i := slices.IndexFunc(l.recorded, func(r readout.Record) bool { return r.SHA256 == file.SHA256 })
-	switch {
-	case i >= 0 && l.recorded[i].Runner == readout.Native && file.Disputed != nil:
-		logrus.Warnf("%v; this run began natively, and stays so", unsupported)
-		return file.Disputed, nil
-	case i >= 0 && l.recorded[i].Runner != readout.Native && unsupported == nil:
-		return nil, fmt.Errorf("%s: this run began there (in a new folder the model would run natively)", file.Path)
-	}
-	return file.Plan, unsupported
-}
-
 func (l loader) fallBack(model *Model, file *onnx.Model, normalize *experiment.Normalize, reason error) (err error) {
 	options := ort.Options{Threads: l.threads}
 	if normalize != nil {
 		options.Mean, options.Std = normalize.Mean, normalize.Std
 	}
-	if model.network, err = ort.Open(file, options); err != nil {
+	// ONNX Runtime is also the judge of a graph that lowering takes for malformed.
+	if model.network, err = ort.Open(file, options); err != nil && errors.As(reason, new(*onnx.UnsupportedError)) {
 		return fmt.Errorf("%w; ONNX Runtime could run it, but: %w", reason, err)
+	} else if err != nil {
+		return reason
 	}
 	version, err := ort.Version()
 	model.Runner = "onnxruntime " + version

@@ -4,11 +4,14 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
+	pb "github.com/advancedclimatesystems/gonnx/onnx"
 	"github.com/sirupsen/logrus"
 	"github.com/sirupsen/logrus/hooks/test"
+	"google.golang.org/protobuf/proto"
 
 	"colep/cgo/cpu"
 	"colep/internal/device"
@@ -18,7 +21,6 @@ import (
 	"colep/internal/models/readout"
 	"colep/internal/network/onnx"
 	"colep/internal/network/ort"
-	"colep/internal/network/plan"
 )
 
 func ok[T any](value T, err error) T {
@@ -35,9 +37,22 @@ func needRuntime(t *testing.T) {
 	}
 }
 
-// onRuntime is the record of a run in which a file was left to ONNX Runtime.
-func onRuntime(model *Model) readout.Record {
-	return readout.Record{SHA256: model.SHA256, Runner: "onnxruntime 1.24.0"}
+// edited writes a changed copy of a model.
+func edited(t *testing.T, path string, edit func(*pb.GraphProto)) string {
+	model, copied := &pb.ModelProto{}, filepath.Join(t.TempDir(), filepath.Base(path))
+	ok(0, proto.Unmarshal(ok(os.ReadFile(path)), model))
+	edit(model.Graph)
+	ok(0, os.WriteFile(copied, ok(proto.Marshal(model)), 0o666))
+	return copied
+}
+
+// onRuntime is a copy of a model that only ONNX Runtime can run.
+func onRuntime(t *testing.T, path string) string {
+	needRuntime(t)
+	return edited(t, path, func(g *pb.GraphProto) {
+		g.Node = slices.Insert(g.Node, 0, &pb.NodeProto{OpType: "Max", Input: []string{"given", "given"}, Output: []string{g.Input[0].Name}})
+		g.Input[0].Name = "given"
+	})
 }
 
 func logitsOf(e *Ensemble, noise device.Noise, images []device.Image, draws int) []float32 {
@@ -47,7 +62,7 @@ func logitsOf(e *Ensemble, noise device.Noise, images []device.Image, draws int)
 }
 
 // infer gives the noiseless leaves of all the images of an experiment under testdata.
-func infer(t *testing.T, folder string, recorded []readout.Record, set ...string) (*Ensemble, []float64) {
+func infer(t *testing.T, folder string, set ...string) (*Ensemble, []float64) {
 	t.Helper()
 	exp := ok(experiment.Load(filepath.Join("testdata", folder, "e.yaml"), set))
 	data := ok(dataset.Open(exp.Data, exp.Classes))
@@ -57,7 +72,7 @@ func infer(t *testing.T, folder string, recorded []readout.Record, set ...string
 		images[i].Pixels = make([]float32, data.Shape().Size())
 		ok(0, data.Read(i, images[i].Pixels))
 	}
-	e := ok(Load(exp, data.Shape(), 1, recorded...))
+	e := ok(Load(exp, data.Shape(), 1))
 	t.Cleanup(e.Close)
 	return e, e.Heads.Forward(logitsOf(e, device.Noise{}, images, 1))
 }
@@ -80,7 +95,7 @@ func TestProbabilitiesComeOutAsTheModelMeantThem(t *testing.T) {
 			if c.folder == "sklearn-label-output" {
 				needRuntime(t)
 			}
-			_, leaves := infer(t, c.folder, nil, c.set...)
+			_, leaves := infer(t, c.folder, c.set...)
 			if reference.Distance(leaves[:len(c.first)], c.first) > 6e-4 {
 				t.Errorf("%v: got %v, want %v", c.set, leaves[:len(c.first)], c.first)
 			}
@@ -110,7 +125,7 @@ func TestOneColumnServesTwoClasses(t *testing.T) {
 }
 
 func TestAnOutputOfProbabilitiesTakesNoTemperature(t *testing.T) {
-	e, _ := infer(t, "softmax-twice", nil)
+	e, _ := infer(t, "softmax-twice")
 	exp := ok(experiment.Load("testdata/softmax-twice/e.yaml", []string{"models.0.temperature=2"}))
 	if _, err := Load(exp, e.Image, 1); err == nil || !strings.Contains(err.Error(), "export its logits") {
 		t.Errorf("got %v", err)
@@ -121,8 +136,8 @@ func TestLogitsThatLookLikeProbabilitiesAreReported(t *testing.T) {
 	needRuntime(t)
 	for activation, want := range map[string]int{"softmax": 1, "sigmoid": 1, "none": 0} {
 		log := test.NewGlobal()
-		infer(t, "sklearn-label-output", nil, "models.0.heads.0.activation="+activation)
-		infer(t, "fp16-converter-order", nil) // true logits
+		infer(t, "sklearn-label-output", "models.0.heads.0.activation="+activation)
+		infer(t, "fp16-converter-order") // true logits
 		got := 0
 		for _, entry := range log.AllEntries() {
 			if entry.Level == logrus.WarnLevel && strings.Contains(entry.Message, "activation: none") {
@@ -135,13 +150,11 @@ func TestLogitsThatLookLikeProbabilitiesAreReported(t *testing.T) {
 	}
 }
 
-func TestARecordedRunnerIsKept(t *testing.T) {
-	needRuntime(t)
+func TestBothRunnersGiveTheSameLeaves(t *testing.T) {
 	for _, folder := range []string{"softmax-twice", "one-logit-binary"} {
 		file := ok(experiment.Load(filepath.Join("testdata", folder, "e.yaml"), nil)).Models[0].File
-		native, want := infer(t, folder, nil)
-		alone := ok(LoadAlone(file, native.Image, 1, 1))
-		e, got := infer(t, folder, []readout.Record{onRuntime(alone.Models[0])})
+		native, want := infer(t, folder)
+		e, got := infer(t, folder, "models.0.file="+onRuntime(t, file))
 		if runner := e.Models[0].Runner; native.Models[0].Runner != readout.Native || !strings.HasPrefix(runner, "onnxruntime") || e.Models[0].Plan != nil {
 			t.Errorf("%s runs on %s", folder, runner)
 		}
@@ -152,11 +165,18 @@ func TestARecordedRunnerIsKept(t *testing.T) {
 }
 
 func TestOnlyARunThatBeganNativelyKeepsADisputedPlan(t *testing.T) {
-	file, reason := &onnx.Model{SHA256: "same", Disputed: &plan.Plan{}}, &onnx.UnsupportedError{}
-	for sha, want := range map[string]*plan.Plan{"same": file.Disputed, "other": nil} {
-		got, err := loader{recorded: []readout.Record{{SHA256: sha, Runner: readout.Native}}}.keepRunner(file, reason)
-		if got != want || (err == nil) != (want != nil) {
-			t.Errorf("for the %s model: got %p and %v", sha, got, err)
+	path := edited(t, modernFile("wideresnet_script9"), func(g *pb.GraphProto) {
+		for _, n := range g.Node {
+			if n.OpType == "Conv" {
+				n.Attribute = []*pb.AttributeProto{{Name: "auto_pad", S: []byte("SAME_UPPER")}, {Name: "strides", Ints: []int64{64, 64}}}
+			}
+		}
+	})
+	file, _ := onnx.Load(path, frontImage)
+	for hash, want := range map[string]bool{file.SHA256: true, "another model's": false} {
+		model, _, _ := loader{recorded: []readout.Record{{SHA256: hash, Runner: readout.Native}}}.open(path, nil, frontImage)
+		if (model.Plan != nil) != want {
+			t.Errorf("for the hash %s the plan is %v", hash, model.Plan)
 		}
 	}
 }

@@ -16,11 +16,12 @@ func LoadSome(exp *experiment.Experiment, image plan.Shape, threads int, records
 	if len(chosen) > 0 {
 		some := *exp
 		some.Models = nil
+		var theirs []readout.Record
 		for _, i := range chosen {
-			some.Models = append(some.Models, exp.Models[i])
+			some.Models, theirs = append(some.Models, exp.Models[i]), append(theirs, records[i])
 		}
 		var err error
-		if e, err = Load(&some, image, threads, records...); err != nil {
+		if e, err = Load(&some, image, threads, theirs...); err != nil {
 			return nil, err
 		}
 	}

@@ -13,7 +13,7 @@ const (
 // Record is what a run folder keeps of a model.
 type Record struct {
 	SHA256  string   `json:"sha256"`
-	Runner  string   `json:"runner"` // Native, Recorded, or ONNX Runtime with its version
+	Runner  string   `json:"runner"` // when the run began: Native, Recorded, or ONNX Runtime with its version
 	Outputs []Output `json:"outputs"`
 	Origin  *Origin  `json:"origin,omitempty"` // of a recording that colep made
 }

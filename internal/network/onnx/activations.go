@@ -82,7 +82,6 @@ func clip(low, high float64) plan.Activation {
 }
 
 func (n *node) activate(t *tensor, a plan.Activation) *tensor {
-	n.extended = n.extended || !a.Kind.Basic()
 	t = n.settled(t)
 	shape := n.builder.Shape(t.value)
 	step := plan.Unchanged(n.name(), t.value, n.spend(shape.C))

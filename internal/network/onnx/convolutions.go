@@ -6,13 +6,9 @@ import (
 	"colep/internal/network/plan"
 )
 
-const (
-	// Dilation becomes zeros in the weights. Past this span they would cost more
-	// than ONNX Runtime does.
-	maxDilatedWindow = 15
-	// In a basic plan, groups become zeros too, up to so many input channels.
-	maxUngroupedChannels = 64
-)
+// maxDilatedWindow bounds the zeros that dilation becomes in the weights. Past this span
+// they would cost more than ONNX Runtime does.
+const maxDilatedWindow = 15
 
 // kernel reads weights as a convolution from so many channels. It returns the step,
 // without its operand, strides and pads, and its number of output channels.
@@ -72,7 +68,6 @@ func conv(n *node, t *tensor) *tensor {
 
 // convTranspose has the weights of the convolution from its output to its input.
 func convTranspose(n *node, t *tensor) *tensor {
-	n.extended = true
 	value, in := n.image(t)
 	weights := n.numbers(1)
 	n.require(len(weights.dims) > 2, "its weights of %v have no window", weights.dims)
@@ -91,27 +86,4 @@ func convTranspose(n *node, t *tensor) *tensor {
 	n.spend(w.H+w.StrideH, w.W+w.StrideW, in.C, out.C) // the weights, by phase
 	result := n.channelsFirst(n.builder.Transposed(&step, value, out))
 	return n.affine(result, scalar(1), n.byChannel(n.bias(out.C), result))
-}
-
-// narrow reports a grouped convolution that ungroup would take.
-func (n *node) narrow(step *plan.Step) bool {
-	return step.Op == plan.GroupedConv && n.builder.Shape(step.In[0]).C <= maxUngroupedChannels
-}
-
-// ungroup gives narrow grouped convolutions the arithmetic that stored runs rest on.
-func (n *node) ungroup(p *plan.Plan) {
-	for i := range p.Steps {
-		step := &p.Steps[i]
-		if step.Op != plan.GroupedConv {
-			continue
-		}
-		depth := p.Shapes[step.In[0]].C / step.Groups
-		weights := make([]float32, n.spend(len(step.Weights), step.Groups))
-		taps := len(step.Weights) / depth // of all outputs
-		for tap := range taps {
-			group := tap / (taps / step.Groups)
-			copy(weights[(tap*step.Groups+group)*depth:], step.Weights[tap*depth:][:depth])
-		}
-		step.Op, step.Groups, step.Weights = plan.Conv, 0, weights
-	}
 }

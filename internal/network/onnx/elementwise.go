@@ -96,7 +96,6 @@ func where(n *node) *tensor {
 	if yes.variable() == no.variable() {
 		return foldWhere(n)
 	}
-	n.extended = true
 	t, fill, kept := no, 1, n.mapped(n.numbers(0), false, unary["Not"])
 	if yes.variable() {
 		t, fill, kept = yes, 2, n.numbers(0)
@@ -117,9 +116,7 @@ func where(n *node) *tensor {
 // spreadOver repeats a variable as far as a constant needs to broadcast over it.
 func (n *node) spreadOver(c, t *tensor) *tensor {
 	n.keepBatch(len(c.dims) < len(t.dims) || len(c.dims) == len(t.dims) && c.dims[0] == 1)
-	dims := n.broadcastDims(c.dims, t.dims)
-	n.extended = n.extended || !slices.Equal(dims, t.dims)
-	return n.broadcast(t, dims)
+	return n.broadcast(t, n.broadcastDims(c.dims, t.dims))
 }
 
 // combine is arithmetic on two variables.
@@ -142,12 +139,11 @@ func (n *node) combine(a, b *tensor) *tensor {
 func (n *node) aligned(a, b *tensor) (*tensor, *tensor) {
 	n.keepBatch(len(a.dims) == len(b.dims))
 	dims := n.broadcastDims(a.dims, b.dims)
-	n.extended = n.extended || !slices.Equal(a.dims, b.dims)
 	swap := len(a.places) < len(b.places)
 	if len(a.places) == len(b.places) {
 		// Following a vector would flatten all that comes after a position embedding.
 		isVector := n.builder.Shape(a.value) == vector(len(a.places))
-		swap = !n.exact(a) || n.extended && isVector && n.exact(b)
+		swap = !n.exact(a) || isVector && n.exact(b)
 	}
 	if swap {
 		a, b = b, a
@@ -159,12 +155,7 @@ func (n *node) aligned(a, b *tensor) (*tensor, *tensor) {
 func (n *node) sum(a, b *tensor) *tensor {
 	a, b = n.aligned(a, b)
 	shape := n.builder.Shape(a.value)
-	var residual plan.Value
-	if n.extended {
-		residual = n.builder.Repeat(n.name(), n.compact(b, a), shape)
-	} else {
-		residual = n.placed(b, a.places, shape)
-	}
+	residual := n.builder.Repeat(n.name(), n.compact(b, a), shape)
 	return a.over(n.builder.AddResidual(plan.Unchanged(n.name(), a.value, n.spend(shape.C)), shape, residual))
 }
 

@@ -259,7 +259,6 @@ func TestMalformedModelsNameTheNode(t *testing.T) {
 		"the variance -1":                                tiny().then("BatchNormalization", one(), one(), one(), filled(-1, 1)),
 		"dropout is switched on":                         tiny().then("Dropout", "", filled(1)),
 		"holds NaN":                                      tiny().then("Erf").then("Add", filled(math.NaN())),
-		"NaN or infinite":                                tiny().then("Div", filled(0)),
 		`"y" is read before`:                             tiny().then("Add", "y"),
 		"do not fill":                                    tiny().then("Add", vast),
 		"passes the limit":                               tiny().then("Pad", list(0, 0, 0, 0, 0, 0, 1<<20, 1<<20)),

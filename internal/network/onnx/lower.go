@@ -55,9 +55,6 @@ type lowering struct {
 	writers      map[string]*pb.NodeProto
 	layouts      map[[2]int][]int32
 	final        map[*pb.NodeProto]bool
-	// extended is set by the first thing that shows the plan not to be one that
-	// colep's first release made. Until then, steps are chosen as they were there.
-	extended bool
 	// disputed is a reason to leave the model to ONNX Runtime although it has a plan.
 	disputed *UnsupportedError
 }
@@ -88,16 +85,10 @@ func lowerBatch(f *file, model *Model, final map[*pb.NodeProto]bool, batch int) 
 		case nil:
 		case runtime.Error:
 			err = fmt.Errorf("%w: %w", ErrInternal, cause)
-			return
 		case error:
 			err = cause
 		default:
 			panic(cause)
-		}
-		// Such graphs hold things that a plan cannot, such as a mask of infinities.
-		// ONNX Runtime is the judge of whether they are malformed.
-		if err != nil && n.extended && !errors.As(err, new(*UnsupportedError)) {
-			err = &UnsupportedError{Reason: err.Error()}
 		}
 	}()
 
@@ -110,7 +101,6 @@ func lowerBatch(f *file, model *Model, final map[*pb.NodeProto]bool, batch int) 
 	if n.opset < oldestOpset || n.opset > newestOpset {
 		n.unsupported("the model has opset %d, outside %d to %d", n.opset, oldestOpset, newestOpset)
 	}
-	n.extended = n.opset < 9
 	if len(graph.GetSparseInitializer()) > 0 {
 		n.unsupported("the model has sparse weights")
 	}
@@ -124,19 +114,19 @@ func lowerBatch(f *file, model *Model, final map[*pb.NodeProto]bool, batch int) 
 	for _, proto := range neededNodes(graph, model.Outputs) {
 		(&node{lowering: n.lowering, NodeProto: proto}).lower()
 	}
-	p, err := builder.Finish(n.joinOutputs(model.Outputs))
-	if err != nil {
-		return err
+	p, err := builder.Finish(n.joinOutputs(model.Outputs), n.ports(model.Outputs)...)
+	if err == nil {
+		p, err = fuse(p)
 	}
-	if p.Ports = n.ports(model.Outputs); !n.extended {
-		n.ungroup(p)
+	if err != nil { // such as a mask of infinities
+		return &UnsupportedError{Reason: err.Error()}
 	}
-	if p, err = fuse(p); err == nil && n.disputed != nil {
+	if n.disputed != nil {
 		model.Disputed = p
 		return n.disputed
 	}
 	model.Plan = p
-	return err
+	return nil
 }
 
 func (n *node) lower() {

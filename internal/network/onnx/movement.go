@@ -255,9 +255,7 @@ func concat(n *node) *tensor {
 
 func expand(n *node) *tensor {
 	t := n.input(0)
-	dims := n.broadcastDims(t.dims, n.list("", 1))
-	n.extended = n.extended || t.variable() && !slices.Equal(dims, t.dims)
-	return n.broadcast(t, dims)
+	return n.broadcast(t, n.broadcastDims(t.dims, n.list("", 1)))
 }
 
 func tile(n *node) *tensor {

@@ -48,7 +48,6 @@ func (n *node) keepBatch(ok bool) {
 	if !ok && n.batch > 1 {
 		n.unsupported("it works across the batch axis, and so may mix the samples of a batch")
 	}
-	n.extended = n.extended || !ok
 }
 
 // moveBatch is keepBatch for a node that may only be moving the batch axis.
@@ -70,6 +69,5 @@ func (n *node) useBatchSize(uses bool, reason string) {
 func (n *node) emit(step plan.Step, out plan.Shape) plan.Value {
 	n.spend(out.H, out.W, out.C)
 	step.Name = n.name()
-	n.extended = n.extended || !step.Basic() && !n.narrow(&step)
 	return n.builder.Add(step, out)
 }

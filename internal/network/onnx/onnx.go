@@ -17,7 +17,7 @@ import (
 // Model is a network read from a file.
 type Model struct {
 	Path string
-	Plan *plan.Plan // nil with an UnsupportedError
+	Plan *plan.Plan // nil with an error
 	// Disputed stands in for Plan where ONNX Runtime may depart from the standard,
 	// which this plan follows.
 	Disputed *plan.Plan
@@ -47,8 +47,8 @@ func (e *UnsupportedError) Error() string {
 var ErrInternal = errors.New("colep failed while reading the model, through a fault of its own")
 
 // Load reads the model at path, which is to take images of the given shape. The
-// zero shape takes that from the file. If the error is an *UnsupportedError,
-// the model is returned as well, complete but for its Plan.
+// zero shape takes that from the file. If only lowering fails, as with an
+// *UnsupportedError, the model is returned as well, complete but for its Plan.
 func Load(path string, image plan.Shape) (*Model, error) {
 	file, err := read(path)
 	if err != nil {
@@ -80,8 +80,7 @@ func (f *file) model(image plan.Shape) (*Model, error) {
 	if len(model.Outputs) == 0 {
 		return nil, errors.New("the model has no output of floats: export its logits or probabilities, not only its labels")
 	}
-	err = lower(f, model, final)
-	if unsupported := new(UnsupportedError); err != nil && !errors.As(err, &unsupported) {
+	if err = lower(f, model, final); errors.Is(err, ErrInternal) {
 		return nil, err
 	}
 	return model, err

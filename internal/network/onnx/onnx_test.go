@@ -18,6 +18,13 @@ import (
 	"colep/internal/network/plan"
 )
 
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 var fixtureImage = plan.Shape{H: 12, W: 10, C: 3}
 
 func fixturePixels() []float64 {
@@ -35,13 +42,13 @@ func readFixture(t testing.TB, name string) []byte {
 	return data
 }
 
-// expectError checks the text and the kind of an error, and that only an
-// unsupported model comes back with it.
+// expectError checks the text and the kind of an error, and that an unsupported
+// model comes back with it.
 func expectError(t *testing.T, model *Model, err error, unsupported bool, want string) {
 	t.Helper()
 	if err == nil || !strings.Contains(err.Error(), want) || errors.As(err, new(*UnsupportedError)) != unsupported {
 		t.Errorf("got %v, want an error with %q (unsupported: %t)", err, want, unsupported)
-	} else if (model != nil) != unsupported || model != nil && (model.Plan != nil || model.SHA256 == "") {
+	} else if model == nil && unsupported || model != nil && (model.Plan != nil || model.SHA256 == "") {
 		t.Errorf("%v came with the model %+v", err, model)
 	}
 }

@@ -30,7 +30,6 @@ func spatial(operator func(*node, *tensor) *tensor) func(*node) *tensor {
 		if n.oneAxis = len(t.dims) == 3; !n.oneAxis {
 			return operator(n, t)
 		}
-		n.extended = true
 		t = operator(n, t.reshaped(t.dims[0], t.dims[1], 1, t.dims[2]))
 		return t.reshaped(t.dims[0], t.dims[1], t.dims[3])
 	}

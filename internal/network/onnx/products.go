@@ -65,7 +65,7 @@ func (n *node) dense(t, matrix *tensor, transposed bool, alpha float64) *tensor 
 	if inputs == len(t.places) {
 		t = n.settled(t)
 	} else {
-		t, n.extended = n.rows(t), true
+		t = n.rows(t)
 		in := n.builder.Shape(t.value)
 		step.Op, step.Window, out.H, out.W = plan.Conv, plan.Square(1, 1, 0), in.H, in.W
 	}
@@ -141,7 +141,6 @@ func attention(n *node) *tensor {
 		n.int("right_window_size", -1) >= 0 || n.has(4) || n.has(5) || n.has(6) {
 		n.unsupported("causal, capped and windowed attention, and caches, are not supported")
 	}
-	n.extended = true
 	heads := func(input int, count string) *tensor {
 		t := n.variableInput(input)
 		if len(t.dims) == 3 {

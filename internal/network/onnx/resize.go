@@ -15,7 +15,6 @@ type stretch struct {
 
 // resize is Resize and Upsample, of an image whose channels are first or last.
 func resize(n *node, t *tensor) *tensor {
-	n.extended = true
 	axes := n.stretches(t)
 	same := func(axis int) bool { return axes[axis].from == axes[axis].to && axes[axis].scale == 1 }
 	if len(axes) != 4 || !same(0) || !same(1) && (!same(3) || n.oneAxis) {

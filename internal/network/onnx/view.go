@@ -46,19 +46,6 @@ func coordinates(place int, s plan.Shape) (y, x, c int) {
 	return place / (s.W * s.C), place / s.C % s.W, place % s.C
 }
 
-// placed returns t as a value of the given shape, in which t's element i lies
-// at places[i]. The places must fill the shape.
-func (n *node) placed(t *tensor, places []int32, shape plan.Shape) plan.Value {
-	if n.builder.Shape(t.value) == shape && slices.Equal(t.places, places) {
-		return t.value
-	}
-	index := make([]int32, n.spend(len(places)))
-	for i, place := range places {
-		index[place] = t.places[i]
-	}
-	return n.arrange(t.value, index, shape)
-}
-
 // image returns a variable of [batch, C, H, W] as a channels-last value.
 func (n *node) image(t *tensor) (plan.Value, plan.Shape) {
 	if len(t.dims) != 4 {
@@ -68,7 +55,15 @@ func (n *node) image(t *tensor) (plan.Value, plan.Shape) {
 		n.unsupported("its input %s holds several images a sample", describeDims(t.dims))
 	}
 	shape := plan.Shape{H: t.dims[2], W: t.dims[3], C: t.dims[1]}
-	return n.placed(t, n.layout(shape.H*shape.W, shape.C), shape), shape
+	places := n.layout(shape.H*shape.W, shape.C)
+	if n.builder.Shape(t.value) == shape && slices.Equal(t.places, places) {
+		return t.value, shape
+	}
+	index := make([]int32, n.spend(len(places)))
+	for i, place := range places {
+		index[place] = t.places[i]
+	}
+	return n.arrange(t.value, index, shape), shape
 }
 
 // exact reports whether a view shows each element of its value just once. Work
@@ -92,7 +87,7 @@ func (n *node) settled(t *tensor) *tensor {
 	switch {
 	case n.exact(t):
 		return t
-	case len(t.dims) > 2 && len(t.dims) != 4 && n.extended, len(t.dims) == 4 && t.dims[0] != n.batch:
+	case len(t.dims) > 2 && (len(t.dims) != 4 || t.dims[0] != n.batch):
 		return n.rows(t)
 	case len(t.dims) != 4:
 		return n.flat(t)

@@ -15,7 +15,7 @@ func Gradient(p *Plan) (*Plan, error) {
 	}
 	p = p.Pruned().withActivationsApart()
 	builder, image := NewBuilder(p.InputShape())
-	g := &backward{Builder: builder, of: p, basic: p.Basic(), forward: make([]Value, len(p.Shapes))}
+	g := &backward{Builder: builder, of: p, forward: make([]Value, len(p.Shapes))}
 	g.derivative = slices.Repeat([]Value{None}, len(p.Shapes))
 	g.forward[p.Inputs[0]], g.derivative[p.Output] = image, g.Input(p.Shapes[p.Output])
 	for _, step := range p.Steps {
@@ -56,7 +56,6 @@ func (p *Plan) withActivationsApart() *Plan {
 type backward struct {
 	*Builder
 	of         *Plan
-	basic      bool
 	forward    []Value // the same tensor in the new plan
 	derivative []Value // the sum so far over the value's readers, or None
 }
@@ -94,11 +93,7 @@ func (g *backward) step(s *Step) error {
 	back := Step{Op: s.Op, Name: name, In: []Value{d}}
 	switch s.Op {
 	case Conv, GroupedConv:
-		if g.basic {
-			back = g.transposeBySpreading(s, back, in)
-		} else {
-			back = g.transpose(s, back, in)
-		}
+		back = g.transpose(s, back, in)
 	case LayerNorm, GroupNorm:
 		scaled := Step{Op: Affine, Name: name, In: back.In, Weights: s.Weights, Bias: make([]float32, out.C)}
 		back.In, back.Groups, back.Epsilon = []Value{g.Add(scaled, out), g.forward[s.In[0]]}, s.Groups, s.Epsilon

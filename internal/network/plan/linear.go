@@ -53,6 +53,17 @@ func transposedTaps(lists [][]Tap, inputs int) [][]Tap {
 	return result
 }
 
+// Ungrouped is a GroupedConv as a Conv, with zeros between the groups.
+func (s *Step) Ungrouped() *Step {
+	plain, rows := *s, len(s.Bias)*s.Window.H*s.Window.W
+	depth := len(s.Weights) / rows
+	plain.Op, plain.Groups, plain.Weights = Conv, 0, make([]float32, len(s.Weights)*s.Groups)
+	for row := range rows {
+		copy(plain.Weights[(row*s.Groups+row/(rows/s.Groups))*depth:], s.Weights[row*depth:][:depth])
+	}
+	return &plain
+}
+
 // Transposed applies the transpose of a convolution, less its bias, to a value
 // shaped like its output. The convolution's input has the shape out.
 func (b *Builder) Transposed(convolution *Step, in Value, out Shape) Value {

@@ -158,22 +158,6 @@ type Plan struct {
 	Ports  []Port
 }
 
-// Basic reports whether the plan has only the steps and activations of colep's
-// first release. Stored runs depend on the arithmetic of such plans and of their
-// gradients, so newer ways to compute the same thing are kept from them.
-func (p *Plan) Basic() bool {
-	return !slices.ContainsFunc(p.Steps, func(s Step) bool { return !s.Basic() })
-}
-
-// Basic reports whether a basic plan can have the step.
-func (s *Step) Basic() bool {
-	return slices.Contains(basicOps, s.Op) && s.Activation.Kind.Basic() && s.Of.Kind.Basic()
-}
-
-var basicOps = []Op{
-	Conv, Dense, Affine, MaxPool, AveragePool, Slice, Gather, Concat, ActivationGradient, MaxPoolGradient, AveragePoolGradient,
-}
-
 // InputShape is the shape of the image.
 func (p *Plan) InputShape() Shape { return p.Shapes[p.Inputs[0]] }
 

@@ -39,7 +39,7 @@ func Open(exp *experiment.Experiment, choice hardware.Choice) (*Inputs, error) {
 }
 
 // Continue is Open for a folder that may hold a run already. That run goes on with
-// the engine, the runners and the kinds of image file that it began with.
+// the engine and the kinds of image file that it began with.
 func Continue(exp *experiment.Experiment, choice hardware.Choice, stored *folder.Manifest) (*Inputs, error) {
 	w := &Inputs{Experiment: exp, Threads: choice.CPUThreads(), stored: stored}
 	if stored != nil {
