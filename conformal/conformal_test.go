@@ -37,15 +37,20 @@ func TestRanksAreExact(t *testing.T) {
 }
 
 func TestThresholds(t *testing.T) {
-	values, labels := []float64{0.9, 0.2, 0.7, 0.4, 0.5, 0.1}, []int{0, 0, 0, 1, 1, 1}
+	values := []float64{0.9, 0.2, 0.7, 0.4, 0.5, 0.1}
 	if got, _ := Threshold(values, Level{Alpha: 0.3}); got != 0.2 {
 		t.Errorf("marginal threshold %g", got)
 	}
-	got, _ := ClassThresholds(values, labels, []Level{{Alpha: 0.5}, {Alpha: 0.25}, {Alpha: 0.5}})
-	if !slices.Equal(got, []float64{0.7, 0.1, math.Inf(-1)}) {
-		t.Errorf("class thresholds %v", got)
+	for n := 1; n < 300; n++ { // where α·(n + 1) is whole, too
+		ranks, level := make([]float64, n), Level{Alpha: 0.3, Spent: 0.01}
+		for i := range ranks {
+			ranks[i] = float64(n - i)
+		}
+		if got, _ := Threshold(ranks, level); max(0, got) != float64(level.Rank(n)) {
+			t.Errorf("of %d values it took number %g", n, got)
+		}
 	}
-	if set := Set([]float64{0.69, 0.1, 0}, got); !slices.Equal(set, []int{1, 2}) {
+	if set := Set([]float64{0.69, 0.1, 0}, []float64{0.7, 0.1, math.Inf(-1)}); !slices.Equal(set, []int{1, 2}) {
 		t.Errorf("set %v", set)
 	}
 	if _, err := Threshold([]float64{1, math.NaN()}, Level{Alpha: 0.5}); err == nil {

@@ -3,6 +3,7 @@ package conformal
 import (
 	"errors"
 	"math"
+	"math/big"
 	"sort"
 )
 
@@ -15,29 +16,58 @@ type Credits struct {
 	Least, Most float64
 }
 
+// Ranks credits each value with 1 at the thresholds that it reaches, and else with 0.
+func Ranks(values []float64) Credits {
+	return Credits{Count: len(values), Most: 1, Of: func(unit int, threshold float64) float64 {
+		switch value := values[unit]; {
+		case value >= threshold:
+			return 1
+		case value < threshold:
+			return 0
+		}
+		return math.NaN()
+	}}
+}
+
 // Threshold is conformal risk control (Angelopoulos et al., 2024). It is the
 // highest of the increasing candidates at which the credits, with the Least for
 // a further unit, average 1 − level; or −∞ if there is none. That further
 // unit's expected credit is then at least 1 − level, even if up to poisoned
 // units were replaced.
 func (c Credits) Threshold(candidates []float64, level Level, poisoned int) (threshold float64, err error) {
-	const roundingMargin = 1e-12
-	allowed, _ := level.exact().Float64()
-	needed := (1 - allowed + roundingMargin) * float64(c.Count+1)
+	allowed := level.exact()
+	allowed.Mul(allowed, big.NewRat(int64(c.Count)+1, 1))
 	firstTooHigh := sort.Search(len(candidates), func(i int) bool {
-		total := c.Least - float64(max(0, poisoned))*(c.Most-c.Least)
+		missed := roundedUp(1-c.Least) + float64(max(0, poisoned))*roundedUp(c.Most-c.Least)
 		for unit := range c.Count {
-			total += c.Of(unit, candidates[i])
+			missed += roundedUp(1 - c.Of(unit, candidates[i]))
 		}
-		if math.IsNaN(total) {
-			err = errors.New("a calibration credit is NaN")
+		exactly := new(big.Rat).SetFloat64(missed)
+		if exactly == nil {
+			err = errors.New("a calibration score is NaN")
 		}
-		return !(total >= needed)
+		return exactly == nil || exactly.Cmp(allowed) > 0
 	})
 	if firstTooHigh == 0 {
 		return math.Inf(-1), err
 	}
 	return candidates[firstTooHigh-1], err
+}
+
+// roundedUp covers the rounding of a sum. Zeros and ones add up exactly, so ranks need no margin.
+func roundedUp(term float64) float64 {
+	if term == 0 || term == 1 {
+		return term
+	}
+	return term + 1e-11
+}
+
+// Mean is the units' mean credit at a threshold.
+func (c Credits) Mean(threshold float64) (total float64) {
+	for unit := range c.Count {
+		total += c.Of(unit, threshold)
+	}
+	return total / float64(c.Count)
 }
 
 // Grouped gives each group of units their mean credit. Where whole groups are

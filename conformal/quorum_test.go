@@ -123,7 +123,7 @@ func TestKeepChanceIsThatOfTestOnSomeOfTheDraws(t *testing.T) {
 
 func TestPoisonLowersTheRank(t *testing.T) {
 	for poisoned, want := range []float64{2, 1, math.Inf(-1), math.Inf(-1)} {
-		if got, _ := PoisonedThreshold([]float64{4, 1, 3, 2}, Level{Alpha: 0.4}, poisoned); got != want {
+		if got, _ := Ranks([]float64{4, 1, 3, 2}).Threshold([]float64{1, 2, 3, 4}, Level{Alpha: 0.4}, poisoned); got != want {
 			t.Errorf("with %d poisoned: %g, want %g", poisoned, got, want)
 		}
 	}

@@ -1,7 +1,6 @@
 package conformal
 
 import (
-	"errors"
 	"math"
 	"math/big"
 	"slices"
@@ -44,43 +43,7 @@ func (l Level) exact() *big.Rat {
 // Threshold is the Rank-th smallest of the calibration values, or −∞ for rank
 // 0. A further exchangeable value is below it with probability at most level.
 func Threshold(values []float64, level Level) (float64, error) {
-	return PoisonedThreshold(values, level, 0)
-}
-
-// PoisonedThreshold is Threshold for values of which up to poisoned may have
-// been replaced. Each can raise the threshold by one rank, so the rank is lowered.
-func PoisonedThreshold(values []float64, level Level, poisoned int) (float64, error) {
-	if slices.ContainsFunc(values, math.IsNaN) {
-		return 0, errors.New("a calibration score is NaN")
-	}
-	rank := level.Rank(len(values)) - max(0, poisoned)
-	if rank <= 0 {
-		return math.Inf(-1), nil
-	}
-	return slices.Sorted(slices.Values(values))[rank-1], nil
-}
-
-// ClassThresholds gives class j the Threshold of the images labelled j, at
-// levels[j], so that each class is covered by itself.
-func ClassThresholds(values []float64, labels []int, levels []Level) ([]float64, error) {
-	if len(values) != len(labels) {
-		return nil, errors.New("calibration scores and labels differ in number")
-	}
-	byClass := make([][]float64, len(levels))
-	for i, label := range labels {
-		if label < 0 || label >= len(levels) {
-			return nil, errors.New("a calibration label has no level")
-		}
-		byClass[label] = append(byClass[label], values[i])
-	}
-	thresholds := make([]float64, len(levels))
-	for class, level := range levels {
-		var err error
-		if thresholds[class], err = Threshold(byClass[class], level); err != nil {
-			return nil, err
-		}
-	}
-	return thresholds, nil
+	return Ranks(values).Threshold(slices.Sorted(slices.Values(values)), level, 0)
 }
 
 // Set lists the labels whose test value reaches their threshold. In doubt,

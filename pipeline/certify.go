@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"path/filepath"
 
 	"github.com/sirupsen/logrus"
 
@@ -12,6 +11,7 @@ import (
 	"colep/internal/output/diagnosis"
 	"colep/internal/output/figures"
 	"colep/internal/output/report"
+	"colep/internal/predict"
 	"colep/internal/receipt"
 	"colep/internal/results"
 	"colep/internal/run/evaluate"
@@ -81,15 +81,9 @@ func addOutputs(ctx context.Context, outputs *receipt.Batch, dir string, outcome
 	if outcome.Results.Diagnostics, err = diagnosis.Diagnose(ctx, outcome, threads); err != nil {
 		return err
 	}
-	calibration := outcome.Calibration()
-	absolute, err := filepath.Abs(dir)
+	calibration, err := predict.NewCalibration(dir, outcome.Run.Manifest, outcome.Calibrated)
 	if err != nil {
 		return err
-	}
-	for _, model := range outcome.Run.Experiment.Models {
-		// A recording has no file to predict with, and gets a blank path.
-		path, _ := filepath.Rel(absolute, model.File)
-		calibration.ModelPaths = append(calibration.ModelPaths, path)
 	}
 	drawn, err := figures.Add(outputs, "figures", []figures.Run{{Source: dir, Results: outcome.Results}}, threads)
 	if err != nil {

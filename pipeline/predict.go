@@ -1,201 +1,22 @@
 package pipeline
 
-import (
-	"cmp"
-	"context"
-	"fmt"
-	"io"
-	"math"
-	"slices"
-	"sync"
+import "colep/internal/predict"
 
-	"gonum.org/v1/gonum/floats"
-
-	"colep/internal/hardware"
-	"colep/internal/input/badinput"
-	"colep/internal/input/dataset"
-	"colep/internal/models/ensemble"
-	"colep/internal/run/evaluate"
-	"colep/internal/run/needs"
-	"colep/internal/run/worker"
+type (
+	// Predictor gives label sets for new images, through Predict, PredictFile,
+	// PredictReader, PredictEach and Serve. It is safe for concurrent use.
+	Predictor = predict.Predictor
+	// LoadOptions choose among a run's calibrations, and say where to run.
+	LoadOptions = predict.LoadOptions
+	// Prediction is the answer for one image.
+	Prediction = predict.Prediction
+	// Reason shows what the rules did to one class.
+	Reason = predict.Reason
+	// RuleEffect is one rule's part in a change of probability.
+	RuleEffect = predict.RuleEffect
 )
 
-// Predictor gives label sets for new images. It is safe for concurrent use;
-// queries take turns on the device.
-//
-// The guarantee is per query: an attacker who may retry gets a new chance each time.
-type Predictor struct {
-	run        *needs.Run
-	thresholds evaluate.Thresholds
-	scorer     *evaluate.Scorer
-	seed       *uint64
-	caveats    []string
-	read       []int // the models that the method reads
-	recorded   bool  // they are recordings, so a query brings its own logits
-
-	mutex   sync.Mutex
-	models  *ensemble.Ensemble
-	devices hardware.Devices
-	worker  *worker.Worker // nil once closed
-}
-
-// Prediction is the answer for one image.
-type Prediction struct {
-	// Set holds the kept classes, the likeliest first. It may be empty.
-	Set    []string `json:"set"`
-	Method string   `json:"method"`
-	Alpha  float64  `json:"alpha"`
-	// Radius is the run's, or less for an image that had to be resized or spread from grey.
-	Radius float64 `json:"radius"`
-	// Guarantee is "certified", "asymptotic", "clean-only" or "none".
-	Guarantee string `json:"guarantee"`
-	// Caveats repeat the run's warnings about this method, and add those of the query.
-	Caveats []string `json:"caveats"`
-	// Reasons covers the kept classes and the main model's own choice.
-	Reasons []Reason `json:"reasons"`
-}
-
-// Reason shows what the rules did to one class, at the leaves' mean probabilities.
-type Reason struct {
-	Class  string       `json:"class"`
-	Kept   bool         `json:"kept"`
-	Before float64      `json:"before"` // the main model's probability
-	After  float64      `json:"after"`  // the corrected one
-	Rules  []RuleEffect `json:"rules"`  // those that moved it most
-}
-
-// RuleEffect is one rule's part in a change of probability.
-type RuleEffect struct {
-	Rule   string  `json:"rule"`
-	Change float64 `json:"change"`
-}
-
-// Shape is that of the images which Predict takes.
-func (p *Predictor) Shape() (height, width, channels int) {
-	return p.run.Images.Height, p.run.Images.Width, p.run.Images.Channels
-}
-
-// Predict takes an image of Shape, with channels last and values in [0, 1], or
-// in the range of the run's data.
-func (p *Predictor) Predict(ctx context.Context, pixels []float32) (*Prediction, error) {
-	return p.predictOne(ctx, func() (dataset.Query, error) {
-		if shape := p.run.Images.Shape(); len(pixels) != shape.Size() {
-			return dataset.Query{}, badinput.Errorf("the image has %d values, not %d×%d×%d", len(pixels), shape.H, shape.W, shape.C)
-		}
-		return dataset.Query{Pixels: pixels, Stretch: 1}, p.checkRange(pixels)
-	})
-}
-
-func (p *Predictor) checkRange(pixels []float32) error {
-	entry := &p.run.Images.Entry
-	if err := dataset.CheckRange(pixels, entry); err != nil {
-		low, high := entry.Bounds()
-		return badinput.Errorf("the image has values outside [%g, %g]: %w", low, high, err)
-	}
-	return nil
-}
-
-// PredictFile prepares an image file as the run's images were, and predicts.
-// The prediction's radius is the one that holds for the file's own pixels.
-func (p *Predictor) PredictFile(ctx context.Context, path string) (*Prediction, error) {
-	return p.predictOne(ctx, func() (dataset.Query, error) {
-		return dataset.ReadQuery(path, &p.run.Images.Entry, p.run.Images.Shape())
-	})
-}
-
-// PredictReader is PredictFile for a file's content.
-func (p *Predictor) PredictReader(ctx context.Context, content io.Reader) (*Prediction, error) {
-	return p.predictOne(ctx, func() (dataset.Query, error) {
-		return dataset.DecodeQuery(content, &p.run.Images.Entry, p.run.Images.Shape())
-	})
-}
-
-func (p *Predictor) predictOne(ctx context.Context, read func() (dataset.Query, error)) (prediction *Prediction, err error) {
-	if p.recorded {
-		return nil, errOnlyRecorded
-	}
-	err = p.inBatches(ctx, 1, func(int) (dataset.Query, error) { return read() }, func(_ int, answer answer) (err error) {
-		prediction, err = p.explain(answer)
-		return err
-	})
-	return prediction, err
-}
-
-// PredictEach answers, in order, for every image at a path: an image file, a
-// folder of them, or an .npy or .npz array. A run on recorded outputs takes an
-// .npy file of logits instead. It stops at the first error, also one of visit's.
-func (p *Predictor) PredictEach(ctx context.Context, path string, visit func(name string, prediction *Prediction) error) error {
-	if p.recorded {
-		return p.predictRecording(ctx, path, visit)
-	}
-	queries, err := dataset.OpenQueries(path, &p.run.Images.Entry, p.run.Images.Shape())
-	if err != nil {
-		return err
-	}
-	defer queries.Close()
-	return p.inBatches(ctx, queries.Len(), queries.Read, func(image int, answer answer) error {
-		prediction, err := p.explain(answer)
-		if err != nil {
-			return err
-		}
-		return visit(queries.Name(image), prediction)
-	})
-}
-
-func (p *Predictor) explain(answer answer) (*Prediction, error) {
-	const mostRules, leastChange = 3, 0.001
-	t, kept, leaves := p.thresholds, slices.Clone(answer.kept), answer.leaves
-	prediction := &Prediction{
-		Set: []string{}, Method: t.Method.Name, Alpha: t.Alpha, Radius: t.Radius, Guarantee: string(t.Guarantee),
-		Caveats: append([]string{}, p.caveats...),
-	}
-	if answer.stretch > 1 && t.Radius > 0 {
-		prediction.Radius = math.Nextafter(t.Radius/answer.stretch, 0)
-		prediction.Caveats = append(prediction.Caveats, fmt.Sprintf(
-			"preparing this image can lengthen a change to it %.3g times, so its radius is less than the run's %g", answer.stretch, t.Radius))
-	}
-	reasoner, err := p.run.Circuit(t.Method.Reasoning)
-	if err != nil {
-		return nil, err
-	}
-	after, err := reasoner.Marginals(leaves)
-	if err != nil {
-		return nil, err
-	}
-	slices.SortStableFunc(kept, func(a, b int) int { return cmp.Compare(after[b], after[a]) })
-	shown := kept
-	if top := floats.MaxIdx(leaves[:len(after)]); !slices.Contains(kept, top) {
-		shown = append(slices.Clone(kept), top)
-	}
-	for i, class := range shown {
-		reason := Reason{Class: p.run.Experiment.Classes[class], Kept: i < len(kept), Before: leaves[class], After: after[class], Rules: []RuleEffect{}}
-		effects, err := reasoner.Explain(leaves, class)
-		if err != nil {
-			return nil, err
-		}
-		for _, effect := range effects[:min(len(effects), mostRules)] {
-			if math.Abs(effect.Change) >= leastChange {
-				reason.Rules = append(reason.Rules, RuleEffect{effect.Rule.String(), effect.Change})
-			}
-		}
-		if prediction.Reasons = append(prediction.Reasons, reason); reason.Kept {
-			prediction.Set = append(prediction.Set, reason.Class)
-		}
-	}
-	return prediction, nil
-}
-
-// Close waits for the query in flight, and releases the device and the models.
-func (p *Predictor) Close() (err error) {
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	if p.worker != nil {
-		err = p.worker.Close()
-	}
-	p.devices.Close()
-	if p.models != nil {
-		p.models.Close()
-	}
-	p.worker, p.devices, p.models = nil, nil, nil
-	return err
-}
+// Load prepares to predict from a finished run. It reads only the folder's
+// calibration.json and the models that the method needs, and refuses models other
+// than the run's.
+func Load(dir string, options LoadOptions) (*Predictor, error) { return predict.Load(dir, options) }

@@ -15,11 +15,14 @@ import (
 	"strings"
 	"testing"
 
+	"colep/internal/certificate"
 	"colep/internal/device"
 	"colep/internal/fixture"
-	"colep/internal/input/dataset"
+	"colep/internal/hardware"
+	"colep/internal/input/experiment"
 	"colep/internal/input/extent"
 	"colep/internal/input/npz"
+	"colep/internal/run/worker"
 )
 
 func saveArray(t *testing.T, values []float32, shape ...int) string {
@@ -104,12 +107,9 @@ func TestAQueryTakesOnlyItsOwnDrawsAndModels(t *testing.T) {
 	if all[0].Method != "quorum" || covered < 110 || kept > 2*fixture.Images {
 		t.Errorf("%s covers %d images with %d labels", all[0].Method, covered, kept)
 	}
-	task, err := predictor.task(0, []dataset.Query{{Pixels: pixels[:75]}})
-	must(t, err)
-	passes := 0
-	task.Stepped = func(more int) { passes += more }
-	if must(t, predictor.fill(t.Context(), task)); passes != 8 {
-		t.Errorf("a query took %d passes", passes)
+	var greeting bytes.Buffer
+	if must(t, predictor.Serve(t.Context(), strings.NewReader(""), &greeting)); !strings.Contains(greeting.String(), `"draws":8,`) {
+		t.Errorf("a query takes other draws: %s", &greeting)
 	}
 }
 
@@ -135,6 +135,25 @@ func TestPredictRepeatsTheRunsVerdict(t *testing.T) {
 	refused(t, err, "not a finished run")
 }
 
+// queryLogits are the outputs of an experiment's models on the noise of seeded queries.
+func queryLogits(t *testing.T, path string, pixels []float32, seed uint64, draws int) []float32 {
+	exp, err := experiment.Load(path, nil)
+	must(t, err)
+	inputs, err := worker.Open(exp, hardware.Choice{Device: "cpu"})
+	must(t, err)
+	defer inputs.Close()
+	sampler, err := inputs.Sampler()
+	must(t, err)
+	defer sampler.Close()
+	var images []device.Image
+	for image := range slices.Chunk(pixels, fixture.Shape.Size()) {
+		images = append(images, device.Image{Index: uint32(len(images)), Pixels: image})
+	}
+	logits, err := sampler.Logits(device.Noise{Seed: seed, Purpose: certificate.PredictionNoise, Sigma: 0.25}, images, device.Draws{To: draws})
+	must(t, err)
+	return logits
+}
+
 func TestRecordedLogitsGiveTheSetsOfTheNetworks(t *testing.T) {
 	const draws = 40
 	experiment, methods := fixture.Experiment(t), "conformal.methods=[colep-quorum, quorum, rcp1, colep, {name: aps, certificate: bincp, score: aps}]"
@@ -146,23 +165,17 @@ func TestRecordedLogitsGiveTheSetsOfTheNetworks(t *testing.T) {
 
 	pixels, _ := fixture.Data(2)
 	images, seed := saveArray(t, pixels, fixture.Images, 5, 5, 3), new(uint64(3))
+	all := queryLogits(t, experiment, pixels, *seed, draws)
 	for _, method := range []string{"colep-quorum", "quorum", "rcp1", "colep", "aps"} {
 		networks := load(t, native, LoadOptions{Method: method, Seed: seed})
 		_, want, err := predictEach(t, networks, images)
 		must(t, err)
-		var queries []dataset.Query
-		for image := range slices.Chunk(pixels, 75) {
-			queries = append(queries, dataset.Query{Pixels: image})
-		}
-		task, err := networks.task(0, queries)
-		must(t, err)
-		all, err := networks.worker.Logits(task.Noise, task.Images, device.Draws{To: draws})
-		must(t, err)
+		columns := map[bool]int{true: 5, false: 3}[strings.HasPrefix(method, "colep")]
 		var logits []float32
 		for row := range slices.Chunk(all, 5) {
-			logits = append(logits, row[:networks.columns()]...)
+			logits = append(logits, row[:columns]...)
 		}
-		_, got, err := predictEach(t, load(t, recorded, LoadOptions{Method: method, Seed: seed}), saveArray(t, logits, fixture.Images, draws, networks.columns()))
+		_, got, err := predictEach(t, load(t, recorded, LoadOptions{Method: method, Seed: seed}), saveArray(t, logits, fixture.Images, draws, columns))
 		must(t, err)
 		for i := range want {
 			if !slices.Equal(got[i].Set, want[i].Set) || !strings.Contains(strings.Join(got[i].Caveats, ""), "trusts that these logits") {
@@ -212,8 +225,15 @@ func TestServeOutlivesABadArrayButNotABrokenRequest(t *testing.T) {
 	ask(`{"shape": [1, 5, 5, 3]}`, slices.Repeat([]float32{2}, 75))
 	ask(`{"shape": [2, 5, 5, 3], "explain": true}`, slices.Concat(red, blue))
 	must(t, predictor.Serve(t.Context(), &in, &out))
-	var hello greeting
-	var replies [3]reply
+	var hello struct {
+		Takes  string
+		Models []any
+	}
+	var replies [3]struct {
+		Sets        [][]int
+		Predictions []Prediction
+		Error       string
+	}
 	lines := json.NewDecoder(&out)
 	for _, into := range []any{&hello, &replies[0], &replies[1], &replies[2]} {
 		must(t, lines.Decode(into))

@@ -27,11 +27,8 @@ type Result struct {
 // folder for each member. It refuses results that are outdated, or mixed with others.
 func ReadResults(dir string) ([]Result, error) {
 	var file struct{ Results []Result }
-	if err := readOutput(dir, folder.ResultsFile, &file); err != nil {
+	if err := folder.ReadOutput(dir, folder.ResultsFile, &file); err != nil {
 		return nil, err
 	}
 	return file.Results, nil
 }
-
-// readOutput reads a JSON file that certifying writes.
-func readOutput(dir, name string, into any) error { return folder.ReadOutput(dir, name, into) }

@@ -38,52 +38,79 @@ func projectImports(t *testing.T) map[string][]string {
 	return imports
 }
 
-func TestGroupsKeepToThemselves(t *testing.T) {
-	const (
-		models = "internal/models/ensemble internal/network/onnx internal/network/ort internal/models/crown"
-		drawn  = "internal/output/figures internal/output/report internal/output/diagnosis"
-	)
-	rules := []struct {
-		group, forbidden string
-		indirectly       bool
-	}{
-		{"circuit smoothing kernels", "circuit smoothing conformal internal cgo pipeline", true},
-		{"conformal", "circuit internal cgo pipeline", true},
-		{"cgo", "internal/input/experiment internal/run internal/output pipeline " + models, true},
-		{"internal", "pipeline cmd", true},
-		{"internal/input", "internal/network internal/device internal/run internal/output cgo", true},
-		{"internal/network", "internal/run internal/output", true},
-		{"internal/device", "internal/input/experiment internal/run internal/output", true},
-		{"internal/run", drawn, true},
-		{"internal/certificate", "internal/output", true},
-		{"internal/run/folder internal/run/needs internal/run/evaluate internal/output", "internal/run/attack internal/run/worker cgo " + models, true},
-		{"internal/output", "internal/network internal/device", false},
-	}
-	imports := projectImports(t)
-	within := func(name, folders string) bool {
-		return slices.ContainsFunc(strings.Fields(folders), func(folder string) bool { return strings.HasPrefix(name+"/", folder+"/") })
-	}
-	for _, rule := range rules {
-		members := 0
-		for name, direct := range imports {
-			if !within(name, rule.group) {
-				continue
-			}
-			members++
-			reached := slices.Clone(direct)
-			for i := 0; i < len(reached); i++ {
-				if within(reached[i], rule.forbidden) {
-					t.Errorf("%s must not know %s", name, reached[i])
-				}
-				for _, next := range imports[reached[i]] {
-					if rule.indirectly && !slices.Contains(reached, next) {
-						reached = append(reached, next)
-					}
-				}
+// arrows lists, for each group, the groups that it imports. They all lie above it,
+// so imports run one way.
+var arrows = [][2]string{
+	{"circuit", ""},
+	{"smoothing", ""},
+	{"conformal", "smoothing"},
+	{"kernels", ""},
+	{"atomicfile", ""},
+	{"progress", ""},
+	{"shell", ""},
+	{"input/badinput", ""},
+	{"receipt", "atomicfile input/badinput"},
+	{"input", "circuit input/badinput receipt"},
+	{"network", "input"},
+	{"device", "circuit network"},
+	{"cgo", "circuit kernels network device"},
+	{"hardware", "input/badinput device cgo"},
+	{"models", "input/badinput input network device"},
+	{"certificate", "circuit smoothing conformal input device models"},
+	{"results", "certificate"},
+	{"run/folder", "smoothing atomicfile input/badinput receipt input device models"},
+	{"predict", "input/badinput input device hardware models certificate run/folder"},
+	{"run", "circuit smoothing conformal atomicfile progress input/badinput receipt input network device cgo hardware models certificate results run/folder"},
+	{"tune", "circuit progress input/badinput input device hardware certificate run/folder run"},
+	{"output", "circuit smoothing receipt input certificate results run/folder run"},
+	{"inspect", "progress input/badinput input network device hardware models certificate results run/folder run"},
+	{"slurm", "atomicfile progress shell input/badinput input device hardware run/folder run"},
+	{"demo", "atomicfile receipt"},
+	{"fixture", "input network"},
+	{"pipeline", "atomicfile progress shell input/badinput receipt input device hardware results run/folder predict run output"},
+	{"cmd", "shell input/badinput input network hardware models certificate results run/folder run tune output inspect slurm demo pipeline"},
+	{"configs", ""},
+}
+
+func within(name, folders string) bool {
+	name = strings.TrimPrefix(name, "internal/")
+	return slices.ContainsFunc(strings.Fields(folders), func(folder string) bool { return strings.HasPrefix(name+"/", folder+"/") })
+}
+
+func groupOf(name string) int {
+	return slices.IndexFunc(arrows, func(arrow [2]string) bool { return within(name, arrow[0]) })
+}
+
+func TestImportsFollowTheArrows(t *testing.T) {
+	for name, imported := range projectImports(t) {
+		own := groupOf(name)
+		if own < 0 {
+			t.Fatalf("%s is in no group", name)
+		}
+		for _, other := range imported {
+			if group := groupOf(other); group != own && (group < 0 || group > own || !slices.Contains(strings.Fields(arrows[own][1]), arrows[group][0])) {
+				t.Errorf("%s must not import %s", name, other)
 			}
 		}
-		if members == 0 {
-			t.Errorf("no package is in %s", rule.group)
+	}
+}
+
+// These are finer than the arrows, and hold through other packages too.
+func TestGroupsKeepToThemselves(t *testing.T) {
+	const networks = "cgo models/ensemble models/crown network/onnx network/ort run/attack run/worker"
+	imports := projectImports(t)
+	for group, forbidden := range map[string]string{
+		"network device cgo": "input/experiment input/dataset",
+		"certificate results run/folder run/needs run/evaluate output": networks,
+	} {
+		for name, direct := range imports {
+			reached := slices.Clone(direct)
+			for i := 0; i < len(reached) && within(name, group); i++ {
+				if within(reached[i], forbidden) {
+					t.Errorf("%s must not know %s", name, reached[i])
+				}
+				reached = append(reached, slices.DeleteFunc(slices.Clone(imports[reached[i]]), func(next string) bool { return slices.Contains(reached, next) })...)
+			}
 		}
 	}
 }

@@ -22,23 +22,22 @@ type Circuits struct {
 }
 
 // NewCircuits compiles nothing yet.
-func NewCircuits(exp *experiment.Experiment) *Circuits {
-	return &Circuits{
-		Knowledge: *exp.Rules(),
-		reasoners: map[string]*circuit.Reasoner{},
-		intervals: map[[2]string]*circuit.Bounder{},
-	}
+func NewCircuits(exp *experiment.Experiment) *Circuits { return CircuitsOf(*exp.Rules()) }
+
+// CircuitsOf is NewCircuits for any knowledge.
+func CircuitsOf(knowledge circuit.Knowledge) *Circuits {
+	return &Circuits{Knowledge: knowledge, reasoners: map[string]*circuit.Reasoner{}, intervals: map[[2]string]*circuit.Bounder{}}
 }
 
-// JointOnly names joint reasoning as if the knowledge had only its circuit i,
+// jointOnly names joint reasoning as if the knowledge had only its circuit i,
 // counted from 0. The leaves stay the same.
-func JointOnly(i int) string { return Joint + "-only-" + strconv.Itoa(i) }
+func jointOnly(i int) string { return Joint + "-only-" + strconv.Itoa(i) }
 
 // part is the knowledge that a reasoning reads, and how it is compiled.
 func (c *Circuits) part(reasoning string) (circuit.Knowledge, circuit.Reasoning) {
 	knowledge := c.Knowledge
 	for i := range knowledge.Circuits {
-		if reasoning == JointOnly(i) {
+		if reasoning == jointOnly(i) {
 			knowledge.Circuits = knowledge.Circuits[i : i+1]
 			return knowledge, circuit.Joint
 		}
@@ -46,7 +45,7 @@ func (c *Circuits) part(reasoning string) (circuit.Knowledge, circuit.Reasoning)
 	return knowledge, circuit.Reasoning(reasoning)
 }
 
-// Circuit is the knowledge compiled for None, Mixture, Joint or a JointOnly.
+// Circuit is the knowledge compiled for None, Mixture, Joint or a jointOnly.
 func (c *Circuits) Circuit(reasoning string) (*circuit.Reasoner, error) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()

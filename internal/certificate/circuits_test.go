@@ -34,12 +34,12 @@ func programOf(t *testing.T, c *Circuits, reasoning string) *circuit.Program {
 	return reasoner.Program()
 }
 
-func TestJointOnlyReadsOneCircuit(t *testing.T) {
+func TestjointOnlyReadsOneCircuit(t *testing.T) {
 	both := circuitsOf(t, []string{"a => c"}, []string{"b => d"})
-	if !reflect.DeepEqual(programOf(t, both, JointOnly(1)), programOf(t, circuitsOf(t, []string{"b => d"}), Joint)) {
+	if !reflect.DeepEqual(programOf(t, both, jointOnly(1)), programOf(t, circuitsOf(t, []string{"b => d"}), Joint)) {
 		t.Error("the second circuit alone compiles otherwise than knowledge with only that circuit")
 	}
-	if _, err := both.Circuit(JointOnly(2)); err == nil {
+	if _, err := both.Circuit(jointOnly(2)); err == nil {
 		t.Error("a third circuit of two was compiled")
 	}
 }

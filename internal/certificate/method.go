@@ -1,5 +1,7 @@
-// Package certificate knows the named methods, which combinations of reasoning,
-// certificate, calibration and score are valid, and what each guarantees.
+// Package certificate holds each method as one object. A Method says what it needs
+// sampled. A Certifier is a method at one radius: it reads clean images, finds its
+// thresholds, and keeps or drops labels. Evaluation, tuning and prediction all call
+// it, and no other package knows one certificate from another.
 package certificate
 
 import (
@@ -8,8 +10,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-
-	"colep/conformal"
 )
 
 // Method is one way from statistics to label sets.
@@ -55,28 +55,19 @@ const (
 	Theorem1 = "theorem1"
 )
 
-// certificate is the method's row of the table. Check has seen that it has one.
-func (m Method) certificate() Certificate {
-	certificate, known := Certificates[m.Certificate]
-	if !known {
-		panic(fmt.Sprintf("unchecked certificate %q", m.Certificate))
-	}
-	return certificate
-}
+// kind is the method's row of the table. Nothing is assumed of an unknown one, which Check refuses.
+func (m Method) kind() kind { return kinds[m.Certificate] }
 
 // Guarantee is what the method promises.
 func (m Method) Guarantee() Guarantee {
 	if m.Calibration == Paper {
 		return NoGuarantee
 	}
-	return m.certificate().Guarantee
+	return cmp.Or(m.kind().guarantee, NoGuarantee)
 }
 
-// Reads is what the method needs to know of each image.
-func (m Method) Reads() Reading { return m.certificate().Reads }
-
-// Credited reports whether the method calibrates on credits.
-func (m Method) Credited() bool { return m.certificate().NewCredited != nil }
+// ByClass reports whether each class has a threshold, and may have an α, of its own.
+func (m Method) ByClass() bool { return m.Calibration != Marginal }
 
 // Preference ranks methods for recommending one, the best highest. It reads no
 // result, since choosing by those would be fitting on the test images.
@@ -84,9 +75,9 @@ func (m Method) Preference() int {
 	switch {
 	case m.Guarantee() != Certified:
 		return 0
-	case m.Credited() && m.Reasoning != None:
+	case m.kind().shortQueries && m.Reasoning != None:
 		return 4
-	case m.Credited():
+	case m.kind().shortQueries:
 		return 3
 	case m.Name == "colep-joint":
 		return 2
@@ -109,23 +100,29 @@ func (m Method) WithoutRules() Method {
 	return m
 }
 
-// New builds the certificate of a method that is not Credited.
-func (m Method) New(settings Settings) conformal.Certificate { return m.certificate().New(settings) }
+// Parts are the same method with each of so many circuits alone, where that costs
+// little enough to show what each does.
+func (m Method) Parts(circuits int) (parts []Method) {
+	const most = 8
+	if m.kind().shortQueries && m.Reasoning == Joint && circuits > 1 && circuits <= most {
+		for i := range circuits {
+			m.Reasoning = jointOnly(i)
+			parts = append(parts, m)
+		}
+	}
+	return parts
+}
 
-// Noiseless reports whether the method tests the image itself, not noisy copies.
-func (m Method) Noiseless() bool { return m.Reads() == NoiselessPass || m.Reads() == LeafBounds }
-
-// BoundsLeaves reports whether the method runs its circuit on intervals.
-func (m Method) BoundsLeaves() bool { return m.Reads() == LeafMeans || m.Reads() == LeafBounds }
-
-// ScoresEveryDraw reports whether a device must compute the method's score.
-func (m Method) ScoresEveryDraw() bool { return m.Reads() == EveryDraw }
+// onIntervals reports whether the method runs its circuit on intervals.
+func (m Method) onIntervals() bool {
+	return m.kind().samples == LeafSums || m.kind().samples == LeafBounds
+}
 
 // Check refuses a setting that is unknown, and a combination that has no meaning.
 func (m Method) Check() error {
 	err := cmp.Or(
 		OneOf("reasoning", m.Reasoning, None, Mixture, Joint),
-		OneOf("certificate", m.Certificate, slices.Sorted(maps.Keys(Certificates))...),
+		OneOf("certificate", m.Certificate, slices.Sorted(maps.Keys(kinds))...),
 		OneOf("calibration", m.Calibration, Marginal, PerClass, Paper),
 		OneOf("score", m.Score, LAC, APS, RAPS),
 		OneOf("bounds", m.Bounds, Exact, Theorem1),
@@ -139,15 +136,15 @@ func (m Method) Check() error {
 // validate gives the reason why a combination has no meaning, if it has none.
 func (m Method) validate() error {
 	switch {
-	case m.Credited() != (m.QueryDraws > 0):
+	case m.kind().shortQueries != (m.QueryDraws > 0):
 		return errors.New("query_draws is for the certificate quorum alone; the others answer with all the run's draws, or with one")
-	case m.BoundsLeaves() && m.Score != LAC:
+	case m.onIntervals() && m.Score != LAC:
 		return fmt.Errorf("the certificate %s bounds probabilities, so it takes only the score lac, not %s", m.Certificate, m.Score)
-	case m.Bounds == Theorem1 && !m.BoundsLeaves():
+	case m.Bounds == Theorem1 && !m.onIntervals():
 		return fmt.Errorf("the certificate %s runs no circuit on intervals, so bounds: theorem1 would do nothing", m.Certificate)
 	case m.Bounds == Theorem1 && m.Reasoning != Mixture:
 		return errors.New("bounds: theorem1 is proved only for reasoning: mixture")
-	case m.Calibration == Paper && !m.certificate().TakesRawMeans:
+	case m.Calibration == Paper && !m.kind().takesRawMeans:
 		return fmt.Errorf("calibration: paper would void the guarantee that %s pays for; it goes with none, smoothed, rscp or leaves", m.Certificate)
 	case m.Calibration == Paper && m.Score != LAC:
 		return errors.New("calibration: paper has a score of its own, built on the probability; leave score at lac")

@@ -4,23 +4,43 @@ import (
 	"math"
 	"testing"
 
-	"colep/conformal"
+	"colep/circuit"
+	"colep/internal/input/experiment"
 	"colep/smoothing"
 )
 
-func TestMissingEvidenceGivesNaN(t *testing.T) {
-	for name, entry := range Certificates {
+func certifier(t *testing.T, given experiment.Method, draws int) *Certifier {
+	t.Helper()
+	m, err := complete(given, draws)
+	if err != nil {
+		t.Fatal(err)
+	}
+	c, err := New(m, Settings{
+		Circuits: CircuitsOf(circuit.Knowledge{Classes: []string{"a", "b"}}), Conformal: experiment.Conformal{Eta: 0.01}, Draws: draws, Sigma: 1, Radius: 0.5,
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return c
+}
+
+func TestMissingEvidenceGivesNoSet(t *testing.T) {
+	nothing := func(Need) (*Sampled, error) {
+		gaps := []float64{math.NaN(), math.NaN()}
+		return &Sampled{
+			Uniforms: []float32{0}, Leaves: gaps, Upper: gaps, Moments: make([]smoothing.Moments, 2),
+			Histogram: func(int) (empty smoothing.Histogram) { return empty },
+		}, nil
+	}
+	for name := range kinds {
 		for _, draws := range []int{1, 100} {
-			if entry.NewCredited != nil {
-				c, _ := entry.NewCredited(Settings{Rho: 0.5, Draws: draws, QueryDraws: 1})
-				if credit, test := c.Credits(make([]smoothing.Histogram, 1)).Of(0, 0.5), c.Test(conformal.NoEvidence()); !math.IsNaN(credit) || !math.IsNaN(test) {
-					t.Errorf("%s gave %g and %g", name, credit, test)
-				}
-				continue
+			c, clean := certifier(t, experiment.Method{Certificate: name}, draws), NewClean(1)
+			err := c.Read(clean, nothing, []int{0}, []int{0})
+			if err == nil {
+				_, err = c.Calibrate(clean, Images{Classes: 2, Labels: []int{0}}.Part([]int{0}), 0.9)
 			}
-			c := entry.New(Settings{Rho: 0.5, Eta: 0.01, Draws: draws})
-			if calibration, test := c.Calibrate(conformal.NoEvidence()), c.Test(conformal.NoEvidence()); !math.IsNaN(calibration) || !math.IsNaN(test) {
-				t.Errorf("%s gave %g and %g", name, calibration, test)
+			if sets, setsErr := c.Sets(nothing, Thresholds{0.5, 0.5}); err == nil || setsErr == nil {
+				t.Errorf("%s with %d draws calibrated with the error %v, and answered %v", name, draws, err, sets)
 			}
 		}
 	}
@@ -28,9 +48,7 @@ func TestMissingEvidenceGivesNaN(t *testing.T) {
 
 func TestAnUnknownCertificateGuaranteesNothing(t *testing.T) {
 	m := Method{Reasoning: None, Certificate: "later", Calibration: Marginal, Score: LAC, Bounds: Exact}
-	if m.Check() == nil {
-		t.Error("it passed the check")
+	if m.Check() == nil || m.Guarantee() != NoGuarantee {
+		t.Errorf("its check gives %v, and it is called %s", m.Check(), m.Guarantee())
 	}
-	defer func() { _ = recover() }()
-	t.Errorf("it is called %s", m.Guarantee())
 }

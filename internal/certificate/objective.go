@@ -24,9 +24,9 @@ type Objective struct {
 func (m Method) Objective(kind string) Objective {
 	objective := Objective{Reasoning: m.Reasoning, Smoothing: PerDraw, Paper: kind == "paper"}
 	switch {
-	case m.Noiseless():
+	case !m.Noisy():
 		objective.Smoothing = Noiseless
-	case m.Reads() == LeafMeans && m.Reasoning != None && !objective.Paper:
+	case m.kind().samples == LeafSums && m.Reasoning != None && !objective.Paper:
 		objective.Smoothing = OfLeaves
 	}
 	if objective.Paper && m.Reasoning == Joint {

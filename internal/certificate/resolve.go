@@ -27,14 +27,14 @@ type Skipped struct {
 type Set struct {
 	Methods []Method
 	Skipped []Skipped
-	*Circuits
+	Rules   *Circuits
 }
 
 // Resolve completes and checks the experiment's methods. One that the
 // experiment cannot support is an error if it was asked for, and is skipped if
 // it is only a default.
 func Resolve(exp *experiment.Experiment) (*Set, error) {
-	set := &Set{Skipped: []Skipped{}, Circuits: NewCircuits(exp)}
+	set := &Set{Skipped: []Skipped{}, Rules: NewCircuits(exp)}
 	wanted := exp.Conformal.Methods
 	if len(wanted) == 0 {
 		wanted = defaults
@@ -55,7 +55,7 @@ func Resolve(exp *experiment.Experiment) (*Set, error) {
 			set.Methods = append(set.Methods, m)
 		}
 	}
-	perClass := slices.ContainsFunc(set.Methods, func(m Method) bool { return m.Calibration != Marginal })
+	perClass := slices.ContainsFunc(set.Methods, Method.ByClass)
 	if len(exp.Conformal.ClassAlpha) > 0 && !perClass {
 		return nil, exp.At("conformal.class_alpha").Errorf("class_alpha needs a method with calibration: per-class")
 	}
@@ -74,7 +74,7 @@ func (s *Set) Recommended(among func(Method) bool) (Method, bool) {
 
 // NeedsNoise reports whether any method reads noisy copies.
 func (s *Set) NeedsNoise() bool {
-	return slices.ContainsFunc(s.Methods, func(m Method) bool { return !m.Noiseless() })
+	return slices.ContainsFunc(s.Methods, Method.Noisy)
 }
 
 // complete fills the blanks from the named method, then from the defaults.
@@ -100,7 +100,7 @@ func complete(given experiment.Method, draws int) (Method, error) {
 	parts := []string{m.Reasoning, m.Certificate, m.Calibration, m.Score}
 	if m.QueryDraws > 0 {
 		parts = append(parts, strconv.Itoa(m.QueryDraws))
-	} else if Certificates[m.Certificate].NewCredited != nil {
+	} else if m.kind().shortQueries {
 		m.queryIsDefault = true
 		m = m.ForDraws(draws)
 	}
@@ -120,18 +120,18 @@ func OneOf(key, value string, allowed ...string) error {
 }
 
 func (s *Set) supports(exp *experiment.Experiment, m Method) error {
-	if m.Noiseless() {
+	if !m.Noisy() {
 		for _, model := range exp.Models {
-			if model.Recorded != "" && (m.Reasoning != None || m.Reads() == LeafBounds || outputsClass(exp, model)) {
+			if model.Recorded != "" && (m.Reasoning != None || m.ReadsWeights() || outputsClass(exp, model)) {
 				return errors.New("it runs the networks without noise, which recorded outputs cannot give")
 			}
 		}
 	}
-	if m.BoundsLeaves() {
-		_, err := s.Intervals(m.Reasoning, m.Bounds)
+	if m.onIntervals() {
+		_, err := s.Rules.Intervals(m.Reasoning, m.Bounds)
 		return err
 	}
-	_, err := s.Circuit(m.Reasoning)
+	_, err := s.Rules.Circuit(m.Reasoning)
 	return err
 }
 

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"syscall"
 
-	"colep/internal/certificate"
 	"colep/internal/device"
 	"colep/internal/run/folder"
 	"colep/internal/run/needs"
@@ -153,17 +152,13 @@ func outputBytes(run *needs.Run, setSize func(method string) float64) float64 {
 // certifyMemory counts what certify holds for each image: its leaves with and without
 // noise, the true label's histogram, and a few values for each method and radius.
 func certifyMemory(run *needs.Run) float64 {
-	const program, garbage, fewValues = 80e6, 2, 6
+	const program, garbage = 80e6, 2
 	values := 0
 	for _, set := range run.ImageSets {
 		values += 2 * run.Heads.Leaves * len(set.Images)
 	}
 	for _, m := range run.Methods {
-		perRadius := fewValues
-		if m.Calibration == certificate.Paper {
-			perRadius *= run.Heads.Classes
-		}
-		values += perRadius * len(run.Radii()) * len(run.Images.Labels)
+		values += m.ValuesKept(run.Heads.Classes) * len(run.Radii()) * len(run.Images.Labels)
 	}
 	histograms := 4 * device.Bins * len(run.Scores()) * len(run.Images.Labels)
 	return program + garbage*float64(8*values+histograms)

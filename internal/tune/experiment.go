@@ -12,7 +12,6 @@ import (
 	"github.com/sirupsen/logrus"
 	"go.yaml.in/yaml/v3"
 
-	"colep/circuit"
 	"colep/internal/certificate"
 	"colep/internal/device"
 	"colep/internal/hardware"
@@ -74,10 +73,8 @@ func Tune(ctx context.Context, exp *experiment.Experiment, options Options, w io
 	problem := Problem{
 		Labels: work.Labels(images), Draws: min(options.Draws, exp.Smoothing.Draws), Heads: run.Heads.List,
 		Knowledge: run.Knowledge, TieWeights: options.TieWeights, Steps: options.Steps, Seed: exp.Seed,
-		Method: Method{
-			Reasoning: circuit.Reasoning(m.Reasoning), Certificate: m.Certificate, Bounds: circuit.Bounding(m.Bounds),
-			Alpha: exp.Conformal.Alpha[0], Eta: exp.Conformal.Eta, Draws: max(1, exp.Smoothing.Draws), QueryDraws: m.QueryDraws,
-		},
+		Method: m, Alpha: exp.Conformal.Alpha[0],
+		Settings: certificate.Settings{Conformal: exp.Conformal, Draws: exp.Smoothing.Draws, Sigma: run.Sigma(m), Radius: radius},
 	}
 	if run.Images.Groups != nil {
 		for _, index := range images {
@@ -85,10 +82,8 @@ func Tune(ctx context.Context, exp *experiment.Experiment, options Options, w io
 		}
 	}
 	noise := run.Noise(run.ImageSets[0])
-	if m.Noiseless() {
+	if !m.Noisy() {
 		noise, problem.Draws = device.Noise{}, 1
-	} else {
-		problem.Method.Rho = radius / run.Sigma(m)
 	}
 	if problem.Logits, err = sampleLogits(ctx, work, images, noise, problem.Draws); err != nil {
 		return err
@@ -129,14 +124,11 @@ func (r *Result) describe() string {
 
 func choose(run *needs.Run, name string) (certificate.Method, error) {
 	at := run.Experiment.At("conformal.methods")
-	tunable := func(m certificate.Method) bool {
-		return m.Calibration == certificate.Marginal && m.Score == certificate.LAC && m.Reads() != certificate.LeafBounds
-	}
 	methods := slices.DeleteFunc(slices.Clone(run.Methods), func(m certificate.Method) bool {
-		return !tunable(m) || name != "" && !strings.EqualFold(m.Name, name)
+		return !m.Tunable() || name != "" && !strings.EqualFold(m.Name, name)
 	})
 	if len(methods) == 0 {
-		return certificate.Method{}, at.Errorf("the experiment has no method %q that can be tuned: one with marginal calibration and the lac score, other than crown-ibp", name)
+		return certificate.Method{}, at.Errorf("the experiment has no method %q that can be tuned, as all but crown-ibp can", name)
 	}
 	reasoning := map[string]int{certificate.Mixture: 1, certificate.Joint: 2}
 	return slices.MaxFunc(methods, func(a, b certificate.Method) int {

@@ -32,7 +32,7 @@ func (t *tuner) fit(ctx context.Context, images []int) (*point, error) {
 			t.problem.Progress()
 		}
 	}
-	if t.judge.readsMeans {
+	if t.problem.Method.WantsSharpScores() {
 		if err := t.rescale(ctx, offsets, images); err != nil {
 			return nil, err
 		}
@@ -81,11 +81,8 @@ func (t *tuner) gradient(offsets []float64, b batch, images int) ([]float64, err
 func (t *tuner) rescale(ctx context.Context, offsets []float64, images []int) error {
 	const leastGain, mostRounds = 0.01, 6
 	sizeAt := func(offsets []float64) (float64, error) {
-		records, err := t.judge.records(t.settings.at(offsets), images)
-		if err = cmp.Or(ctx.Err(), err); err != nil {
-			return 0, err
-		}
-		return t.judge.size(records), nil
+		size, err := t.judge.sizeAt(t.settings.at(offsets), images)
+		return size, cmp.Or(ctx.Err(), err)
 	}
 	best, err := sizeAt(offsets)
 	if err != nil {

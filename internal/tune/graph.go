@@ -248,7 +248,9 @@ func (g *likelihoodGraph) differentiate(p *point, b batch) ([]float64, error) {
 		if key.kind == complementInput {
 			sign = -1
 		}
-		slopes[temperatureOf[key.index]] += sign * floats.Dot(gradient, column(tangents, key.index, p.leaves()))
+		for row, slope := range gradient {
+			slopes[temperatureOf[key.index]] += sign * slope * tangents[row*p.leaves()+key.index]
+		}
 	}
 	return slopes, nil
 }

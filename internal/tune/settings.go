@@ -66,7 +66,7 @@ func newSettings(problem Problem) *settings {
 		shared = shared || c.Share > 0
 	}
 	// Unequal weights would cost joint reasoning its exact, cheap bounds.
-	s.tied = problem.TieWeights || rules > maxUntiedRules || m.Reasoning == circuit.Joint && certificate.Certificates[m.Certificate].Reads == certificate.LeafMeans
+	s.tied = problem.TieWeights || rules > maxUntiedRules || m.WantsEqualWeights()
 
 	for _, c := range s.knowledge.Circuits {
 		s.addWeights(c)
@@ -74,7 +74,7 @@ func newSettings(problem Problem) *settings {
 	s.weights = len(s.all)
 	for _, c := range s.knowledge.Circuits {
 		start := c.Share
-		if !shared && m.Reasoning == circuit.Mixture {
+		if !shared && m.Reasoning == certificate.Mixture {
 			start = 1 / float64(len(s.knowledge.Circuits))
 		}
 		s.shareOf = append(s.shareOf, s.add(start, math.MaxFloat64, s.newOffset(sharedStiffness)))

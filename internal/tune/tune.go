@@ -18,20 +18,10 @@ import (
 	"slices"
 
 	"colep/circuit"
+	"colep/internal/certificate"
 	"colep/internal/device"
 	"colep/internal/input/badinput"
 )
-
-// Method is the conformal method to tune for, with the LAC score and one threshold.
-type Method struct {
-	Reasoning circuit.Reasoning
-	// Certificate is any but crown-ibp. For none, the logits should be noiseless.
-	Certificate     string
-	Bounds          circuit.Bounding // for leaves; Exact if empty
-	Alpha, Eta, Rho float64
-	Draws           int // that the method will be run with, whatever Problem.Draws is
-	QueryDraws      int // for quorum
-}
 
 // Problem is the tuning images' logits and the settings to start from.
 type Problem struct {
@@ -43,7 +33,11 @@ type Problem struct {
 	Draws     int
 	Heads     []device.Head
 	Knowledge circuit.Knowledge
-	Method    Method
+	// The method is tuned for coverage 1 − Alpha. Its Settings have no circuits, and the
+	// draws that it will be run with. If it is not noisy, the logits must not be.
+	Method   certificate.Method
+	Settings certificate.Settings
+	Alpha    float64
 	// TieWeights scales each circuit's weights by one factor, instead of
 	// fitting each rule's.
 	TieWeights bool
@@ -89,14 +83,12 @@ func Fit(ctx context.Context, problem Problem) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	all := make([]int, len(problem.Labels))
-	for image := range all {
-		all[image] = image
-	}
+	all := problem.images()
 	points := map[Choice]*point{NoRules: t.settings.at(t.settings.weakened(offWeight)), AsWritten: t.settings.at(t.settings.weakened(math.Inf(1)))}
-	records := map[Choice][]record{}
+	records := map[Choice]scored{}
 	for choice, p := range points {
-		if records[choice], err = t.judge.records(p, all); err != nil {
+		records[choice] = t.judge.newScored()
+		if err := t.judge.score(records[choice], p, all); err != nil {
 			return nil, err
 		}
 	}
@@ -131,7 +123,7 @@ func newTuner(problem Problem) (*tuner, error) {
 	if problem.Steps <= 0 {
 		problem.Steps = DefaultSteps
 	}
-	if problem.Method.Reasoning == circuit.None {
+	if problem.reasoning() == circuit.None {
 		problem.Knowledge.Circuits = nil
 	}
 	t := &tuner{problem: problem, settings: newSettings(problem), random: rand.New(rand.NewPCG(problem.Seed, 0))}
@@ -139,17 +131,17 @@ func newTuner(problem Problem) (*tuner, error) {
 	if t.judge, err = newJudge(problem); err != nil {
 		return nil, err
 	}
-	t.graph, err = newLikelihoodGraph(t.settings, problem.Method.Reasoning)
+	t.graph, err = newLikelihoodGraph(t.settings, problem.reasoning())
 	return t, err
 }
 
 // crossFit scores each image by a fit to the images of the other folds.
-func (t *tuner) crossFit(ctx context.Context) ([]record, error) {
+func (t *tuner) crossFit(ctx context.Context) (scored, error) {
+	records := t.judge.newScored()
 	foldOf, err := t.assignFolds()
 	if err != nil {
-		return nil, err
+		return records, err
 	}
-	records := make([]record, len(foldOf))
 	for fold := range folds {
 		var seen, unseen []int
 		for image, own := range foldOf {
@@ -161,14 +153,10 @@ func (t *tuner) crossFit(ctx context.Context) ([]record, error) {
 		}
 		p, err := t.fit(ctx, seen)
 		if err != nil {
-			return nil, err
+			return records, err
 		}
-		scored, err := t.judge.records(p, unseen)
-		if err != nil {
-			return nil, err
-		}
-		for i, image := range unseen {
-			records[image] = scored[i]
+		if err := t.judge.score(records, p, unseen); err != nil {
+			return records, err
 		}
 	}
 	return records, nil
@@ -194,10 +182,10 @@ func (t *tuner) assignFolds() ([]int, error) {
 }
 
 // choose starts from no rules, and leaves a choice only for a clearly better one.
-func (t *tuner) choose(records map[Choice][]record) (*Result, error) {
+func (t *tuner) choose(records map[Choice]scored) (*Result, error) {
 	result := &Result{Choice: NoRules, Sizes: map[Choice]float64{}}
 	for choice, own := range records {
-		result.Sizes[choice] = t.judge.size(own)
+		result.Sizes[choice] = t.judge.size(own, t.problem.images())
 	}
 	classes := len(t.problem.Knowledge.Classes)
 	if classes > 1 && min(result.Sizes[NoRules], result.Sizes[Fitted], result.Sizes[AsWritten]) >= float64(classes) {
@@ -213,14 +201,13 @@ func (t *tuner) choose(records map[Choice][]record) (*Result, error) {
 
 // mostlySmaller calibrates anew on each resample, since the luck of the
 // threshold is much of a size's error.
-func (t *tuner) mostlySmaller(a, b []record) bool {
-	drawnA, drawnB, wins := make([]record, len(a)), make([]record, len(b)), 0
+func (t *tuner) mostlySmaller(a, b scored) bool {
+	drawn, wins := t.problem.images(), 0
 	for range resamples {
-		for i := range drawnA {
-			image := t.random.IntN(len(a))
-			drawnA[i], drawnB[i] = a[image], b[image]
+		for i := range drawn {
+			drawn[i] = t.random.IntN(len(drawn))
 		}
-		if t.judge.size(drawnA) < t.judge.size(drawnB) {
+		if t.judge.size(a, drawn) < t.judge.size(b, drawn) {
 			wins++
 		}
 	}
@@ -242,13 +229,23 @@ func (p Problem) check() error {
 			return fmt.Errorf("tuning image %d has label %d, of %d classes", image, label, len(p.Knowledge.Classes))
 		}
 	}
-	if m := p.Method; !(m.Alpha > 0 && m.Alpha < 1 && m.Eta >= 0 && m.Rho >= 0 && m.Draws > 0 && m.Draws <= device.MaxDraws) {
-		return fmt.Errorf("alpha %v, eta %v, radius over sigma %v or %d draws is out of range", m.Alpha, m.Eta, m.Rho, m.Draws)
+	if !p.Method.Tunable() {
+		return fmt.Errorf("the %q certificate cannot be tuned for; tune for another method", p.Method.Certificate)
 	}
-	if _, err := circuit.Compile(p.Knowledge, p.Method.Reasoning); err != nil {
+	if _, err := circuit.Compile(p.Knowledge, p.reasoning()); err != nil {
 		return err
 	}
 	return checkHeads(p.Heads, p.width(), len(p.Knowledge.Classes)+len(p.Knowledge.Concepts))
+}
+
+func (p Problem) reasoning() circuit.Reasoning { return circuit.Reasoning(p.Method.Reasoning) }
+
+func (p Problem) images() []int {
+	all := make([]int, len(p.Labels))
+	for image := range all {
+		all[image] = image
+	}
+	return all
 }
 
 func (p Problem) width() int { return len(p.Logits) / (len(p.Labels) * p.Draws) }

@@ -12,7 +12,9 @@ import (
 	"testing"
 
 	"colep/circuit"
+	"colep/internal/certificate"
 	"colep/internal/device"
+	"colep/internal/input/experiment"
 )
 
 func orPanic[T any](result T, err error) T {
@@ -30,13 +32,20 @@ func circuitOf(lines ...string) circuit.Circuit {
 	return c
 }
 
+func methodOf(reasoning circuit.Reasoning, kind string) certificate.Method {
+	m := certificate.Plain
+	m.Reasoning, m.Certificate, m.QueryDraws = string(reasoning), kind, map[string]int{"quorum": 32}[kind]
+	return m
+}
+
 // simulate makes four classes, a reliable model of the concepts "low" and "odd",
 // and a model of "junk" that is pure noise. All start with the same weight.
-func simulate(seed uint64, images int, reasoning circuit.Reasoning, certificate string) Problem {
+func simulate(seed uint64, images int, reasoning circuit.Reasoning, kind string) Problem {
 	p := Problem{
 		Draws:  16,
 		Steps:  16,
-		Method: Method{Reasoning: reasoning, Certificate: certificate, Alpha: 0.1, Eta: 0.01, Rho: 0.5, Draws: 1000, QueryDraws: 32},
+		Method: methodOf(reasoning, kind), Alpha: 0.1,
+		Settings: certificate.Settings{Conformal: experiment.Conformal{Eta: 0.01}, Draws: 1000, Sigma: 1, Radius: 0.5},
 		Heads: []device.Head{
 			{Columns: []int{0, 1, 2, 3}, Leaves: []int{0, 1, 2, 3}, Activation: device.Softmax, Temperature: 1},
 			{Columns: []int{5, 4, 7}, Leaves: []int{5, 4, -1}, Activation: device.Sigmoid, Temperature: 1.5},
@@ -67,17 +76,13 @@ func simulate(seed uint64, images int, reasoning circuit.Reasoning, certificate 
 
 // sizeOf is the mean set size with the problem's settings as they are.
 func sizeOf(p Problem) float64 {
-	j, images := orPanic(newJudge(p)), make([]int, len(p.Labels))
-	for image := range images {
-		images[image] = image
-	}
-	return j.size(orPanic(j.records(&point{knowledge: p.Knowledge, heads: p.Heads}, images)))
+	return orPanic(orPanic(newJudge(p)).sizeAt(&point{knowledge: p.Knowledge, heads: p.Heads}, p.images()))
 }
 
 // freshSizes are those with the result's settings and with no rules, on new images.
 func freshSizes(result *Result, fresh Problem) (tuned, noRules float64) {
 	bare := fresh
-	bare.Method.Reasoning = circuit.None
+	bare.Method.Reasoning = certificate.None
 	fresh.Knowledge, fresh.Heads = result.Knowledge, result.Heads
 	return sizeOf(fresh), sizeOf(bare)
 }
@@ -119,7 +124,7 @@ func TestBadKnowledgeCostsAtMostTwoPerCent(t *testing.T) {
 func TestNoGainIsAnnouncedForNoise(t *testing.T) {
 	const classes, groups, frames = 12, 16, 8
 	p := Problem{
-		Draws: 1, Method: Method{Reasoning: circuit.Joint, Certificate: "none", Alpha: 0.3, Draws: 1},
+		Draws: 1, Method: methodOf(circuit.Joint, "none"), Alpha: 0.3,
 		Heads: []device.Head{{Activation: device.Softmax, Temperature: 1}, {Activation: device.Sigmoid, Temperature: 1}},
 	}
 	var rules []string
@@ -231,10 +236,9 @@ func TestFitRefuses(t *testing.T) {
 		"do not fit":         func(p *Problem) { p.Logits = p.Logits[1:] },
 		"image 1 has a logi": func(p *Problem) { p.Logits[130] = float32(math.NaN()) },
 		"has label 4":        func(p *Problem) { p.Labels[0] = 4 },
-		"out of range":       func(p *Problem) { p.Method.Alpha = 0 },
-		"need at least 24":   func(p *Problem) { p.Method.Alpha = 0.05 },
+		"needs 24":           func(p *Problem) { p.Alpha = 0.05 },
 		"form 1 groups":      func(p *Problem) { p.Groups = make([]int, 20) },
-		"holds all labels":   func(p *Problem) { p.Method.Certificate, p.Method.Alpha = "quorum", 0.01 },
+		"holds all labels":   func(p *Problem) { p.Method, p.Alpha = methodOf(circuit.Joint, "quorum"), 0.01 },
 		"cannot be tuned":    func(p *Problem) { p.Method.Certificate = "crown-ibp" },
 		"unknown reasoning":  func(p *Problem) { p.Method.Reasoning = "" },
 		"0 columns fill":     func(p *Problem) { p.Heads = p.Heads[:2] },

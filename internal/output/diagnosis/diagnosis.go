@@ -47,7 +47,7 @@ func Diagnose(ctx context.Context, outcome *evaluate.Outcome, threads int) (*res
 	// Rules that only joint reasoning can take are no fault of the run.
 	mixture, err := r.Run.Circuit(certificate.Mixture)
 	if err == nil {
-		_, err = r.Run.Intervals(certificate.Mixture, r.colep().Bounds)
+		_, err = r.Run.Intervals(certificate.Mixture, certificate.Colep(r.Run.Methods).Bounds)
 	}
 	if err != nil {
 		found.Notes = append(found.Notes, "these rules are too entangled for the mixture, which Theorems 4 and 5 and Figure 5 are about")
@@ -68,9 +68,7 @@ type run struct {
 }
 
 func (r *run) addComparisons(found *results.Diagnostics) {
-	for _, comparison := range r.Comparisons {
-		found.Comparisons = append(found.Comparisons, results.Comparison(comparison))
-	}
+	found.Comparisons = r.Comparisons
 	_, variants := r.Run.Compared()
 	if len(r.Comparisons) < len(variants)*len(r.Run.Radii())*len(r.Run.Experiment.Conformal.Alpha) {
 		found.Notes = append(found.Notes, "some effects of the rules on set size were not measured, since the folder was sampled without their scores")
@@ -117,16 +115,6 @@ func (r *run) attacked(set *needs.ImageSet, values []float64) images {
 	return picked
 }
 
-// colep is the run's method of that name or else, unnamed, what it stands for.
-func (r *run) colep() certificate.Method {
-	for _, m := range r.Run.Methods {
-		if m.Name == "colep" && m.Reasoning == certificate.Mixture && m.Certificate == certificate.Leaves && m.Calibration != certificate.Paper {
-			return m
-		}
-	}
-	return certificate.Method{Reasoning: certificate.Mixture, Certificate: certificate.Leaves, Calibration: certificate.Marginal, Score: certificate.LAC, Bounds: certificate.Exact}
-}
-
 // partImages bounds the memory that a pass through a circuit takes.
 const partImages = 256
 
@@ -159,7 +147,7 @@ func setting(run *needs.Run) results.Setting {
 	exp := run.Experiment
 	short := func(values ...any) string { return folder.Digest(values...)[:8] }
 	leaves := run.Depends(needs.Statistic{Kind: needs.LeafIntervals})
-	scores := run.Depends(needs.Statistic{Kind: needs.ScoreMoments, Score: needs.Score{Reasoning: certificate.Joint}})
+	scores := run.Depends(needs.Statistic{Kind: needs.ScoreMoments, Score: certificate.Score{Reasoning: certificate.Joint}})
 	other := []any{exp.Split.Tuning, exp.Split.Shuffle, fmt.Sprint(exp.Conformal.ClassAlpha), exp.Conformal.RAPS}
 	if exp.Split.Groups != "" {
 		other = append(other, run.Images.Groups)

@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	"colep/circuit"
+	"colep/internal/certificate"
 	"colep/internal/results"
-	"colep/internal/run/evaluate"
 	"colep/smoothing"
 )
 
@@ -26,7 +26,7 @@ type variant struct {
 // addGains measures the worst-case coverage with no circuit, with each alone
 // and with all. The last is read from colep's rows, if the run has them.
 func (r *run) addGains(found *results.Diagnostics) error {
-	exp, alone, m := r.Run.Experiment, r.Run.Knowledge.Circuits, r.colep()
+	exp, alone, m := r.Run.Experiment, r.Run.Knowledge.Circuits, certificate.Colep(r.Run.Methods)
 	calibrating := r.Splits.EverCalibrating()
 	hasRows, rules := m.Name != "", 0
 	for _, c := range alone {
@@ -50,17 +50,21 @@ func (r *run) addGains(found *results.Diagnostics) error {
 	if err != nil {
 		return err
 	}
+	method, err := r.Run.Certifier(m, 0)
+	if err != nil {
+		return err
+	}
 
 	for i, radius := range r.Run.Radii() {
-		if err := r.score(variants, calibrating, radius/r.Run.Sigma(r.colep()), i == 0); err != nil {
+		if err := r.score(variants, calibrating, radius/r.Run.Sigma(m), i == 0); err != nil {
 			return err
 		}
-		var scores []evaluate.TrueLabelScores
+		var scores []*certificate.Clean
 		for _, v := range variants {
-			scores = append(scores, evaluate.TrueLabelScores{Smoothed: v.smoothed, Shifted: v.shifted})
+			scores = append(scores, certificate.TrueLabelScores(v.smoothed, v.shifted))
 		}
 		for _, alpha := range exp.Conformal.Alpha {
-			coverages, err := r.WorstCaseCoverages(m.Calibration, alpha, scores)
+			coverages, err := r.WorstCaseCoverages(method, alpha, scores)
 			if err != nil {
 				return err
 			}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"colep/circuit"
+	"colep/internal/certificate"
 	"colep/internal/results"
 	"colep/internal/run/evaluate"
 )
@@ -54,7 +55,7 @@ func (r *run) theorems(mixture *circuit.Reasoner) ([]results.Theorems, error) {
 func (r *run) attackOnKnowledge(radius float64) *evaluate.Observed {
 	var found *evaluate.Observed
 	for _, observed := range r.Observed[1:] {
-		if observed.ImageSet == r.Run.AttackedImages(r.colep(), radius) {
+		if observed.ImageSet == r.Run.AttackedImages(certificate.Colep(r.Run.Methods), radius) {
 			return observed
 		}
 		if aim := observed.Attack; aim.Radius == radius && aim.Objective.Noisy() && aim.Objective.Reasoning != string(circuit.None) {

@@ -85,15 +85,11 @@ func sizeByDraws(f *figure, p *panel) {
 	}
 	p.eachRow(results.Clean, func(row results.Row, at place, seed uint64) {
 		points := row.ByQueryDraws
-		switch reads := certificate.Certificates[row.Certificate].Reads; {
-		case row.Alpha != alpha || row.Guarantee != certificate.Certified && points == nil:
+		if row.Alpha != alpha || row.Guarantee != certificate.Certified && points == nil {
 			return
-		case row.QueryDraws > 0:
-			points = append(slices.Clone(points), results.QueryFigures{QueryDraws: row.QueryDraws, SetSize: row.SetSize})
-		case reads == certificate.FirstDraw:
-			points = []results.QueryFigures{{QueryDraws: 1, SetSize: row.SetSize}}
-		case reads == certificate.EveryDraw || reads == certificate.LeafMeans:
-			points = []results.QueryFigures{{QueryDraws: p.runs[0].Run.Draws, SetSize: row.SetSize}}
+		}
+		if draws := row.Definition().QueryNeed(p.runs[0].Run.Draws).Draws; draws > 0 {
+			points = append(slices.Clone(points), results.QueryFigures{QueryDraws: draws, SetSize: row.SetSize})
 		}
 		for _, point := range points {
 			at.x = float64(point.QueryDraws)

@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"colep/internal/certificate"
 	"colep/internal/results"
 )
 
@@ -50,7 +49,7 @@ func TestCurves(t *testing.T) {
 			leaves := r.Results[0]
 			leaves.Radius, leaves.SetSize = sigma/2, 16*sigma
 			quorum := leaves
-			quorum.Method, quorum.Certificate, quorum.QueryDraws, quorum.SetSize = "quorum", certificate.Quorum, 32, 1
+			quorum.Method, quorum.Certificate, quorum.QueryDraws, quorum.SetSize = "quorum", "quorum", 32, 1
 			quorum.ByQueryDraws = []results.QueryFigures{{QueryDraws: 1, SetSize: 1.5}, {QueryDraws: 32, SetSize: 1}}
 			r.Results = []results.Row{leaves, quorum}
 		})

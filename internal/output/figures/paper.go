@@ -141,15 +141,10 @@ func nominal(alpha float64) string { return fmt.Sprintf("1 − α = %.6g", 1-alp
 func figure2(f *figure, p *panel) {
 	rows := p.rows()
 	alpha := results.MainAlpha(rows)
-	score := func(row results.Row) certificate.Method {
-		if certificate.Certificates[row.Certificate].Reads != certificate.LeafMeans {
-			row.Certificate = ""
-		}
-		return definition(row)
-	}
+	score := func(row results.Row) certificate.Method { return row.Definition().Smoothed() }
 	shown := map[certificate.Method]string{}
 	for _, row := range rows {
-		if row.WorstCaseCoverage != nil && (shown[score(row)] == "" || row.Method == certificate.RSCP) {
+		if row.WorstCaseCoverage != nil && (shown[score(row)] == "" || row.Method == "rscp") {
 			shown[score(row)] = row.Method
 		}
 	}

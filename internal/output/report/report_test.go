@@ -26,7 +26,7 @@ func newResults(text string) *results.Results {
 	plain, reasoned, paper := row, row, row
 	plain.Method, plain.Reasoning, plain.SetSize = "bincp", "none", 2
 	reasoned.Method, reasoned.Reasoning, reasoned.SetSize, reasoned.Warnings = text, "joint", 1.5, []string{text}
-	reasoned.Certificate, reasoned.QueryDraws = certificate.Quorum, 32
+	reasoned.Certificate, reasoned.QueryDraws = "quorum", 32
 	paper.Method, paper.Guarantee, paper.Calibration, paper.SetSize, paper.WorstCaseCoverage = "colep-paper", certificate.NoGuarantee, "paper", 1, new(0.88)
 	return &results.Results{
 		Results: []results.Row{plain, reasoned, paper},

@@ -27,7 +27,7 @@ type certifiedRadius struct {
 func (c *Collector) addRadii(at needs.Block, block *folder.Block) {
 	all, selection := block.Statistics[needs.VotesName], block.Statistics[needs.SelectionName]
 	classes, images := c.run.Heads.Classes, at.Set.BlockImages(at.Index)
-	sigma := c.run.Sigma(certificate.Method{Reasoning: certificate.None, Certificate: certificate.Smoothed})
+	sigma := c.run.Sigma(certificate.Plain)
 	for i, index := range images {
 		first := selection.Sums[i*classes:][:classes]
 		class := slices.Index(first, slices.Max(first))

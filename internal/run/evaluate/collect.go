@@ -1,3 +1,5 @@
+// Package evaluate turns stored statistics into thresholds, label sets and the
+// figures of a run. It is float64 Go, and runs no network.
 package evaluate
 
 import (
@@ -10,8 +12,6 @@ import (
 	"colep/internal/certificate"
 	"colep/internal/run/folder"
 	"colep/internal/run/needs"
-	"colep/internal/run/split"
-	"colep/smoothing"
 )
 
 // Collector reads a run's blocks twice. The first time, in any order, it keeps
@@ -22,12 +22,15 @@ type Collector struct {
 	observed []*Observed
 	previews map[int]*folder.Statistic
 	radii    []certifiedRadius
+	images   certificate.Images
 
 	mutex    sync.Mutex
 	tracks   []*track // one for each radius and method
 	compared []comparedTracks
 	// collected are the tracks that own their clean values; others share them.
 	collected []*track
+	// lacking marks what some block could not fill, being without an extra statistic.
+	lacking map[*certificate.Clean]bool
 }
 
 // Observed is what the models made of an image set's images, by position in it.
@@ -41,16 +44,17 @@ type Observed struct {
 	Noiseless, Smoothed []float64
 }
 
-// track is one method at one radius. Its clean values are indexed by image; only
-// a split ever selects among them.
+// track is one method at one radius, with what it has read of every clean image.
+// Only a split ever selects among those.
 type track struct {
-	scorer *Scorer
-	clean  *cleanValues
+	*certificate.Certifier
+	clean *certificate.Clean
 }
 
 // NewCollector prepares for the blocks of a run.
 func NewCollector(run *needs.Run) (*Collector, error) {
-	c := &Collector{run: run, previews: map[int]*folder.Statistic{}, radii: make([]certifiedRadius, len(run.Images.Labels))}
+	c := &Collector{run: run, previews: map[int]*folder.Statistic{}, lacking: map[*certificate.Clean]bool{}, radii: make([]certifiedRadius, len(run.Images.Labels))}
+	c.images = imagesOf(run)
 	for _, set := range run.ImageSets {
 		c.observed = append(c.observed, &Observed{ImageSet: set})
 	}
@@ -66,30 +70,23 @@ func NewCollector(run *needs.Run) (*Collector, error) {
 	return c, c.addCompared()
 }
 
+func imagesOf(run *needs.Run) certificate.Images {
+	return certificate.Images{Classes: run.Heads.Classes, Labels: run.Images.Labels, Groups: run.Images.Groups}
+}
+
 func (c *Collector) newTrack(m certificate.Method, radius float64) (*track, error) {
-	scorer, err := NewScorer(c.run, m, radius)
+	certifier, err := c.run.Certifier(m, radius)
 	if err != nil {
 		return nil, err
 	}
-	t := &track{scorer: scorer, clean: &cleanValues{}}
 	for _, other := range c.collected {
-		// Histograms depend on neither the radius nor the query.
-		if m.Credited() && other.scorer.Credited() && needs.ScoreOf(m) == needs.ScoreOf(other.scorer.Method) {
-			t.clean = other.clean
-			return t, nil
+		if certifier.ReadsAs(other.Certifier) {
+			return &track{certifier, other.clean}, nil
 		}
 	}
+	t := &track{certifier, certificate.NewClean(len(c.images.Labels))}
 	c.collected = append(c.collected, t)
 	return t, nil
-}
-
-func (c *Collector) batch(at needs.Block, block *folder.Block) Batch {
-	batch := Batch{Block: block, histograms: map[*folder.Statistic][]smoothing.Histogram{}}
-	for _, index := range at.Set.BlockImages(at.Index) {
-		batch.Uniforms = append(batch.Uniforms, split.Uniform(c.run.Experiment.Seed, index))
-		batch.Labels = append(batch.Labels, c.run.Images.Labels[index])
-	}
-	return batch
 }
 
 // Add takes in a finished block. It is safe for concurrent use.
@@ -98,25 +95,17 @@ func (c *Collector) Add(at needs.Block, block *folder.Block) error {
 	if at.Set.Attack != nil {
 		return nil
 	}
-	batch := c.batch(at, block)
+	source, indices := c.run.Source(at, block), at.Set.BlockImages(at.Index)
+	labels := c.images.Labels[indices[0]:][:len(indices)]
 	for _, t := range c.collected {
-		if stored := t.scorer.statistic(batch); stored == nil || stored.Done < c.run.TestStatistic(t.scorer.Method).Target {
+		needed := c.run.TestStatistic(t.Method)
+		if stored := block.Statistics[needed.Name]; !at.Set.Needs(needed.Name) && (stored == nil || stored.Done < needed.Target) {
 			c.mutex.Lock()
-			t.clean.lacking = true
+			c.lacking[t.clean] = true
 			c.mutex.Unlock()
-			continue
-		}
-		values, err := t.scorer.clean(batch)
-		if err != nil {
+		} else if err := t.Read(t.clean, source, indices, labels); err != nil {
 			return blame(t, at, err)
 		}
-		store(c, &t.clean.calibration, at, values.calibration)
-		store(c, &t.clean.histograms, at, values.histograms)
-		store(c, &t.clean.smoothed, at, values.smoothed)
-		store(c, &t.clean.shifted, at, values.shifted)
-		store(c, &t.clean.attacked, at, values.attacked)
-		store(c, &t.clean.own, at, values.own)
-		store(c, &t.clean.weakest, at, values.weakest)
 	}
 	if c.run.Draws() > 0 {
 		c.addRadii(at, block)
@@ -126,7 +115,7 @@ func (c *Collector) Add(at needs.Block, block *folder.Block) error {
 }
 
 func blame(t *track, at needs.Block, err error) error {
-	return fmt.Errorf("%s on block %d of the %s images: %w", t.scorer.Name, at.Index, at.Set.Name, err)
+	return fmt.Errorf("%s on block %d of the %s images: %w", t.Name, at.Index, at.Set.Name, err)
 }
 
 func (c *Collector) observe(at needs.Block, block *folder.Block) {

@@ -8,22 +8,12 @@ import (
 	"gonum.org/v1/gonum/stat"
 	"gonum.org/v1/gonum/stat/distuv"
 
+	"colep/internal/results"
 	"colep/internal/run/split"
 )
 
 // comparisonSplits is enough to measure how far the luck of calibration moves a difference.
 const comparisonSplits = 20
-
-// Comparison is the change in mean set size that rules bring, on clean images.
-type Comparison struct {
-	Method        string
-	Alpha, Radius float64
-	Circuit       string  // blank for all the rules
-	Without, With float64 // mean set sizes
-	// Low and High are a paired 95% interval for With − Without.
-	Low, High float64
-	Images    int
-}
 
 // comparedTracks are at one radius: without rules, with all, then with each circuit.
 type comparedTracks struct {
@@ -37,12 +27,12 @@ func (c *Collector) addCompared() error {
 		return nil
 	}
 	for _, full := range c.tracks {
-		if full.scorer.Name != m.Name {
+		if full.Name != m.Name {
 			continue
 		}
 		var compared comparedTracks
 		for _, variant := range variants {
-			t, err := c.newTrack(variant.Method, full.scorer.Radius)
+			t, err := c.newTrack(variant.Method, full.Radius)
 			if err != nil {
 				return err
 			}
@@ -61,7 +51,7 @@ type comparison struct {
 }
 
 func (c *Collector) newComparisons() (all []comparison) {
-	if len(c.compared) == 0 || c.compared[0].tracks[0].clean.lacking {
+	if len(c.compared) == 0 || c.lacking[c.compared[0].tracks[0].clean] {
 		return nil
 	}
 	splits := split.Redraw(c.run.Manifest, comparisonSplits)
@@ -69,8 +59,8 @@ func (c *Collector) newComparisons() (all []comparison) {
 		for _, compared := range c.compared {
 			var next comparison
 			for i, t := range compared.tracks {
-				if !t.clean.lacking {
-					made := newTally(t, alpha, splits)
+				if !c.lacking[t.clean] {
+					made := c.newTally(t, alpha, splits)
 					made.byImage = make([]sums, len(made.images.Images))
 					next.tallies, next.circuits = append(next.tallies, made), append(next.circuits, compared.circuits[i])
 				}
@@ -81,12 +71,11 @@ func (c *Collector) newComparisons() (all []comparison) {
 	return all
 }
 
-func (c comparison) results() (all []Comparison) {
+func (c comparison) results() (all []results.Comparison) {
 	without := c.tallies[0]
 	for i, with := range c.tallies[1:] {
-		s := with.track.scorer
-		found := Comparison{
-			Method: s.Name, Alpha: with.alpha, Radius: s.Radius, Circuit: c.circuits[1+i],
+		found := results.Comparison{
+			Method: with.Name, Alpha: with.alpha, Radius: with.Radius, Circuit: c.circuits[1+i],
 			Without: without.mean(sums.meanSize), With: with.mean(sums.meanSize),
 		}
 		var margin float64
@@ -101,7 +90,6 @@ func (c comparison) results() (all []Comparison) {
 // images at hand are a sample twice over: as those tested, and as those that
 // place the thresholds.
 func pairedMargin(a, b *tally) (margin float64, images int) {
-	s := a.track.scorer
 	var tested []int
 	var differences []float64
 	for index, own := range a.byImage {
@@ -110,7 +98,7 @@ func pairedMargin(a, b *tally) (margin float64, images int) {
 		}
 	}
 	var byGroup []float64
-	for _, members := range split.Groups(s.run.Manifest, tested) {
+	for _, members := range split.Groups(a.run.Manifest, tested) {
 		mean := 0.0
 		for _, position := range members {
 			mean += differences[position] / float64(len(members))

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"colep/conformal"
+	"colep/internal/certificate"
 	"colep/internal/models/readout"
 	"colep/internal/run/folder"
 	"colep/internal/run/needs"
@@ -48,8 +50,7 @@ func alarms(t *testing.T, run *needs.Run, trials int, easier float64) (share flo
 	}
 	var cells []*cell
 	for _, track := range collector.tracks {
-		cells = append(cells, &cell{rows: []*tally{{track: track, alpha: 0.1}}})
-		track.clean.own = make([]float64, len(run.Images.Labels))
+		cells = append(cells, &cell{rows: []*tally{{track: track, run: run, alpha: 0.1}}})
 	}
 	random, parts := rand.New(rand.NewPCG(1, 12)), run.Split(0)
 	for range trials {
@@ -59,10 +60,10 @@ func alarms(t *testing.T, run *needs.Run, trials int, easier float64) (share flo
 				margin += easier
 			}
 			for _, track := range collector.tracks {
-				track.clean.own[index] = margin + 0.1*random.NormFloat64()
+				track.clean.Own[index] = margin + 0.1*random.NormFloat64()
 			}
 		}
-		if checkExchangeability(cells, parts).reason(run.Methods[0].Calibration) != "" {
+		if checkExchangeability(cells, partsOf(collector.images, parts)).reason(run.Methods[0]) != "" {
 			share += 1 / float64(trials)
 		}
 	}
@@ -110,7 +111,8 @@ func TestThePairedIntervalCoversNoChange(t *testing.T) {
 	const trials = 120
 	run := newRun(t, 400, "split.calibration=200", "conformal.methods=[cp]")
 	splits, random, misses := split.Redraw(run.Manifest, comparisonSplits), rand.New(rand.NewPCG(2, 12)), 0
-	scorer, _ := NewScorer(run, run.Methods[0], 0)
+	certifier, _ := run.Certifier(run.Methods[0], 0)
+	collector := &Collector{run: run, images: imagesOf(run)}
 	for range trials {
 		made := comparison{circuits: make([]string, 2)}
 		shared := make([]float64, 2*len(run.Images.Labels))
@@ -124,13 +126,20 @@ func TestThePairedIntervalCoversNoChange(t *testing.T) {
 					values[i] += 1.5
 				}
 			}
-			next := newTally(&track{scorer, &cleanValues{calibration: ofTrueLabels(values, run.Images.Labels)}}, 0.1, splits)
+			next := collector.newTally(&track{certifier, certificate.NewClean(len(run.Images.Labels))}, 0.1, splits)
+			for i := range values {
+				values[i] = 0.5 + values[i]/32
+			}
+			source := func(certificate.Need) (*certificate.Sampled, error) { return &certificate.Sampled{Leaves: values}, nil }
+			if err := certifier.Read(next.clean, source, run.ImageSets[0].Images, run.Images.Labels); err != nil {
+				t.Fatal(err)
+			}
 			next.byImage = make([]sums, len(run.Images.Labels))
-			if err := calibrate(t.Context(), nil, []*tally{next}, 1); err != nil {
+			if err := collector.calibrate(t.Context(), nil, []*tally{next}, 1); err != nil {
 				t.Fatal(err)
 			}
 			for _, at := range run.Blocks() {
-				next.add(at, &labels{values: values[2*folder.BlockSize*at.Index:]}, splits.Testing(at.Set.BlockImages(at.Index)))
+				next.add(at, conformal.Ranks(values[2*folder.BlockSize*at.Index:]).Of, splits.Testing(at.Set.BlockImages(at.Index)))
 			}
 			made.tallies = append(made.tallies, next)
 		}

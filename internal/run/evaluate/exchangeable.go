@@ -22,8 +22,8 @@ const (
 // of classes voids the marginal ones alone; a change within a class voids all.
 type unlike struct{ marginal, all string }
 
-func (u unlike) reason(calibration string) string {
-	if calibration == certificate.Marginal {
+func (u unlike) reason(m certificate.Method) string {
+	if !m.ByClass() {
 		return cmp.Or(u.marginal, u.all)
 	}
 	return u.all
@@ -31,20 +31,19 @@ func (u unlike) reason(calibration string) string {
 
 // checkExchangeability tests a split that chance did not make. It uses scores
 // without margins: a robust set's slack would hide what an attack then uses up.
-func checkExchangeability(cells []*cell, parts split.Parts) (found unlike) {
+func checkExchangeability(cells []*cell, first parts) (found unlike) {
 	var distinct []*tally
 	for _, c := range cells {
 		t := c.rows[0]
-		s := t.track.scorer
-		if !split.Random(s.run.Manifest) && s.Calibration != certificate.Paper && !slices.ContainsFunc(distinct, func(other *tally) bool {
-			return other.alpha == t.alpha && other.track.scorer.Calibration == s.Calibration && slices.Equal(other.track.clean.own, t.track.clean.own)
+		if !split.Random(t.run.Manifest) && t.Guarantee() != certificate.NoGuarantee && !slices.ContainsFunc(distinct, func(other *tally) bool {
+			return other.alpha == t.alpha && other.ByClass() == t.ByClass() && slices.Equal(other.clean.Own, t.clean.Own)
 		}) {
 			distinct = append(distinct, t)
 		}
 	}
 	for _, t := range distinct {
-		reason := t.easierCalibration(parts, min(voidingTail, mostFalseAlarms/float64(len(distinct))))
-		if t.track.scorer.Calibration == certificate.Marginal {
+		reason := t.easierCalibration(first, min(voidingTail, mostFalseAlarms/float64(len(distinct))))
+		if !t.ByClass() {
 			found.marginal = cmp.Or(found.marginal, reason)
 		} else {
 			found.all = cmp.Or(found.all, reason)
@@ -55,9 +54,8 @@ func checkExchangeability(cells []*cell, parts split.Parts) (found unlike) {
 
 // easierCalibration gives half of the allowed chance to the misses of all classes
 // together, which show a shift that is too slight to see in any one of them.
-func (t *tally) easierCalibration(parts split.Parts, allowed float64) string {
-	s := t.track.scorer
-	calibrating, tested := s.byThreshold(parts.Calibration), s.byThreshold(parts.Test)
+func (t *tally) easierCalibration(first parts, allowed float64) string {
+	calibrating, tested, poisoned := t.Strata(first.calibration), t.Strata(first.test), t.Conformal.Poisoned
 	if len(calibrating) > 1 {
 		allowed /= 2
 	}
@@ -76,16 +74,16 @@ func (t *tally) easierCalibration(parts split.Parts, allowed float64) string {
 	var strata []conformal.Stratum
 	allMisses, ofAClass := 0, ""
 	for class := range calibrating {
-		scores, tests := t.independentScores(calibrating[class]), t.independentScores(tested[class])
-		rank := withoutMargin(s.classAlpha(class, t.alpha)).Rank(len(scores))
-		if rank <= s.poisoned() {
+		scores, tests := t.independentScores(calibrating[class].Indices), t.independentScores(tested[class].Indices)
+		rank := conformal.Level{Alpha: t.ClassAlpha(class, t.alpha)}.Rank(len(scores))
+		if rank <= poisoned {
 			continue
 		}
-		misses, _ := slices.BinarySearch(tests, scores[rank-s.poisoned()-1])
+		misses, _ := slices.BinarySearch(tests, scores[rank-poisoned-1])
 		stratum := conformal.Stratum{Tested: len(tests), Rank: rank, Calibrating: len(scores)}
 		strata, allMisses = append(strata, stratum), allMisses+misses
 		if len(calibrating) > 1 && ofAClass == "" {
-			ofAClass = judge(fmt.Sprintf("images of %q", s.run.Experiment.Classes[class]), allowed/float64(len(calibrating)), misses, stratum)
+			ofAClass = judge(fmt.Sprintf("images of %q", t.run.Experiment.Classes[class]), allowed/float64(len(calibrating)), misses, stratum)
 		}
 	}
 	return cmp.Or(judge("images", allowed, allMisses, strata...), ofAClass)
@@ -93,8 +91,8 @@ func (t *tally) easierCalibration(parts split.Parts, allowed float64) string {
 
 // independentScores are the sorted true-label scores of one image of each group.
 func (t *tally) independentScores(images []int) (scores []float64) {
-	for _, members := range split.Groups(t.track.scorer.run.Manifest, images) {
-		scores = append(scores, t.track.clean.own[images[members[0]]])
+	for _, members := range split.Groups(t.run.Manifest, images) {
+		scores = append(scores, t.clean.Own[images[members[0]]])
 	}
 	slices.Sort(scores)
 	return scores
@@ -103,6 +101,6 @@ func (t *tally) independentScores(images []int) (scores []float64) {
 // refutes reports whether a row covers too seldom for its guarantee to be true.
 func refutes(row results.Row) bool {
 	calibrating, tested := row.Units()
-	rank := min(calibrating, withoutMargin(row.Alpha).Rank(calibrating)+1)
+	rank := min(calibrating, conformal.Level{Alpha: row.Alpha}.Rank(calibrating)+1)
 	return conformal.MissTail(int((1-row.Coverage)*float64(tested)), conformal.Stratum{Tested: tested, Rank: rank, Calibrating: calibrating}) < voidingTail/10
 }

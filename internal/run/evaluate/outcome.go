@@ -3,13 +3,14 @@ package evaluate
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+	"gonum.org/v1/gonum/stat"
 
+	"colep/internal/certificate"
 	"colep/internal/input/experiment"
 	"colep/internal/results"
 	"colep/internal/run/folder"
@@ -29,11 +30,13 @@ type Outcome struct {
 	Splits *split.Repeats
 	Split  split.Parts
 	// Comparisons say what the rules do to the sets of the recommended method that reasons.
-	Comparisons []Comparison
+	Comparisons []results.Comparison
+	// Calibrated has what a predictor needs of each method, α and radius.
+	Calibrated []certificate.Calibrated
 
-	radii      []certifiedRadius
-	rows       []*tally
-	thresholds []Thresholds
+	radii  []certifiedRadius
+	rows   []*tally
+	images certificate.Images
 }
 
 // Reader reads some statistics of a finished block again.
@@ -41,7 +44,7 @@ type Reader func(at needs.Block, names []string) (*folder.Block, error)
 
 // Finish calibrates and tests every method on every split, once all blocks are in.
 func (c *Collector) Finish(ctx context.Context, read Reader, threads int) (*Outcome, error) {
-	o := &Outcome{Run: c.run, Results: c.header(), Observed: c.observed, Previews: c.previews, Splits: split.Repeat(c.run.Manifest), radii: c.radii}
+	o := &Outcome{Run: c.run, Results: c.header(), Observed: c.observed, Previews: c.previews, Splits: split.Repeat(c.run.Manifest), radii: c.radii, images: c.images}
 	o.Split = o.Splits.First()
 	var all []*cell
 	for _, alpha := range c.run.Experiment.Conformal.Alpha {
@@ -61,22 +64,23 @@ func (c *Collector) Finish(ctx context.Context, read Reader, threads int) (*Outc
 	for _, next := range comparisons {
 		tallies = append(tallies, next.tallies...)
 	}
-	if err := calibrate(ctx, all, tallies, threads); err != nil {
+	if err := c.calibrate(ctx, all, tallies, threads); err != nil {
 		return nil, err
 	}
 	if err := c.test(ctx, tallies, read, threads); err != nil {
 		return nil, err
 	}
 
-	doubts, unlike := split.Doubts(c.run.Manifest), checkExchangeability(all, o.Split)
+	first, heldOut := partsOf(c.images, o.Split), c.images.Part(o.Split.HeldOut())
+	doubts, unlike := split.Doubts(c.run.Manifest), checkExchangeability(all, first)
 	o.Results.Warnings = slices.Concat(doubts, cohenAdvice(c.run.Draws()))
 	for _, next := range all {
-		rows := next.judge(o.Split, doubts, unlike)
-		deployed, err := next.deployed(rows, o.Split)
+		rows := next.judge(first, doubts, unlike)
+		deployed, err := next.deployed(rows, first, heldOut)
 		if err != nil {
 			return nil, err
 		}
-		o.Results.Results, o.thresholds = append(o.Results.Results, rows...), append(o.thresholds, deployed)
+		o.Results.Results, o.Calibrated = append(o.Results.Results, rows...), append(o.Calibrated, deployed)
 	}
 	for _, next := range comparisons {
 		o.Comparisons = append(o.Comparisons, next.results()...)
@@ -84,21 +88,27 @@ func (c *Collector) Finish(ctx context.Context, read Reader, threads int) (*Outc
 	return o, nil
 }
 
+// parts are a split's images, as the methods take them.
+type parts struct{ calibration, test *certificate.Part }
+
+func partsOf(images certificate.Images, of split.Parts) parts {
+	return parts{images.Part(of.Calibration), images.Part(of.Test)}
+}
+
 // calibrate draws each split once, for all that need it.
-func calibrate(ctx context.Context, cells []*cell, tallies []*tally, threads int) error {
-	jobs := map[*split.Repeats][]func(split.Parts) error{}
+func (c *Collector) calibrate(ctx context.Context, cells []*cell, tallies []*tally, threads int) error {
+	jobs := map[*split.Repeats][]func(parts) error{}
 	for _, t := range tallies {
 		if t.images.Attack == nil {
 			jobs[t.splits] = append(jobs[t.splits], t.calibrate)
 		}
 	}
-	for _, c := range cells {
-		if splits := c.rows[0].splits; c.ordinary != nil {
-			jobs[splits] = append(jobs[splits], c.ordinary.add)
-		}
+	for _, cell := range cells {
+		jobs[cell.rows[0].splits] = append(jobs[cell.rows[0].splits], cell.addTheorem3)
 	}
 	for splits, own := range jobs {
-		for parts := range splits.All {
+		for next := range splits.All {
+			parts := partsOf(c.images, next)
 			var group errgroup.Group
 			group.SetLimit(threads)
 			for _, job := range own {
@@ -138,7 +148,7 @@ func (c *Collector) test(ctx context.Context, tallies []*tally, read Reader, thr
 				return err
 			}
 			for _, t := range own {
-				t.add(at, scored[t.track.scorer.labelsKey()], testing[t.splits])
+				t.add(at, scored[t.track], testing[t.splits])
 			}
 			return nil
 		})
@@ -146,28 +156,43 @@ func (c *Collector) test(ctx context.Context, tallies []*tally, read Reader, thr
 	return group.Wait()
 }
 
-func (c *Collector) score(at needs.Block, tallies []*tally, read Reader) (map[labelsKey]*labels, error) {
+func (c *Collector) score(at needs.Block, tallies []*tally, read Reader) (map[*track]certificate.Chances, error) {
 	var names []string
 	for _, t := range tallies {
-		names = append(names, c.run.TestStatistic(t.track.scorer.Method).Name)
+		names = append(names, c.run.TestStatistic(t.Method).Name)
 	}
 	block, err := read(at, slices.Compact(slices.Sorted(slices.Values(names))))
 	if err != nil {
 		return nil, err
 	}
-	batch, scored := c.batch(at, block), map[labelsKey]*labels{}
+	source, scored := c.run.Source(at, block), map[*track]certificate.Chances{}
 	for _, t := range tallies {
-		if s := t.track.scorer; s.statistic(batch) == nil {
-			return nil, blame(t.track, at, errors.New("its statistic has gone"))
-		} else if scored[s.labelsKey()] == nil {
-			found, err := s.labels(batch)
-			if err != nil {
-				return nil, blame(t.track, at, err)
-			}
-			scored[s.labelsKey()] = &found
+		if scored[t.track] != nil {
+			continue
+		}
+		if scored[t.track], err = t.Chances(source); err != nil {
+			return nil, blame(t.track, at, err)
 		}
 	}
 	return scored, nil
+}
+
+// WorstCaseCoverages gives the figure of that name for scores that have no row, on the run's splits.
+func (o *Outcome) WorstCaseCoverages(method *certificate.Certifier, alpha float64, scores []*certificate.Clean) (means []float64, _ error) {
+	coverages := make([][]float64, len(scores))
+	for next := range o.Splits.All {
+		parts := partsOf(o.images, next)
+		for i, clean := range scores {
+			coverage, _, err := method.Theorem3(clean, parts.calibration, parts.test, alpha)
+			if coverages[i] = append(coverages[i], coverage); err != nil {
+				return nil, err
+			}
+		}
+	}
+	for _, own := range coverages {
+		means = append(means, stat.Mean(own, nil))
+	}
+	return means, nil
 }
 
 func (c *Collector) header() *results.Results {

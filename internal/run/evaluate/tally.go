@@ -1,8 +1,6 @@
 package evaluate
 
 import (
-	"errors"
-	"fmt"
 	"slices"
 
 	"gonum.org/v1/gonum/stat"
@@ -11,14 +9,14 @@ import (
 	"colep/internal/run/folder"
 	"colep/internal/run/needs"
 	"colep/internal/run/split"
-	"colep/smoothing"
 )
 
 // tally tests one method at one α and radius on one image set, in every split.
 // A label counts by the chance that a query keeps it, which for most
 // certificates is 0 or 1.
 type tally struct {
-	track      *track
+	*track
+	run        *needs.Run
 	alpha      float64
 	images     *needs.ImageSet
 	weights    []float64 // by position among the images
@@ -29,8 +27,6 @@ type tally struct {
 	// Only tallies that need them have these, by position among the images.
 	byImage   []sums
 	firstSets split.Bits // [position][class]
-
-	keepChances map[int]float64
 }
 
 // sums are over tests of an image in a split. Each group of images has the weight
@@ -46,96 +42,64 @@ func (s sums) coverage() float64 { return s.covered / s.weight }
 func (s sums) meanSize() float64 { return s.size / s.weight }
 
 // newTally is for the clean images. It has no thresholds until it is calibrated.
-func newTally(t *track, alpha float64, splits *split.Repeats) *tally {
-	return (&tally{track: t, alpha: alpha, splits: splits, thresholds: &thresholds{}}).on(t.scorer.run.ImageSets[0])
+func (c *Collector) newTally(t *track, alpha float64, splits *split.Repeats) *tally {
+	return (&tally{track: t, run: c.run, alpha: alpha, splits: splits, thresholds: &thresholds{}}).on(c.run.ImageSets[0])
 }
 
 // on is an empty tally of other images, with the same thresholds.
 func (t *tally) on(images *needs.ImageSet) *tally {
 	return &tally{
-		track: t.track, alpha: t.alpha, images: images, weights: split.Weights(t.track.scorer.run.Manifest, images.Images), splits: t.splits, thresholds: t.thresholds,
-		bySplit: make([]sums, t.splits.Len()), byClass: make([]sums, t.track.scorer.classes), keepChances: map[int]float64{},
+		track: t.track, run: t.run, alpha: t.alpha, images: images, weights: split.Weights(t.run.Manifest, images.Images), splits: t.splits, thresholds: t.thresholds,
+		bySplit: make([]sums, t.splits.Len()), byClass: make([]sums, t.run.Heads.Classes),
 	}
 }
 
-// calibrate adds the threshold of the next split.
-func (t *tally) calibrate(parts split.Parts) error {
-	found, err := t.track.scorer.calibrate(t.track.rule(), parts.Calibration, t.alpha)
+// thresholds are one method's in every split.
+type thresholds struct {
+	distinct        []certificate.Thresholds
+	chosen          []int // by split
+	lowest, highest certificate.Thresholds
+}
+
+func (t *thresholds) inSplit(repeat int) certificate.Thresholds { return t.distinct[t.chosen[repeat]] }
+
+// calibrate adds the thresholds of the next split.
+func (t *tally) calibrate(next parts) error {
+	found, err := t.Calibrate(t.clean, next.calibration, t.alpha)
 	if err != nil {
-		return fmt.Errorf("%s: %w", t.track.scorer.Name, err)
+		return err
 	}
-	t.thresholds.add(found)
+	all := t.thresholds
+	if all.distinct == nil {
+		all.lowest, all.highest = slices.Clone(found), slices.Clone(found)
+	}
+	for class, value := range found {
+		all.lowest[class], all.highest[class] = min(all.lowest[class], value), max(all.highest[class], value)
+	}
+	number := slices.IndexFunc(all.distinct, func(other certificate.Thresholds) bool { return slices.Equal(other, found) })
+	if number < 0 {
+		number, all.distinct = len(all.distinct), append(all.distinct, found)
+	}
+	all.chosen = append(all.chosen, number)
 	return nil
-}
-
-// labels are a block's test evidence, as [image][class]: a value each or, for a
-// method with its own queries, the histogram that those would draw from.
-type labels struct {
-	values     []float64
-	histograms []smoothing.Histogram
-}
-
-// labelsKey is equal for scorers whose labels are.
-type labelsKey struct {
-	method certificate.Method
-	radius float64
-}
-
-func (s *Scorer) labelsKey() labelsKey {
-	switch {
-	case s.Credited():
-		return labelsKey{method: certificate.Method{Reasoning: s.Reasoning, Score: s.Score}}
-	case s.ScoresEveryDraw():
-		return labelsKey{s.Method, s.Radius}
-	}
-	return labelsKey{method: s.Method}
-}
-
-func (s *Scorer) labels(batch Batch) (labels, error) {
-	if !s.Credited() {
-		values, err := s.Test(batch)
-		return labels{values: values}, err
-	}
-	histograms := batch.allHistograms(s.statistic(batch))
-	if slices.ContainsFunc(histograms, func(h smoothing.Histogram) bool { return h.Draws() != s.run.Draws() }) {
-		return labels{}, errors.New("a histogram does not hold the run's draws")
-	}
-	return labels{histograms: histograms}, nil
-}
-
-func (t *tally) chance(l *labels, i int, threshold float64) float64 {
-	if l.values != nil {
-		if l.values[i] < threshold {
-			return 0
-		}
-		return 1
-	}
-	reaching := l.histograms[i].Reaching(threshold)
-	if reaching == 0 {
-		return 0
-	}
-	chance, known := t.keepChances[reaching]
-	if !known {
-		chance = t.track.scorer.credited.KeepChance(reaching)
-		t.keepChances[reaching] = chance
-	}
-	return chance
 }
 
 // add tests one block, given the splits that test each of its images. Blocks must
 // come in order, so that sums round alike in every run.
-func (t *tally) add(at needs.Block, l *labels, testing []split.Bits) {
-	s, all := t.track.scorer, t.thresholds
+func (t *tally) add(at needs.Block, chances certificate.Chances, testing []split.Bits) {
+	classes, all := t.run.Heads.Classes, t.thresholds
 	covered, sizes := make([]float64, len(all.distinct)), make([]float64, len(all.distinct))
 	var undecided []int
 	for image, index := range at.Set.BlockImages(at.Index) {
-		position, label := at.Index*folder.BlockSize+image, s.run.Images.Labels[index]
-		chance := func(class int, found threshold) float64 { return t.chance(l, image*s.classes+class, found.of(class)) }
+		position, label := at.Index*folder.BlockSize+image, t.run.Images.Labels[index]
+		chance := func(class int, found certificate.Thresholds) float64 {
+			return chances(image*classes+class, found.Of(class))
+		}
 
 		// Most labels fare alike in all splits, and are looked at once.
 		settled := 0.0
 		undecided = undecided[:0]
-		for class := range s.classes {
+		for class := range classes {
 			most := chance(class, all.lowest)
 			if most == 0 {
 				continue
@@ -146,8 +110,8 @@ func (t *tally) add(at needs.Block, l *labels, testing []split.Bits) {
 				undecided = append(undecided, class)
 			}
 			if t.firstSets != nil {
-				if first := chance(class, all.inSplit(0)); first == 1 || split.Lot(s.run.Experiment.Seed, index, class) < first {
-					t.firstSets.Add(position*s.classes + class)
+				if first := chance(class, all.inSplit(0)); first == 1 || split.Lot(t.run.Experiment.Seed, index, class) < first {
+					t.firstSets.Add(position*classes + class)
 				}
 			}
 		}
@@ -171,7 +135,7 @@ func (t *tally) add(at needs.Block, l *labels, testing []split.Bits) {
 }
 
 func (t *tally) firstSet(position int) (set []int) {
-	classes := t.track.scorer.classes
+	classes := t.run.Heads.Classes
 	for class := range classes {
 		if t.firstSets.Has(position*classes + class) {
 			set = append(set, class)

@@ -25,26 +25,17 @@ func (s *Statistic) Means() []float64 {
 	return means
 }
 
-// Edges are the lower ends of a histogram's bins.
-var Edges = func() []float64 {
-	var exact []float64
-	for _, edge := range device.Edges() {
-		exact = append(exact, float64(edge))
-	}
-	return exact
-}()
-
 // Histogram is that of the i-th of the Moments. It may end at its last occupied bin.
 func (s *Statistic) Histogram(i int) smoothing.Histogram {
 	if s.Bins == nil {
-		return smoothing.Histogram{Edges: Edges, Counts: s.Histograms[i*device.Bins:][:device.Bins]}
+		return smoothing.Histogram{Edges: device.ExactEdges, Counts: s.Histograms[i*device.Bins:][:device.Bins]}
 	}
 	bins := s.Bins[i*s.Done:][:s.Done]
 	counts := make([]uint32, int(slices.Max(bins))+1)
 	for _, bin := range bins {
 		counts[bin]++
 	}
-	return smoothing.Histogram{Edges: Edges[:len(counts)], Counts: counts}
+	return smoothing.Histogram{Edges: device.ExactEdges[:len(counts)], Counts: counts}
 }
 
 // DrawLogits are some of the kept draws, as [image][draw][column].

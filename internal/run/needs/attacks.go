@@ -64,7 +64,7 @@ func (r *Run) attackedImageSets() ([]*ImageSet, error) {
 }
 
 func (r *Run) newAttacked(name string, images []int, attack Attack) *ImageSet {
-	set := &ImageSet{Name: name, Images: images, Purpose: AttackedNoise, Attack: &attack, manifest: r.Manifest}
+	set := &ImageSet{Name: name, Images: images, Purpose: certificate.AttackedNoise, Attack: &attack, manifest: r.Manifest}
 	if settings, passes := r.Experiment.Attack, int64(passesPerGradient); !attack.Given() {
 		if attack.Objective.Noisy() {
 			passes *= int64(settings.Draws)

@@ -8,9 +8,6 @@ import (
 	"colep/internal/run/folder"
 )
 
-// mostComparedCircuits bounds the further scores that sampling computes.
-const mostComparedCircuits = 8
-
 // Variant is a method with only some of the experiment's rules.
 type Variant struct {
 	certificate.Method
@@ -21,17 +18,14 @@ type Variant struct {
 // variants that show what its rules do: first none, then each circuit alone.
 func (r *Run) Compared() (certificate.Method, []Variant) {
 	m, found := r.Recommended(func(m certificate.Method) bool {
-		return m.Reasoning != certificate.None && m.Calibration != certificate.Paper
+		return m.Reasoning != certificate.None && m.Guarantee() != certificate.NoGuarantee
 	})
 	if !found {
 		return m, nil
 	}
-	variants, circuits := []Variant{{Method: m.WithoutRules()}}, r.Knowledge.Circuits
-	if m.Credited() && m.Reasoning == certificate.Joint && len(circuits) > 1 && len(circuits) <= mostComparedCircuits {
-		for i, circuit := range circuits {
-			variants = append(variants, Variant{m, circuit.Name})
-			variants[1+i].Reasoning = certificate.JointOnly(i)
-		}
+	variants := []Variant{{Method: m.WithoutRules()}}
+	for i, part := range m.Parts(len(r.Knowledge.Circuits)) {
+		variants = append(variants, Variant{part, r.Knowledge.Circuits[i].Name})
 	}
 	return m, variants
 }

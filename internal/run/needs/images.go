@@ -6,15 +6,6 @@ import (
 	"colep/internal/run/folder"
 )
 
-// Noise purposes keep the noise of different stages independent. Stored
-// draws depend on the numbers.
-const (
-	CleanNoise      uint32 = 0
-	AttackerNoise   uint32 = 1
-	AttackedNoise   uint32 = 2
-	PredictionNoise uint32 = 3
-)
-
 // ImageSet is a list of images, cut into blocks, and what each block must hold.
 // A run has one for the clean images and one for each attack.
 type ImageSet struct {

@@ -3,14 +3,12 @@
 package needs
 
 import (
-	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 
 	"colep/internal/certificate"
+	"colep/internal/device"
 	"colep/internal/input/experiment"
-	"colep/internal/models/readout"
 	"colep/internal/run/folder"
 	"colep/internal/run/split"
 )
@@ -22,7 +20,7 @@ const maxKeptValues = 1 << 27
 type Run struct {
 	*folder.Manifest
 	*certificate.Set
-	Heads     readout.Heads
+	*certificate.Setup
 	ImageSets []*ImageSet // the clean one, then the attacks
 }
 
@@ -41,14 +39,14 @@ func New(manifest *folder.Manifest) (*Run, error) {
 			return nil, err
 		}
 	}
-	heads, err := readout.Resolve(exp, manifest.Models)
+	setup, err := certificate.NewSetup(exp, methods.Rules, manifest.Models)
 	if err != nil {
 		return nil, err
 	}
-	if most := maxKeptValues / folder.BlockSize / heads.Columns; min(exp.Smoothing.KeepDraws, exp.Smoothing.Draws) > most {
-		return nil, exp.At("smoothing.keep_draws").Errorf("at most %d draws of these models' %d outputs can be kept", most, heads.Columns)
+	if most := maxKeptValues / folder.BlockSize / setup.Heads.Columns; min(exp.Smoothing.KeepDraws, exp.Smoothing.Draws) > most {
+		return nil, exp.At("smoothing.keep_draws").Errorf("at most %d draws of these models' %d outputs can be kept", most, setup.Heads.Columns)
 	}
-	run := &Run{Manifest: manifest, Set: methods, Heads: heads}
+	run := &Run{Manifest: manifest, Set: methods, Setup: setup}
 	attacked, err := run.attackedImageSets()
 	if err != nil {
 		return nil, err
@@ -64,6 +62,9 @@ func (r *Run) Draws() int {
 	}
 	return r.Experiment.Smoothing.Draws
 }
+
+// Noise is the noise that an image set's statistics are drawn with.
+func (r *Run) Noise(set *ImageSet) device.Noise { return r.NewNoise(r.Experiment.Seed, set.Purpose) }
 
 // Split is the given repeat's division of the images.
 func (r *Run) Split(repeat int) split.Parts { return split.Of(r.Manifest, repeat) }
@@ -82,8 +83,8 @@ func (r *Run) Radii() []float64 {
 }
 
 // Scores are the distinct scores that any image set needs.
-func (r *Run) Scores() []Score {
-	var scores []Score
+func (r *Run) Scores() []certificate.Score {
+	var scores []certificate.Score
 	for _, needed := range slices.Concat(r.ImageSets[0].Statistics, r.ImageSets[0].Extras) {
 		if needed.Kind == ScoreMoments && !slices.Contains(scores, needed.Score) {
 			scores = append(scores, needed.Score)
@@ -95,7 +96,7 @@ func (r *Run) Scores() []Score {
 // cleanImages also stores the plain score and the leaves whatever the methods,
 // so that most other methods can be tried without new samples.
 func (r *Run) cleanImages() *ImageSet {
-	set := &ImageSet{Name: "clean", Purpose: CleanNoise, manifest: r.Manifest}
+	set := &ImageSet{Name: "clean", Purpose: certificate.CleanNoise, manifest: r.Manifest}
 	for index := range r.Images.Labels {
 		set.Images = append(set.Images, index)
 	}
@@ -103,52 +104,21 @@ func (r *Run) cleanImages() *ImageSet {
 		r.add(set, Statistic{Name: PreviewName, Kind: Preview, Target: 1})
 	}
 	r.add(set, Statistic{Name: NoiselessName, Kind: NoiselessLogits, Target: 1, Passes: 1})
-	if draws, votes := r.Draws(), (Score{certificate.None, Vote}); draws > 0 {
+	if draws, votes := r.Draws(), (certificate.Score{Reasoning: certificate.None, Kind: certificate.Vote}); draws > 0 {
 		r.add(set, Statistic{Name: DrawsName, Kind: DrawLogits, Target: min(draws, max(1, r.Experiment.Smoothing.KeepDraws))})
 		r.add(set, Statistic{Name: LeavesName, Kind: LeafMoments, Target: draws})
 		r.add(set, Statistic{Name: VotesName, Kind: ScoreMoments, Target: draws, Score: votes})
 		r.add(set, Statistic{Name: SelectionName, Kind: ScoreMoments, Target: min(draws, SelectionDraws), Score: votes})
-		r.add(set, r.scoreStatistic(Score{certificate.None, certificate.LAC}))
+		r.add(set, r.TestStatistic(certificate.Plain))
 	}
 	for _, m := range r.Methods {
 		r.add(set, r.TestStatistic(m))
-		if m.Reads() == certificate.LeafBounds {
-			for _, radius := range r.Radii() {
-				r.add(set, Statistic{Name: IntervalsName(radius), Kind: LeafIntervals, Target: 1, Passes: 1, Radius: radius})
-			}
+		for _, radius := range r.Radii() {
+			r.add(set, statisticFor(m.CalibrationNeed(r.Experiment.Smoothing.Draws, radius)))
 		}
 	}
 	r.addExtras(set)
 	return set
-}
-
-// TestStatistic is the statistic from which a method builds an image's set.
-func (r *Run) TestStatistic(m certificate.Method) Statistic {
-	draws := r.Experiment.Smoothing.Draws
-	switch m.Reads() {
-	case certificate.NoiselessPass:
-		return Statistic{Name: NoiselessName, Kind: NoiselessLogits, Target: 1, Passes: 1}
-	case certificate.LeafBounds:
-		return Statistic{Name: IntervalsName(0), Kind: LeafIntervals, Target: 1, Passes: 1}
-	case certificate.FirstDraw:
-		return Statistic{Name: DrawsName, Kind: DrawLogits, Target: 1}
-	case certificate.LeafMeans:
-		return Statistic{Name: LeavesName, Kind: LeafMoments, Target: draws}
-	case certificate.EveryDraw:
-		return r.scoreStatistic(ScoreOf(m))
-	}
-	panic(fmt.Sprint("no statistic holds ", m.Reads()))
-}
-
-// QueryStatistic is TestStatistic for a new image, which may take fewer draws.
-func (r *Run) QueryStatistic(m certificate.Method) Statistic {
-	needed := r.TestStatistic(m)
-	needed.Target = cmp.Or(m.QueryDraws, needed.Target)
-	return needed
-}
-
-func (r *Run) scoreStatistic(score Score) Statistic {
-	return Statistic{Name: score.Name(), Kind: ScoreMoments, Target: r.Experiment.Smoothing.Draws, Score: score}
 }
 
 func (r *Run) add(set *ImageSet, needed Statistic) {

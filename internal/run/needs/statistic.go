@@ -1,10 +1,6 @@
 package needs
 
-import (
-	"fmt"
-
-	"colep/internal/certificate"
-)
+import "colep/internal/certificate"
 
 // Kind is how a statistic is made.
 type Kind string
@@ -49,28 +45,13 @@ const (
 // certificate. They are not counted in it.
 const SelectionDraws = 32
 
-// Vote is the Score.Kind that counts the main model's predictions.
-const Vote = "vote"
-
-// Score names a conformity that a device computes on every draw.
-type Score struct{ Reasoning, Kind string }
-
-// ScoreOf is the score that a method reads.
-func ScoreOf(m certificate.Method) Score { return Score{m.Reasoning, m.Score} }
-
-// Name is the name of the score's statistic.
-func (s Score) Name() string { return "score-" + s.Reasoning + "-" + s.Kind }
-
-// IntervalsName is the name of the propagated leaf bounds at a radius.
-func IntervalsName(radius float64) string { return fmt.Sprintf("intervals-%g", radius) }
-
 // Statistic is a statistic that an experiment needs.
 type Statistic struct {
 	Name    string
 	Kind    Kind
 	Target  int   // what Statistic.Done must reach
 	Passes  int64 // forward passes per image that raise Done by one, if it reads no draws
-	Score   Score
+	Score   certificate.Score
 	Radius  float64
 	depends map[string]string
 }

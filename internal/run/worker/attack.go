@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 
+	"colep/internal/certificate"
 	"colep/internal/device"
 	"colep/internal/run/attack"
 	"colep/internal/run/needs"
@@ -14,7 +15,7 @@ func (w *Worker) prepareAttack(wanted *needs.Attack, noise device.Noise) (settin
 	}
 	given := w.run.Experiment.Attack
 	low, high := w.run.Images.Entry.Bounds()
-	noise.Purpose = needs.AttackerNoise
+	noise.Purpose = certificate.AttackerNoise
 	return attack.Settings{
 		Objective: wanted.Objective, Radius: wanted.Radius, Low: float64(low), High: float64(high),
 		Steps: given.Steps, Draws: given.Draws, Noise: noise,

@@ -74,7 +74,7 @@ func (w *Inputs) checkRunners() error {
 			return err
 		}
 	}
-	if slices.ContainsFunc(methods.Methods, func(m certificate.Method) bool { return m.Reads() == certificate.LeafBounds }) {
+	if slices.ContainsFunc(methods.Methods, certificate.Method.ReadsWeights) {
 		if err := w.Models.RequireBoundable(); err != nil {
 			return err
 		}

@@ -4,10 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"colep/internal/device"
-	"colep/internal/models/crown"
 	"colep/internal/run/needs"
 )
 
@@ -43,43 +40,12 @@ func (w *Worker) noiseless(task Task, needed needs.Statistic) error {
 	return nil
 }
 
-// propagate bounds every leaf over the ball around each image, in float64.
 func (w *Worker) propagate(task Task, needed needs.Statistic) error {
-	if err := w.models.RequireBoundable(); err != nil {
+	intervals, err := w.models.Intervals(task.Images, task.Labels, needed.Radius, w.threads)
+	if err != nil {
 		return err
 	}
-	heads := w.models.Heads
-	intervals := make([]float64, len(task.Images)*2*heads.Leaves)
-	column := 0
-	for i, model := range w.models.Models {
-		var own []device.Head
-		for h, head := range heads.List {
-			if heads.Models[h] == i {
-				own = append(own, head)
-			}
-		}
-		propagator, err := crown.New(model.Plan, own, column)
-		if err != nil {
-			return err
-		}
-		var group errgroup.Group
-		group.SetLimit(w.threads)
-		for j, image := range task.Images {
-			ends := intervals[j*2*heads.Leaves:][:2*heads.Leaves]
-			group.Go(func() error {
-				if needed.Radius == 0 {
-					return propagator.Bounds(image.Pixels, 0, ends[:heads.Leaves], ends[heads.Leaves:])
-				}
-				// Only calibration reads these, and only for the true label.
-				return propagator.BoundsFor(task.Labels[j], image.Pixels, needed.Radius, ends[:heads.Leaves], ends[heads.Leaves:])
-			})
-		}
-		if err := group.Wait(); err != nil {
-			return err
-		}
-		column += model.Width()
-	}
-	statistic := task.statistic(needed, len(task.Images), 2, heads.Leaves)
+	statistic := task.statistic(needed, len(task.Images), 2, w.Job.Leaves)
 	statistic.Intervals, statistic.Done = intervals, 1
 	return nil
 }

@@ -39,7 +39,7 @@ type Worker struct {
 	device   device.Device
 	run      *needs.Run
 	models   *ensemble.Ensemble
-	scores   []needs.Score
+	scores   []certificate.Score
 	sampler  device.Sampler
 	attacker *attack.Attacker
 	threads  int
@@ -47,42 +47,16 @@ type Worker struct {
 }
 
 // New loads the models and the given scores on a device.
-func New(dev device.Device, run *needs.Run, models *ensemble.Ensemble, scores []needs.Score, threads int) (*Worker, error) {
-	var deviceScores []device.Score
-	for _, score := range scores {
-		deviceScore, err := describe(score, run)
-		if err != nil {
-			return nil, err
-		}
-		deviceScores = append(deviceScores, deviceScore)
+func New(dev device.Device, run *needs.Run, models *ensemble.Ensemble, scores []certificate.Score, threads int) (*Worker, error) {
+	deviceScores, err := run.OnDevice(scores...)
+	if err != nil {
+		return nil, err
 	}
 	w := &Worker{Job: models.Job(deviceScores), device: dev, run: run, models: models, scores: scores, threads: threads, stride: 1}
-	var err error
 	if w.sampler, err = models.Sampler(dev, w.Job); err != nil {
 		return nil, err
 	}
 	return w, nil
-}
-
-func describe(score needs.Score, run *needs.Run) (device.Score, error) {
-	described := device.Score{Kind: device.APS, Histogram: score.Kind != needs.Vote}
-	switch score.Kind {
-	case certificate.LAC:
-		described.Kind = device.LAC
-	case needs.Vote:
-		described.Kind = device.Vote
-	case certificate.RAPS:
-		raps := run.Experiment.Conformal.RAPS
-		described.Penalty, described.FreeRanks = float32(raps.Penalty), raps.FreeRanks
-	}
-	if score.Reasoning != certificate.None {
-		reasoner, err := run.Circuit(score.Reasoning)
-		if err != nil {
-			return described, err
-		}
-		described.Circuit = reasoner.Program()
-	}
-	return described, nil
 }
 
 // Logits are the models' outputs, as [image][draw][column].

@@ -1,12 +1,10 @@
-package pipeline
+package predict
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"colep/internal/certificate"
 	"colep/internal/device"
@@ -15,10 +13,6 @@ import (
 	"colep/internal/input/experiment"
 	"colep/internal/models/ensemble"
 	"colep/internal/models/readout"
-	"colep/internal/run/evaluate"
-	"colep/internal/run/folder"
-	"colep/internal/run/needs"
-	"colep/internal/run/worker"
 )
 
 // LoadOptions choose among a run's calibrations. The zero value takes its
@@ -42,51 +36,26 @@ type LoadOptions struct {
 	Seed *uint64
 }
 
-// Load prepares to predict from a finished run. It reads only the folder's
-// calibration.json and the models that the method needs, and refuses models other
-// than the run's.
+// Load prepares to predict from the calibration in dir.
 func Load(dir string, options LoadOptions) (*Predictor, error) {
-	var calibration evaluate.Calibration
-	err := readOutput(dir, folder.CalibrationFile, &calibration)
+	calibration, err := readCalibration(dir)
 	if err != nil {
 		return nil, err
 	}
-	if exp := calibration.Experiment; !calibration.Whole() || len(calibration.ModelPaths) != len(exp.Models) ||
-		slices.ContainsFunc(calibration.Thresholds, func(t evaluate.Thresholds) bool { return len(t.Classes) != len(exp.Classes) || t.Method.Check() != nil }) {
-		return nil, fmt.Errorf("%s is damaged or of a later release; colep certify writes it again", filepath.Join(dir, folder.CalibrationFile))
-	}
-	p := &Predictor{seed: options.Seed}
-	if p.thresholds, err = chooseThresholds(calibration.Thresholds, options); err != nil {
+	p := &Predictor{manifest: &calibration.Manifest, seed: options.Seed}
+	if p.calibrated, err = calibration.choose(options); err != nil {
 		return nil, badinput.Position{File: dir}.Errorf("%w", err)
 	}
-	p.caveats = p.thresholds.Warnings
-	if err := p.open(dir, &calibration, options); err != nil {
+	p.caveats = p.calibrated.Warnings
+	if err := p.open(dir, calibration, options); err != nil {
 		_ = p.Close()
 		return nil, err
 	}
 	return p, nil
 }
 
-func chooseThresholds(all []evaluate.Thresholds, options LoadOptions) (evaluate.Thresholds, error) {
-	matching := slices.DeleteFunc(slices.Clone(all), func(t evaluate.Thresholds) bool {
-		return options.Method != "" && !strings.EqualFold(t.Method.Name, options.Method) ||
-			options.Radius != nil && t.Radius != *options.Radius || options.Alpha != nil && t.Alpha != *options.Alpha
-	})
-	if len(matching) == 0 {
-		var known []string
-		for _, t := range all {
-			known = append(known, fmt.Sprintf("%s at radius %g, α = %g", t.Method.Name, t.Radius, t.Alpha))
-		}
-		return evaluate.Thresholds{}, fmt.Errorf("the run has no such calibration, and certifying it again with Options.Set can add one; it has:\n  %s", strings.Join(known, "\n  "))
-	}
-	// The run's verdict plays no part: a void one must be shown, not stepped around.
-	return slices.MaxFunc(matching, func(a, b evaluate.Thresholds) int {
-		return cmp.Or(a.Method.Preference()-b.Method.Preference(), cmp.Compare(a.Radius, b.Radius))
-	}), nil
-}
-
-func (p *Predictor) open(dir string, calibration *evaluate.Calibration, options LoadOptions) (err error) {
-	if p.run, err = needs.New(&calibration.Manifest); err != nil {
+func (p *Predictor) open(dir string, calibration *Calibration, options LoadOptions) (err error) {
+	if p.setup, err = certificate.NewSetup(calibration.Experiment, certificate.NewCircuits(calibration.Experiment), calibration.Models); err != nil {
 		return err
 	}
 	if err := p.chooseModels(); err != nil {
@@ -98,7 +67,7 @@ func (p *Predictor) open(dir string, calibration *evaluate.Calibration, options 
 	}
 	choice := hardware.Choice{Device: options.Device, Options: device.Options{Threads: options.Threads}, Recorded: calibration.Engine}
 	exp := relocate(calibration, dir, options.ModelDir)
-	if p.models, err = ensemble.LoadSome(exp, calibration.Images.Shape(), choice.CPUThreads(), calibration.Models, p.run.Heads, loaded); err != nil {
+	if p.models, err = ensemble.LoadSome(exp, calibration.Images.Shape(), choice.CPUThreads(), calibration.Models, p.setup.Heads, loaded); err != nil {
 		return err
 	}
 	if p.devices, err = hardware.Open(choice); err != nil {
@@ -107,42 +76,42 @@ func (p *Predictor) open(dir string, calibration *evaluate.Calibration, options 
 	if err := p.compare(calibration, options.AllowOtherEngine); err != nil {
 		return badinput.Position{File: dir}.Errorf("%w", err)
 	}
-	if p.scorer, err = evaluate.NewScorer(p.run, p.thresholds.Method, p.thresholds.Radius); err != nil {
+	if p.certifier, err = p.setup.Certifier(p.calibrated.Method, p.calibrated.Radius); err != nil {
 		return err
 	}
 	// A folder of the first release stores no warnings.
-	if note := p.scorer.OwnAlphas(p.thresholds.Alpha); note != "" && !slices.Contains(p.caveats, note) {
+	if note := p.certifier.OwnAlphas(p.calibrated.Alpha); note != "" && !slices.Contains(p.caveats, note) {
 		p.caveats = append(p.caveats, note)
 	}
-	if p.seed != nil && !p.thresholds.Method.Noiseless() && p.thresholds.Guarantee != certificate.NoGuarantee {
-		p.thresholds.Guarantee = certificate.CleanOnly
+	if p.seed != nil && p.certifier.Noisy() && p.calibrated.Guarantee != certificate.NoGuarantee {
+		p.calibrated.Guarantee = certificate.CleanOnly
 		p.caveats = append(p.caveats, "the noise is seeded, and an attacker who knows the seed can make the set miss")
 	}
-	var scores []needs.Score
-	if p.thresholds.Method.ScoresEveryDraw() {
-		scores = append(scores, needs.ScoreOf(p.thresholds.Method))
+	var scores []device.Score
+	if score := p.need().Score; score != (certificate.Score{}) {
+		if scores, err = p.setup.OnDevice(score); err != nil {
+			return err
+		}
 	}
-	if p.worker, err = worker.New(p.devices[0], p.run, p.models, scores, choice.CPUThreads()); err != nil {
-		return err
-	}
-	grey := []device.Image{{Pixels: slices.Repeat([]float32{0.5}, p.models.Image.Size())}}
-	return worker.SelfTest(p.devices[0], p.worker.Job, grey, choice.CPUThreads())
+	p.job, p.threads = p.models.Job(scores), choice.CPUThreads()
+	p.sampler, err = p.models.Sampler(p.devices[0], p.job)
+	return err
 }
 
 // chooseModels finds the models that a query needs, and whether its caller runs them.
 func (p *Predictor) chooseModels() error {
-	m := p.thresholds.Method
-	p.read = p.run.ModelsRead(m)
-	// Bounds are propagated through all the models, and a front runs as one with them all.
-	if m.Reads() == certificate.LeafBounds || p.run.Experiment.Front != nil {
-		p.read = slices.Compact(slices.Sorted(slices.Values(p.run.Heads.Source())))
+	m := p.calibrated.Method
+	p.read = p.setup.ModelsRead(m)
+	// A front runs as one with all the models.
+	if p.manifest.Experiment.Front != nil {
+		p.read = slices.Compact(slices.Sorted(slices.Values(p.setup.Heads.Source())))
 	}
-	recordings := slices.DeleteFunc(slices.Clone(p.read), func(model int) bool { return p.run.Models[model].Runner != readout.Recorded })
+	recordings := slices.DeleteFunc(slices.Clone(p.read), func(model int) bool { return p.manifest.Models[model].Runner != readout.Recorded })
 	if p.recorded = len(recordings) == len(p.read); !p.recorded && len(recordings) > 0 {
 		return fmt.Errorf("%s must run some of its networks, but %s is only a recording; a query's logits are taken only if all of them are",
-			m.Name, filepath.Base(p.run.Experiment.Models[recordings[0]].Recorded))
+			m.Name, filepath.Base(p.manifest.Experiment.Models[recordings[0]].Recorded))
 	}
-	if p.recorded && p.run.NoiseSources(m) > 1 {
+	if p.recorded && p.setup.NoiseSources(m) > 1 {
 		// A query's models share their noise, which gives the score another distribution.
 		return fmt.Errorf("%s was calibrated on recordings of different noisy copies, so its thresholds do not hold for a query; record the models on the same noise", m.Name)
 	}
@@ -150,7 +119,7 @@ func (p *Predictor) chooseModels() error {
 }
 
 // relocate is the run's experiment with each model where it can now be found.
-func relocate(calibration *evaluate.Calibration, dir, modelDir string) *experiment.Experiment {
+func relocate(calibration *Calibration, dir, modelDir string) *experiment.Experiment {
 	find := func(file, fromRun string) string {
 		if modelDir != "" {
 			return filepath.Join(modelDir, filepath.Base(file))
@@ -177,7 +146,7 @@ func relocate(calibration *evaluate.Calibration, dir, modelDir string) *experime
 }
 
 // compare checks that the function about to be evaluated is the calibrated one.
-func (p *Predictor) compare(calibration *evaluate.Calibration, allowOtherEngine bool) error {
+func (p *Predictor) compare(calibration *Calibration, allowOtherEngine bool) error {
 	was, now := calibration.Engine.String(), p.devices[0].Engine().String()
 	for i, model := range p.models.Models {
 		record := calibration.Models[i]
@@ -194,7 +163,7 @@ func (p *Predictor) compare(calibration *evaluate.Calibration, allowOtherEngine 
 	if !allowOtherEngine {
 		return fmt.Errorf("the run was calibrated on the engine %s, and this is %s; LoadOptions.AllowOtherEngine answers all the same, uncertified", was, now)
 	}
-	p.thresholds.Guarantee = certificate.NoGuarantee
+	p.calibrated.Guarantee = certificate.NoGuarantee
 	p.caveats = append(p.caveats, fmt.Sprintf("uncertified: calibrated on the engine %s, answered on %s", was, now))
 	return nil
 }

@@ -1,4 +1,4 @@
-package pipeline
+package predict
 
 import (
 	"bufio"
@@ -75,7 +75,7 @@ func (p *Predictor) Serve(ctx context.Context, in io.Reader, out io.Writer) erro
 			}
 		}
 		answered, err := p.reply(ctx, next)
-		if errors.Is(err, ErrBadInput) {
+		if errors.Is(err, badinput.Err) {
 			answered = reply{Error: err.Error()}
 		} else if err != nil {
 			return err
@@ -87,18 +87,18 @@ func (p *Predictor) Serve(ctx context.Context, in io.Reader, out io.Writer) erro
 }
 
 func (p *Predictor) greeting() greeting {
-	t, exp := p.thresholds, p.run.Experiment
+	t, exp := p.calibrated, p.manifest.Experiment
 	g := greeting{
 		Protocol: 1, Classes: exp.Classes, Method: t.Method.Name, Alpha: t.Alpha, Radius: t.Radius, Guarantee: string(t.Guarantee),
 		Caveats: append([]string{}, p.caveats...), Takes: "images", Sigma: exp.Smoothing.Sigma, Draws: p.draws(),
 	}
 	if p.recorded {
 		g.Takes = "logits"
-	} else if p.run.Images.Entry.Range != nil {
+	} else if p.manifest.Images.Entry.Range != nil {
 		g.Takes = "values"
 	}
 	for _, i := range p.read {
-		model := readsModel{File: filepath.Base(cmp.Or(exp.Models[i].File, exp.Models[i].Recorded)), SHA256: p.run.Models[i].SHA256, Columns: p.run.Models[i].Width()}
+		model := readsModel{File: filepath.Base(cmp.Or(exp.Models[i].File, exp.Models[i].Recorded)), SHA256: p.manifest.Models[i].SHA256, Columns: p.manifest.Models[i].Width()}
 		for _, head := range exp.Models[i].Heads {
 			model.Outputs = append(model.Outputs, head.Outputs...)
 		}
@@ -147,23 +147,23 @@ func (p *Predictor) reply(ctx context.Context, r request) (answered reply, err e
 	return answered, err
 }
 
-func (p *Predictor) queriesOf(r request) (read func(image int) (dataset.Query, error), err error) {
+func (p *Predictor) queriesOf(r request) (read func(image int) (query, error), err error) {
 	if p.recorded {
 		size := len(r.values) / r.Shape[0]
-		return func(image int) (dataset.Query, error) {
-			return dataset.Query{Pixels: r.values[image*size:][:size]}, nil
+		return func(image int) (query, error) {
+			return query{logits: r.values[image*size:][:size]}, nil
 		}, p.checkLogitsShape(r.Shape)
 	}
-	shape := p.run.Images.Shape()
+	shape := p.manifest.Images.Shape()
 	// With nothing to resize, the greeting's radius holds for every set.
 	if len(r.values) != r.Shape[0]*shape.Size() {
 		return nil, badinput.Errorf("x has shape %v, not a first axis and then an image of %d×%d×%d", r.Shape, shape.H, shape.W, shape.C)
 	}
-	unprepared := p.run.Images.Entry
+	unprepared := p.manifest.Images.Entry
 	unprepared.Size, unprepared.Resize = nil, 0
 	queries, err := dataset.ArrayQueries(r.Shape, r.values, &unprepared, shape)
 	if err != nil {
 		return nil, err
 	}
-	return queries.Read, nil
+	return images(queries.Read), nil
 }

@@ -1,0 +1,104 @@
+package certificate
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+
+	"colep/conformal"
+	"colep/internal/device"
+	"colep/smoothing"
+)
+
+// quorum calibrates on credits between 0 and 1, which count the draws that reach a threshold.
+type quorum struct {
+	conformal.Quorum
+	c *Certifier
+}
+
+func newQuorum(c *Certifier) (form, error) {
+	solved, err := solve(c.rho, c.Draws, c.QueryDraws)
+	return quorum{solved, c}, err
+}
+
+// solutions spares every method and α from solving for the same credit again.
+var solutions sync.Map
+
+func solve(rho float64, draws, queryDraws int) (conformal.Quorum, error) {
+	once, _ := solutions.LoadOrStore([...]any{rho, draws, queryDraws}, sync.OnceValues(func() (conformal.Quorum, error) {
+		return conformal.NewQuorum(rho, draws, queryDraws)
+	}))
+	return once.(func() (conformal.Quorum, error))()
+}
+
+func (quorum) Level(alpha float64) conformal.Level { return conformal.Level{Alpha: alpha} }
+
+func (q quorum) read(clean batch) (found reading, _ error) {
+	for image, label := range clean.labels {
+		// A copy without the empty bins is small, and lets the source be freed.
+		all, occupied := clean.Histogram(image*q.c.classes+label), smoothing.Histogram{}
+		for bin, count := range all.Counts {
+			if count > 0 {
+				occupied.Edges, occupied.Counts = append(occupied.Edges, all.Edges[bin]), append(occupied.Counts, count)
+			}
+		}
+		if occupied.Draws() != q.c.Draws {
+			return found, fmt.Errorf("a histogram holds %d draws, not %d", occupied.Draws(), q.c.Draws)
+		}
+		found.histograms = append(found.histograms, occupied)
+	}
+	return found, nil
+}
+
+func (q quorum) credits(clean *Clean, of view, images []int, _ int) (_ conformal.Credits, _ []float64, err error) {
+	if of == smoothed {
+		if q.Quorum, err = solve(0, q.c.Draws, q.c.QueryDraws); err != nil {
+			return conformal.Credits{}, nil, err
+		}
+	}
+	last, counts := math.NaN(), []uint32(nil)
+	return q.CreditsOf(len(images), func(i int, threshold float64) int {
+		if threshold != last {
+			last, counts = threshold, clean.countsAt(threshold)
+		}
+		return int(counts[images[i]])
+	}), device.ExactEdges[1:], nil
+}
+
+// countsAt counts each image's draws that reach a threshold. All splits, radii and
+// queries try much the same few thresholds, so it counts once for each.
+func (c *Clean) countsAt(threshold float64) []uint32 {
+	known, ok := c.reaching.Load(threshold)
+	if !ok {
+		counts := make([]uint32, len(c.histograms))
+		for i, histogram := range c.histograms {
+			counts[i] = uint32(histogram.Reaching(threshold))
+		}
+		known, _ = c.reaching.LoadOrStore(threshold, counts)
+	}
+	return known.([]uint32)
+}
+
+func (q quorum) test(s *Sampled) ([]float64, error) {
+	values := make([]float64, len(s.Moments))
+	for i, moments := range s.Moments {
+		values[i] = q.Test(manyDraws(moments, s.Histogram(i)))
+	}
+	return values, nil
+}
+
+// chances takes a query's draws for a random choice among the calibration's.
+func (q quorum) chances(s *Sampled) (Chances, error) {
+	if s.Moments[0].Draws != q.c.Draws {
+		return nil, fmt.Errorf("the images have %d draws, not %d", s.Moments[0].Draws, q.c.Draws)
+	}
+	histograms, err := s.histograms()
+	return func(label int, threshold float64) float64 { return q.KeepChance(histograms[label].Reaching(threshold)) }, err
+}
+
+func (q quorum) separates(right, wrong float64, images Stratum, alpha float64) bool {
+	credits := q.Credits(slices.Repeat([]smoothing.Histogram{steady(right, q.c.Draws).Histogram}, len(images.Indices)))
+	threshold, err := images.units(credits).Threshold([]float64{right}, q.Level(alpha), q.c.Conformal.Poisoned)
+	return err == nil && wrong < threshold
+}
