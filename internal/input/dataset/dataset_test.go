@@ -101,7 +101,7 @@ func counting(count int) []float32 {
 }
 
 func TestNPZLayouts(t *testing.T) {
-	for _, name := range []string{"last", "first", "float", "keras"} {
+	for _, name := range []string{"last", "first", "float", "keras", "fortran"} {
 		set := opened(t, experiment.Data{Path: "testdata/" + name + ".npz"}, abc...)
 		equal(t, listing(set), "0=2 1=0 2=1")
 		equal(t, set.Shape(), extent.Shape{H: 4, W: 5, C: 3})
@@ -109,7 +109,7 @@ func TestNPZLayouts(t *testing.T) {
 	}
 	equal(t, listing(opened(t, experiment.Data{Path: "testdata/keras.npz", Part: "training"}, abc...)), "0=2")
 	for name, want := range map[string]string{
-		"normalised": "must be in [0, 1]", "fortran": "Fortran", "words": "not plain numbers", "one_hot": "argmax", "expected": `no array "y"`,
+		"normalised": "must be in [0, 1]", "words": "not plain numbers", "one_hot": "argmax", "expected": `no array "y"`,
 	} {
 		_, err := Open(&experiment.Data{Path: "testdata/" + name + ".npz"}, abc)
 		wantError(t, err, want)

@@ -68,7 +68,7 @@ func (a *Archive) Names() []string {
 }
 
 // Open checks an array's checksum and opens it for reading at any offset. A
-// compressed one is expanded into a temporary file.
+// compressed one, or one in Fortran order, is expanded into a temporary file.
 func (a *Archive) Open(name string) (*Array, error) {
 	file, header, err := a.find(name)
 	if err != nil {
@@ -83,6 +83,9 @@ func (a *Archive) Open(name string) (*Array, error) {
 			array.data, array.owned = spooled, spooled
 			return err
 		})
+	}
+	if err == nil {
+		err = array.intoCOrder()
 	}
 	if err != nil {
 		return nil, a.fail(name, err)
@@ -113,6 +116,16 @@ func Load[T Number](a *Archive, name string) ([]T, []int, error) {
 		return nil, nil, a.fail(name, fmt.Errorf("its shape %v is past the limit of %d GiB", header.Shape, MaxLoad>>30))
 	}
 	values := make([]T, header.Len())
+	if header.fortran {
+		array, err := a.Open(name)
+		if err != nil {
+			return nil, nil, err
+		}
+		if err := errors.Join(Read(array, 0, values), array.Close()); err != nil {
+			return nil, nil, a.fail(name, err)
+		}
+		return values, header.Shape, nil
+	}
 	raw, native := bytesOf(values), storedAs[T](&header)
 	if !native {
 		raw = make([]byte, len(values)*header.Size)

@@ -28,7 +28,7 @@ type Number interface {
 	uint8 | uint32 | uint64 | int64 | float32 | float64
 }
 
-// Header describes an array in C order.
+// Header describes an array.
 type Header struct {
 	Shape []int
 	Kind  byte // NumPy's letter: 'u', 'i', 'f' or 'b'
@@ -36,6 +36,8 @@ type Header struct {
 
 	order binary.ByteOrder
 	start int64 // where the elements begin
+	// fortran is set while the first axis varies fastest in the file.
+	fortran bool
 }
 
 // Len is the number of elements.
@@ -73,7 +75,11 @@ func Open(path string) (*Array, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), file.Close())
 	}
-	return &Array{Header: header, data: file, owned: file}, nil
+	array := &Array{Header: header, data: file, owned: file}
+	if err := array.intoCOrder(); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return array, nil
 }
 
 func openFile(path string) (*os.File, int64, error) {
@@ -127,9 +133,7 @@ func readHeader(stream io.Reader, size int64) (Header, error) {
 			longAxes++
 		}
 	}
-	if parsed.Descr.Fortran && longAxes > 1 {
-		return Header{}, errors.New("it is in Fortran order: save numpy.ascontiguousarray of it")
-	}
+	header.fortran = parsed.Descr.Fortran && longAxes > 1 && need > 0
 	if size-start != need {
 		return Header{}, fmt.Errorf("it is cut short or damaged: shape %v needs %d bytes, and it has %d", header.Shape, need, size-start)
 	}

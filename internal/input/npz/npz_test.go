@@ -3,6 +3,7 @@ package npz
 import (
 	"archive/zip"
 	"bytes"
+	"errors"
 	"math"
 	"os"
 	"path/filepath"
@@ -62,11 +63,34 @@ func TestOddArrays(t *testing.T) {
 		t.Errorf("negative: %v, %v", negative, err)
 	}
 	for name, want := range map[string]string{
-		"negative": "whole number", "half": "whole number", "fortran": "Fortran", "absent": `it holds ["negative"`,
+		"negative": "whole number", "half": "whole number", "absent": `it holds ["negative"`,
 		"text": "plain numbers", "objects": "plain numbers", "records": "plain numbers",
 	} {
 		_, _, err := Load[uint64](archive, name)
 		wantError(t, err, want)
+	}
+}
+
+func TestFortranOrder(t *testing.T) {
+	archive := must(OpenArchive("testdata/odd.npz"))
+	defer archive.Close()
+	if got, _, err := Load[int64](archive, "fortran"); !slices.Equal(got, []int64{0, 1, 2, 3, 100, 127}) {
+		t.Errorf("got %v, %v", got, err)
+	}
+	stored, want := make([]float32, 5*3*4), make([]float32, 5*3*4)
+	for i := range want {
+		want[i], stored[i/12+5*(i/4%3)+15*(i%4)] = float32(i), float32(i)
+	}
+	var content bytes.Buffer
+	must(0, errors.Join(WriteHeader[float32](&content, 5, 3, 4), WriteValues(&content, stored)))
+	path := filepath.Join(t.TempDir(), "f.npy")
+	must(0, os.WriteFile(path, []byte(strings.Replace(strings.Replace(content.String(), "False", "True", 1), "}", "} ", 1)), 0o600))
+	defer func(usual int) { slabBytes = usual }(slabBytes)
+	for _, slabBytes = range []int{1, 100, 1000} {
+		array, got := must(Open(path)), make([]float32, len(want))
+		if err := errors.Join(Read(array, 0, got), array.Close()); err != nil || !slices.Equal(got, want) {
+			t.Errorf("in slabs of %d bytes: %v, %v", slabBytes, got, err)
+		}
 	}
 }
 
