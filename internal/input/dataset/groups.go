@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -118,21 +119,25 @@ var groupWords = []string{"group", "groups", "track"}
 
 // readGroups reads a group on each line, or an image and its group.
 func readGroups(file string, sets []*Set) ([]string, error) {
-	rows, err := readRows(file, indexImages(sets[0].source))
+	list, err := openList(file, indexImages(sets[0].source))
 	if err != nil {
 		return nil, err
 	}
-	groupColumn := -1
-	if header := slices.IndexFunc(rows[:min(len(rows), maxTitleLines+1)], func(row table.Row) bool { return row.Column(groupWords...) >= 0 }); header >= 0 {
-		for _, title := range rows[:header] {
+	defer list.Close()
+	groupColumn, first := -1, list.ahead
+	if header := slices.IndexFunc(first[:min(len(first), maxTitleLines+1)], func(row table.Row) bool { return row.Column(groupWords...) >= 0 }); header >= 0 {
+		for _, title := range first[:header] {
 			title.Skip("a title")
 		}
-		groupColumn, rows = rows[header].Column(groupWords...), rows[header+1:]
+		groupColumn, list.ahead = first[header].Column(groupWords...), first[header+1:]
 	}
-	if len(rows) > 0 && len(rows[0].Cells) > 1 {
-		return groupsByName(file, rows, pick(groupColumn < 0, 1, groupColumn), sets)
+	var groups []string
+	if len(list.ahead) > 0 && len(list.ahead[0].Cells) > 1 {
+		groups, err = groupsByName(file, list, pick(groupColumn < 0, 1, groupColumn), sets)
+	} else {
+		groups, err = groupsInOrder(file, list, sets)
 	}
-	return groupsInOrder(file, rows, sets)
+	return groups, cmp.Or(list.Err(), err)
 }
 
 // groupName joins spellings that may be one group's, as parting them would void the guarantee.
@@ -141,17 +146,20 @@ func groupName(cell string) string {
 }
 
 // groupsInOrder takes a line for each image of the source, or for each selected one.
-func groupsInOrder(file string, rows []table.Row, sets []*Set) ([]string, error) {
-	lines := make([]string, len(rows))
-	for i, row := range rows {
-		if len(row.Cells) > 1 {
-			return nil, row.Errorf("the row has %d cells and the first has one", len(row.Cells))
-		}
-		lines[i] = groupName(row.Cells[0])
-	}
+func groupsInOrder(file string, list *imageList, sets []*Set) ([]string, error) {
 	selected, whole := 0, len(sets[0].source.labels)
 	for _, s := range sets {
 		selected += s.Len()
+	}
+	lines := make([]string, 0, max(selected, whole))
+	for row := range list.rows {
+		if len(row.Cells) > 1 {
+			return nil, row.Errorf("the row has %d cells and the first has one", len(row.Cells))
+		}
+		if len(lines) == cap(lines) {
+			return nil, row.Errorf("there are more groups than the %d images: %s", len(lines), oneALine)
+		}
+		lines = append(lines, groupName(row.Cells[0]))
 	}
 	switch {
 	case len(lines) == whole && oneSource(sets):
@@ -163,8 +171,10 @@ func groupsInOrder(file string, rows []table.Row, sets []*Set) ([]string, error)
 	case len(lines) == selected:
 		return lines, nil
 	}
-	return nil, fmt.Errorf("%s has %d groups, and the experiment has %d images: give one a line in the images' order, with no header but \"group\"", file, len(lines), selected)
+	return nil, fmt.Errorf("%s has %d groups, and the experiment has %d images: %s", file, len(lines), selected, oneALine)
 }
+
+const oneALine = `give one a line in the images' order, with no header but "group"`
 
 func oneSource(sets []*Set) bool {
 	first, last := sets[0], sets[len(sets)-1]
@@ -172,32 +182,39 @@ func oneSource(sets []*Set) bool {
 }
 
 // groupsByName finds the images' names in the first column that is not the groups'.
-func groupsByName(file string, rows []table.Row, groupColumn int, sets []*Set) ([]string, error) {
+func groupsByName(file string, list *imageList, groupColumn int, sets []*Set) ([]string, error) {
 	if !oneSource(sets) && isNumber(sets[0].Name(0)) {
 		return nil, fmt.Errorf("%s names rows, and there are two arrays: give one group a line, for data and then for the calibration images", file)
 	}
 	nameColumn := pick(groupColumn == 0, 1, 0)
-	var groups []string
-	for _, s := range sets {
-		index, all := indexImages(s.source), make([]string, len(s.source.labels))
-		for _, row := range rows {
-			if len(row.Cells) <= max(groupColumn, nameColumn) {
-				return nil, row.Errorf("the row needs an image and its group")
-			}
-			name, group := row.Cells[nameColumn], groupName(row.Cells[groupColumn])
-			switch image := index.find(name); {
+	indices, all := []imageIndex{list.index}, make([][]string, len(sets))
+	for i, s := range sets {
+		if all[i] = make([]string, len(s.source.labels)); i > 0 {
+			indices = append(indices, indexImages(s.source))
+		}
+	}
+	for row := range list.rows {
+		if len(row.Cells) <= max(groupColumn, nameColumn) {
+			return nil, row.Errorf("the row needs an image and its group")
+		}
+		name, group := row.Cells[nameColumn], groupName(row.Cells[groupColumn])
+		for i, s := range sets {
+			switch image := indices[i].find(name); {
 			case image == table.Missing: // the file may cover more than this source
 			case image == table.Ambiguous:
 				return nil, row.Errorf("%q could be more than one image: names look like %q", name, s.Name(0))
-			case all[image] != "" && all[image] != group:
-				return nil, row.Errorf("%q is in group %q already", name, all[image])
-			default:
-				all[image] = group
+			case all[i][image] == "":
+				all[i][image] = strings.Clone(group) // or it would keep its whole row in memory
+			case all[i][image] != group:
+				return nil, row.Errorf("%q is in group %q already", name, all[i][image])
 			}
 		}
-		picked := s.selected(all)
-		if i := slices.Index(picked, ""); i >= 0 {
-			return nil, fmt.Errorf("%s gives no group for image %s", file, s.Name(i))
+	}
+	var groups []string
+	for i, s := range sets {
+		picked := s.selected(all[i])
+		if image := slices.Index(picked, ""); image >= 0 {
+			return nil, fmt.Errorf("%s gives no group for image %s", file, s.Name(image))
 		}
 		groups = append(groups, picked...)
 	}

@@ -33,7 +33,10 @@ func isKaggle(root string) bool {
 	if labels == "" {
 		return false
 	}
-	_, _, err := openLabels(labels)
+	t, _, err := openLabels(labels)
+	if err == nil {
+		t.Close()
+	}
 	return err == nil
 }
 
@@ -80,7 +83,7 @@ func openGTSRBTest(root string) (*source, error) {
 }
 
 func openLabels(file string) (*table.Table, table.Row, error) {
-	t, err := table.Read(file, maxListSize)
+	t, err := table.Open(file, maxListSize)
 	if err != nil {
 		return nil, table.Row{}, err
 	}
@@ -90,6 +93,9 @@ func openLabels(file string) (*table.Table, table.Row, error) {
 		}
 		return row.Has("ClassId") && (row.Has("Filename") || row.Has("Path"))
 	})
+	if err != nil {
+		t.Close()
+	}
 	return t, header, err
 }
 
@@ -99,6 +105,7 @@ func labelledFiles(root, folder, labelFile string) (*source, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer t.Close()
 	columns := table.NewIndex(header.Cells)
 	classColumn, fileColumn := columns.Find("ClassId"), max(columns.Find("Filename"), columns.Find("Path"))
 	if min(classColumn, fileColumn) < 0 {

@@ -1,16 +1,11 @@
 package dataset
 
 import (
+	"cmp"
 	"fmt"
-	"math"
-	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/agnivade/levenshtein"
-	"golang.org/x/text/unicode/norm"
 
 	"colep/internal/input/table"
 )
@@ -27,53 +22,119 @@ var imageWords = []string{"path", "filename", "file", "image", "index", "idx", "
 // readList marks the images that a file names, one a line.
 func readList(file string, from *source) ([]bool, error) {
 	index := indexImages(from)
-	rows, err := readRows(file, index)
+	list, err := openList(file, index)
 	if err != nil {
 		return nil, err
 	}
-	rows, column := skipTitles(rows, index)
-	if len(rows) == 0 {
-		return nil, fmt.Errorf("%s names no image: names look like %q", file, from.name(0))
+	defer list.Close()
+	var column int
+	if list.ahead, column = skipTitles(list.ahead, index); len(list.ahead) == 0 {
+		return nil, cmp.Or(list.Err(), fmt.Errorf("%s names no image: names look like %q", file, from.name(0)))
 	}
+	first := list.ahead[0]
+	markerOf := func(column int) *marker {
+		return &marker{column: column, firstLine: first.Line, index: index, from: from, listed: make([]bool, len(from.labels))}
+	}
+	usual, beside := markerOf(column), []*marker(nil)
 	if column < 0 {
-		if column, err = imageColumn(rows, index, from.labels); err != nil {
-			return nil, err
+		// Of two columns of numbers, one must be the labels of the images in the other.
+		usual.column, usual.guessed, beside = likelyColumn(first.Cells, index), true, []*marker{markerOf(0), markerOf(1)}
+	}
+	for row := range list.rows {
+		usual.mark(row)
+		if beside = slices.DeleteFunc(beside, func(m *marker) bool { return !m.markIfLabelled(row) }); usual.err != nil && len(beside) == 0 {
+			return nil, usual.err
 		}
 	}
-	listed := make([]bool, len(from.labels))
-	for _, row := range rows {
-		name := row.Cells[min(column, len(row.Cells)-1)]
-		switch image := index.find(name); {
-		case column >= len(row.Cells) && isNumber(name):
-			return nil, row.Errorf("the row has no column %d, where line %d names an image (start a title with #)", column+1, rows[0].Line)
-		case image == table.Missing:
-			return nil, row.Errorf("there is no image %q: names look like %q%s", name, from.name(0), pick(row.Line == rows[0].Line, " (start a title with #)", ""))
-		case image == table.Ambiguous:
-			return nil, row.Errorf("%q could be more than one image: names look like %q", name, from.name(0))
-		default:
-			listed[image] = true
-		}
+	if len(beside) == 1 {
+		return beside[0].listed, list.Err()
 	}
-	return listed, nil
+	return usual.listed, cmp.Or(list.Err(), usual.err)
 }
 
-// readRows drops comments, and parts lines such as "file.png 2" in two.
-func readRows(file string, index imageIndex) ([]table.Row, error) {
-	t, err := table.Read(file, maxListSize)
+// marker gathers the images that one column of a list names, up to its first fault.
+type marker struct {
+	column, firstLine int
+	guessed           bool // no header tells the column
+	index             imageIndex
+	from              *source
+	listed            []bool
+	err               error
+}
+
+func (m *marker) mark(row table.Row) {
+	if m.err != nil {
+		return
+	}
+	name := row.Cells[min(m.column, len(row.Cells)-1)]
+	switch image := m.index.find(name); {
+	case m.guessed && secondImage(row.Cells, m.column, m.index) != "":
+		m.err = row.Errorf("both %q and %q could name an image: give one image a line, or a header such as index,label", name, secondImage(row.Cells, m.column, m.index))
+	case m.column >= len(row.Cells) && isNumber(name):
+		m.err = row.Errorf("the row has no column %d, where line %d names an image (start a title with #)", m.column+1, m.firstLine)
+	case image == table.Missing:
+		m.err = row.Errorf("there is no image %q: names look like %q%s", name, m.from.name(0), pick(row.Line == m.firstLine, " (start a title with #)", ""))
+	case image == table.Ambiguous:
+		m.err = row.Errorf("%q could be more than one image: names look like %q", name, m.from.name(0))
+	default:
+		m.listed[image] = true
+	}
+}
+
+// markIfLabelled asks that the row is an image and, in its other cell, that image's label.
+func (m *marker) markIfLabelled(row table.Row) bool {
+	if len(row.Cells) != 2 {
+		return false
+	}
+	image := m.index.find(row.Cells[m.column])
+	if image < 0 || rowNumber(row.Cells[1-m.column]) != strconv.Itoa(int(m.from.labels[image])) {
+		return false
+	}
+	m.listed[image] = true
+	return true
+}
+
+// imageList streams a file about images. It drops comments, and parts lines such as "file.png 2" in two.
+type imageList struct {
+	*table.Table
+	index imageIndex
+	ahead []table.Row // the first rows, among which are any title and header
+}
+
+func openList(file string, index imageIndex) (*imageList, error) {
+	t, err := table.Open(file, maxListSize)
 	if err != nil {
 		return nil, err
 	}
-	var rows []table.Row
-	for row, ok := t.Next(); ok; row, ok = t.Next() {
+	list := &imageList{Table: t, index: index}
+	var first []table.Row
+	for row := range list.rows {
+		if first = append(first, row); len(first) > maxTitleLines+1 {
+			break
+		}
+	}
+	list.ahead = first
+	return list, nil
+}
+
+// rows yields what is ahead, and then the rest of the file.
+func (l *imageList) rows(yield func(table.Row) bool) {
+	for _, row := range l.ahead {
+		if !yield(row) {
+			return
+		}
+	}
+	for row, ok := l.Next(); ok; row, ok = l.Next() {
 		if strings.HasPrefix(row.Cells[0], "#") {
 			continue
 		}
-		if line := row.Cells[0]; len(row.Cells) == 1 && strings.Contains(line, " ") && index.find(line) == table.Missing {
-			row.Cells = partAtSpace(line, index)
+		if line := row.Cells[0]; len(row.Cells) == 1 && strings.Contains(line, " ") && l.index.find(line) == table.Missing {
+			row.Cells = partAtSpace(line, l.index)
 		}
-		rows = append(rows, row)
+		if !yield(row) {
+			return
+		}
 	}
-	return rows, t.Err()
 }
 
 func partAtSpace(line string, index imageIndex) []string {
@@ -113,32 +174,12 @@ func skipTitles(rows []table.Row, index imageIndex) (rest []table.Row, column in
 	return rows, column
 }
 
-// imageColumn prefers a file's name to a number, which may be a label or a count.
-// Of two columns of numbers, one must be the labels of the images in the other.
-func imageColumn(rows []table.Row, index imageIndex, labels []int32) (int, error) {
-	first := rows[0].Cells
-	column := slices.IndexFunc(first, isImageFile)
-	if column < 0 {
-		column = max(0, slices.IndexFunc(first, func(cell string) bool { return index.find(cell) != table.Missing }))
+// likelyColumn prefers a file's name to a number, which may be a label or a count.
+func likelyColumn(cells []string, index imageIndex) int {
+	if column := slices.IndexFunc(cells, isImageFile); column >= 0 {
+		return column
 	}
-	labelsBeside := func(images, beside int) bool {
-		return !slices.ContainsFunc(rows, func(row table.Row) bool {
-			if len(row.Cells) != 2 {
-				return true
-			}
-			image := index.find(row.Cells[images])
-			return image < 0 || rowNumber(row.Cells[beside]) != strconv.Itoa(int(labels[image]))
-		})
-	}
-	if left, right := labelsBeside(0, 1), labelsBeside(1, 0); left != right {
-		return pick(left, 0, 1), nil
-	}
-	for _, row := range rows {
-		if other := secondImage(row.Cells, column, index); other != "" {
-			return 0, row.Errorf("both %q and %q could name an image: give one image a line, or a header such as index,label", row.Cells[column], other)
-		}
-	}
-	return column, nil
+	return max(0, slices.IndexFunc(cells, func(cell string) bool { return index.find(cell) != table.Missing }))
 }
 
 // secondImage finds another cell of the same kind that names an image.
@@ -149,73 +190,4 @@ func secondImage(cells []string, column int, index imageIndex) string {
 		}
 	}
 	return ""
-}
-
-// resembles tells a misspelt image, which is an error, from a title.
-func (x imageIndex) resembles(cell string) bool {
-	if isImageFile(cell) || !strings.Contains(cell, " ") && strings.ContainsAny(cell, `0123456789/\`) {
-		return true
-	}
-	cell = foldPath(cell)
-	slips := min(2, len(cell)/3)
-	for name := range x {
-		if max(len(name)-len(cell), len(cell)-len(name)) <= slips && levenshtein.ComputeDistance(name, cell) <= slips {
-			return true
-		}
-	}
-	return false
-}
-
-func isNumber(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }
-
-// floatForm leaves out 1.000, which may be a thousand.
-var floatForm = regexp.MustCompile(`^\d+[.,](0{1,2}|0{4,}|\d+[eE]\+?\d+)$`)
-
-// rowNumber spells 3.0 and 3.0e+00, as pandas and NumPy write them, as 3.
-func rowNumber(text string) string {
-	if value, ok := table.Number(text); ok && floatForm.MatchString(text) && value == math.Trunc(value) {
-		return strconv.FormatFloat(value, 'f', 0, 64)
-	}
-	return text
-}
-
-// imageIndex finds an image by any end of its path, with or without the extension.
-type imageIndex map[string]int
-
-func indexImages(from *source) imageIndex {
-	index := imageIndex{}
-	for image := range from.labels {
-		name := foldPath(from.name(image))
-		for _, form := range []string{name, strings.TrimSuffix(name, path.Ext(name))} {
-			for more := true; more; _, form, more = strings.Cut(form, "/") {
-				if other, taken := index[form]; taken && other != image {
-					index[form] = table.Ambiguous
-				} else {
-					index[form] = image
-				}
-			}
-		}
-	}
-	return index
-}
-
-func foldPath(name string) string {
-	return norm.NFC.String(strings.ToLower(strings.ReplaceAll(name, `\`, "/")))
-}
-
-// find also takes a path that starts above the data set, such as an absolute one.
-func (x imageIndex) find(name string) int {
-	name = foldPath(name)
-	if _, asItIs := x[name]; !asItIs {
-		name = rowNumber(name)
-	}
-	for {
-		if image, ok := x[name]; ok {
-			return image
-		}
-		// The folder must match too: dog/1.png is not cat/1.png.
-		if _, name, _ = strings.Cut(name, "/"); !strings.Contains(name, "/") {
-			return table.Missing
-		}
-	}
 }

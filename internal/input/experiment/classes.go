@@ -1,125 +1,107 @@
 package experiment
 
 import (
-	"path/filepath"
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
+
 	"colep/internal/input/badinput"
 	"colep/internal/input/table"
 )
 
-// spellClasses replaces a count with the names 0, 1, and so on, and the path of a
-// text file with the names in it. Any other single value is one class.
+// spellClasses makes a list of names of any other form: a count, the path of a file,
+// or names with their numbers. Any other single value is one class.
 func spellClasses(tree, given *node) error {
-	list := sequence(given.origin)
+	var names []table.Row
 	switch count, err := strconv.Atoi(given.text); {
+	case given.kind == yaml.SequenceNode && !slices.ContainsFunc(given.items, isMapping):
+		return nil
+	case given.kind != yaml.ScalarNode:
+		if names, err = classesOfTree(given); err != nil {
+			return err
+		}
 	case err == nil && (count < 1 || count > MaxClasses):
 		return given.Errorf("a count of classes is from 1 to %d, not %d", MaxClasses, count)
 	case err == nil:
 		for class := range count {
-			list.items = append(list.items, scalar(given.origin, strconv.Itoa(class)))
+			names = append(names, rowAt(given, strconv.Itoa(class)))
 		}
 	case strings.ContainsAny(given.text, "./") && !strings.Contains(given.text, ", "):
-		if list.items, err = readClasses(given); err != nil {
-			return err
+		if names, err = readClasses(given); err != nil {
+			return given.Errorf("%w", err)
 		}
 	default:
 		return nil
+	}
+	list := sequence(given.origin)
+	for _, name := range names {
+		from := given.origin
+		from.Position = badinput.Position{File: name.Path, Line: name.Line}
+		list.items = append(list.items, scalar(from, name.Cells[0]))
 	}
 	tree.set("classes", list)
 	return nil
 }
 
-func readClasses(file *node) ([]*node, error) {
-	path, err := file.path()
-	if err != nil {
-		return nil, err
-	}
-	read := classLines
-	if slices.Contains([]string{".csv", ".tsv"}, strings.ToLower(filepath.Ext(path))) {
-		read = classTable
-	}
-	rows, err := read(path)
-	if err == nil {
-		err = checkNumbers(rows)
-	}
-	if err != nil {
-		return nil, file.Errorf("%w", err)
-	}
-	if len(rows) == 0 {
-		return nil, file.Errorf("%s names no class", path)
-	}
-	names := make([]*node, len(rows))
-	for i, row := range rows {
-		names[i] = scalar(origin{Position: badinput.Position{File: path, Line: row.Line}}, row.Cells[0])
-	}
-	return names, nil
+func isMapping(n *node) bool { return n.kind == yaml.MappingNode }
+
+func rowAt(n *node, cells ...string) table.Row {
+	return table.Row{Path: n.File, Line: n.Line, Cells: cells}
 }
 
-// checkNumbers asks that the numbers, which follow the names if there are any, count up from 0 or 1.
-func checkNumbers(rows []table.Row) error {
-	first := 0.0
-	for i, row := range rows {
-		if len(row.Cells) == 1 {
-			continue
-		}
-		number, ok := table.Number(row.Cells[1])
-		if i == 0 && number == 1 {
-			first = 1
-		}
-		if !ok || number != first+float64(i) {
-			return row.Errorf("the number %q is where %v should be: list the classes in the order of their labels", row.Cells[1], first+float64(i))
+// tellClassesApart adds its number to each class whose name another has too, as in
+// "crane (134)". A head may list the classes as they were written.
+func (e *Experiment) tellClassesApart() {
+	written, uses := slices.Clone(e.Classes), map[string]int{}
+	for _, name := range written {
+		uses[name]++
+	}
+	for class, name := range written {
+		if uses[name] > 1 && name != "" {
+			e.Classes[class] = fmt.Sprintf("%s (%d)", name, class)
 		}
 	}
-	return nil
+	for _, model := range e.Models {
+		for _, head := range model.Heads {
+			if slices.Equal(head.Outputs, written) {
+				copy(head.Outputs, e.Classes)
+			}
+		}
+	}
 }
 
-var numberedLine = regexp.MustCompile(`^(\d{1,9})[\s,;:]+(.+)$`)
+var toldApart = regexp.MustCompile(`^(.+) \((\d+)\)$`)
 
-// classLines reads a name on each line. None is taken for a title, which would move
-// every label by one. If all are numbered from 0 or 1 on, that is no part of the
-// names; "20 km" and "30 km" stay whole.
-func classLines(path string) ([]table.Row, error) {
-	rows, err := table.Lines(path, maxFileSize)
-	numbered := slices.Clone(rows)
-	for i, row := range rows {
-		match := numberedLine.FindStringSubmatch(row.Cells[0])
-		if match == nil || i == 0 && !slices.Contains([]string{"", "1"}, strings.TrimLeft(match[1], "0")) {
-			return rows, nil
+// checkNamesakes refuses a rule, an output or a key that uses the bare name of several classes.
+func (e *Experiment) checkNamesakes() error {
+	namesakes := map[string][]string{}
+	for class, name := range e.Classes {
+		if match := toldApart.FindStringSubmatch(name); match != nil && match[2] == strconv.Itoa(class) {
+			namesakes[match[1]] = append(namesakes[match[1]], strconv.Quote(name))
 		}
-		numbered[i].Cells = []string{match[2], match[1]}
 	}
-	return numbered, err
-}
-
-// What heads the columns of a table of classes, the surest first.
-var (
-	nameHeaders   = []string{"name", "class name", "classname", "signname", "class"}
-	numberHeaders = []string{"id", "class id", "classid", "index", "label"}
-)
-
-// classTable reads the column of names, and any of numbers, below a header.
-func classTable(path string) ([]table.Row, error) {
-	t, err := table.Read(path, maxFileSize)
-	if err != nil {
-		return nil, err
-	}
-	header, err := t.Header("the column name: add one, or give a .txt file with a name on each line", func(row table.Row) bool { return row.Column(nameHeaders...) >= 0 })
-	if err != nil {
-		return nil, err
-	}
-	names, numbers := header.Column(nameHeaders...), header.Column(numberHeaders...)
-	var rows []table.Row
-	for row, ok := t.Next(); ok; row, ok = t.Next() {
-		cells := []string{row.Cells[names]}
-		if numbers >= 0 {
-			cells = append(cells, row.Cells[numbers])
+	var first error
+	check := func(at badinput.Position, names ...string) {
+		for _, name := range names {
+			if meant := namesakes[name]; len(meant) > 1 && first == nil && !slices.Contains(e.Classes, name) {
+				first = at.Errorf("%q could be %s or %s: classes that share a name are written with their numbers", name, meant[0], meant[1])
+			}
 		}
-		row.Cells = cells
-		rows = append(rows, row)
 	}
-	return rows, t.Err()
+	for _, rule := range slices.Concat(e.rules...) {
+		check(rule.source.At, rule.names()...)
+	}
+	for _, model := range e.Models {
+		for _, head := range model.Heads {
+			check(head.At, head.Outputs...)
+		}
+	}
+	for class := range e.Conformal.ClassAlpha {
+		check(e.At("conformal.class_alpha."+class), class)
+	}
+	return first
 }

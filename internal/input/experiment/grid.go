@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -37,15 +38,15 @@ func (e *Experiment) readGrid(path string, attributes []string) (*grid, error) {
 
 // readAwA2 takes the names from the two lists beside the matrix.
 func readAwA2(path string) (*grid, error) {
-	rows, err := table.Lines(path, maxFileSize)
+	rows, err := table.Lines(path, maxFileSize, MaxClasses)
 	if err != nil {
 		return nil, err
 	}
 	g := &grid{}
-	if g.classes, err = table.NumberedNames(filepath.Join(filepath.Dir(path), "classes.txt"), maxFileSize); err != nil {
+	if g.classes, err = table.NumberedNames(filepath.Join(filepath.Dir(path), "classes.txt"), maxFileSize, MaxClasses); err != nil {
 		return nil, err
 	}
-	if g.attributes, err = table.NumberedNames(filepath.Join(filepath.Dir(path), "predicates.txt"), maxFileSize); err != nil {
+	if g.attributes, err = table.NumberedNames(filepath.Join(filepath.Dir(path), "predicates.txt"), maxFileSize, MaxLeaves); err != nil {
 		return nil, err
 	}
 	for _, row := range rows {
@@ -70,13 +71,15 @@ func (e *Experiment) readNamedGrid(path string, wanted []string) (*grid, error) 
 		return nil, err
 	}
 	g, concepts := &grid{rows: make([]table.Row, len(rows))}, table.NewIndex(slices.Concat(e.leaves, wanted))
+	numbers := numberColumn(header, rows, concepts)
+	if numbers >= 0 && namesClasses(columnOf(rows, numbers), classes) {
+		g.classes = columnOf(rows, numbers)
+	}
 	for column, name := range header.Cells {
-		cells := make([]string, len(rows))
-		for i, row := range rows {
-			cells[i] = row.Cells[column]
-		}
+		cells := columnOf(rows, column)
 		marked, blank := slices.ContainsFunc(cells, seemsMark), strings.Join(cells, "") == ""
 		switch {
+		case column == numbers:
 		case g.classes == nil && classes.Find(name) < 0 && namesClasses(cells, classes):
 			g.classes = cells
 		case name == "" && (column == 0 || blank): // row numbers, as pandas writes them, or a gap
@@ -91,23 +94,57 @@ func (e *Experiment) readNamedGrid(path string, wanted []string) (*grid, error) 
 			logrus.Warnf("%s: skipping column %d, %.80q, as remarks: an attribute's cells are 1 and 0", path, column+1, name)
 		}
 	}
-	if g.classes == nil {
+	if g.classes != nil {
+		return g, nil
+	}
+	// Under data.keep, numbers could be the source's labels as well as the classes'.
+	if numbers < 0 || len(rows) != len(e.Classes) || e.Data != nil && e.Data.Keep != nil {
 		return nil, header.Errorf("no column names the classes: the matrix needs a row per class and a column per attribute")
+	}
+	numbering, err := table.NumberingOf(rows, numbers)
+	if err != nil {
+		return nil, err
+	}
+	g.classes = make([]string, len(rows))
+	for class, row := range numbering.Rows {
+		g.classes[row] = e.Classes[class]
 	}
 	return g, nil
 }
 
+// numberColumn finds a column such as class_id, with another whole number in each row, or gives −1.
+func numberColumn(header table.Row, rows []table.Row, concepts table.Index) int {
+	for _, heading := range []*regexp.Regexp{labelHeader, countHeader} {
+		for column, name := range header.Cells {
+			if !heading.MatchString(name) || concepts.Find(name) != table.Missing {
+				continue
+			}
+			numbers := slices.DeleteFunc(columnOf(rows, column), func(cell string) bool { return !isWhole(cell) })
+			if len(indexOf(numbers)) == len(rows) {
+				return column
+			}
+		}
+	}
+	return -1
+}
+
+func columnOf(rows []table.Row, column int) []string {
+	cells := make([]string, len(rows))
+	for i, row := range rows {
+		cells[i] = row.Cells[column]
+	}
+	return cells
+}
+
 // readUnderHeader returns the header, and the rows below it at its width.
 func readUnderHeader(path string, classes table.Index) (header table.Row, rows []table.Row, err error) {
-	t, err := table.Read(path, maxFileSize)
+	t, err := table.Open(path, maxFileSize)
 	if err != nil {
 		return header, nil, err
 	}
-	for row, ok := t.Next(); ok; row, ok = t.Next() {
-		rows = append(rows, row)
-	}
-	if t.Err() != nil {
-		return header, nil, t.Err()
+	defer t.Close()
+	if rows, err = t.Rest(maxCells); err != nil {
+		return header, nil, err
 	}
 	top := findHeader(rows, classes)
 	if top < 0 {

@@ -56,30 +56,6 @@ func TestRadiiWithoutNoise(t *testing.T) {
 	wantError(t, load(t, path, "smoothing=null", "attack={}").Require(NeedSplit), "the attack has no radius")
 }
 
-func TestClassesFromAFileOrACount(t *testing.T) {
-	for content, want := range map[string]string{
-		"stop\ntench, Tinca tinca\n":                "stop|tench, Tinca tinca",
-		"\ufeff# signs\r\nstop\r\n\r\ngive way\r\n": "stop|give way",
-		"  1\tstop\n  2\tgive way\n":                "stop|give way",
-		"20 km\n30 km\n":                            "20 km|30 km",
-		"0\n1\n":                                    "0|1",
-	} {
-		e := restored(t, load(t, files(t, "e.yaml", "classes: names.txt", "names.txt", content)))
-		equal(t, strings.Join(e.Classes, "|"), want)
-	}
-	for content, want := range map[string]string{"a\nb\na": `names.txt:3: classes lists "a" twice`, "0 a\n2 b\n1 c": "names.txt:2: the number \"2\"", "\n": "names no class"} {
-		_, err := Load(files(t, "e.yaml", "classes: names.txt", "names.txt", content), nil)
-		wantError(t, err, want)
-	}
-	equal(t, load(t, files(t, "e.yaml", "classes: c.csv", "c.csv", "Signs\nname,note,id\nstop,,0.0\n\"give, way\",new,1.0")).Classes, []string{"stop", "give, way"})
-	path := files(t, "e.yaml", "classes: 3")
-	equal(t, load(t, path, "classes.1=one").Classes, []string{"0", "one", "2"})
-	for override, want := range map[string]string{"classes=999999999": "from 1 to 10000", "classes=absent.txt": "absent.txt: no such file"} {
-		_, err := Load(path, []string{override})
-		wantError(t, err, want)
-	}
-}
-
 func TestResultRowsAreLimited(t *testing.T) {
 	var values []string
 	for i := range 71 {

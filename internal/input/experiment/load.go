@@ -117,7 +117,7 @@ func lengthen(tree *node, section string) error {
 	value := tree.get(section)
 	switch {
 	case value.null():
-	case section == "classes" && value.kind == yaml.ScalarNode:
+	case section == "classes":
 		return spellClasses(tree, value)
 	case section == "knowledge" && value.kind == yaml.ScalarNode:
 		return includeKnowledge(tree, value)
@@ -197,6 +197,7 @@ func decodeTree(tree *node) (*Experiment, error) {
 	}
 	e.positions[""] = badinput.Position{File: tree.File}
 	e.markEntries()
+	e.tellClassesApart()
 	e.listLeaves()
 	if err := e.parseKnowledge(); err != nil {
 		// Bad classes are the likelier cause.
@@ -209,6 +210,6 @@ func decodeTree(tree *node) (*Experiment, error) {
 // fault of each section. Rules for what a user may write belong here or in the
 // fields' tags, where they cannot lock out a stored experiment.
 func (e *Experiment) faults() []error {
-	faults := []error{e.checkClasses(), e.resolveData(), e.checkModels(), e.checkKnowledge(), e.resolveSettings()}
+	faults := []error{e.checkClasses(), e.checkNamesakes(), e.resolveData(), e.checkModels(), e.checkKnowledge(), e.resolveSettings()}
 	return slices.DeleteFunc(faults, func(err error) bool { return err == nil })
 }

@@ -224,7 +224,6 @@ var mistakes = []struct{ old, new, want string }{
 	{"weight: 0.5", "share: 0.5", "give one to all or to none"},
 	{"weight: 3", "weight: 51", "must be in [-50, 50]"},
 	{"name: colour", "name: shape", `lists "shape" twice`},
-	{"yield, no", "stop, no", `e.yaml:1: classes lists "stop" twice`},
 	{"14, 13, 17", "14, 13", "2 labels for 3 classes"},
 	{"split:", "tuned_on: AAAA\nsplit:", "cut short"},
 	{"split:", "---\nsplit:", "second YAML document"},

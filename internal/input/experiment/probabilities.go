@@ -25,10 +25,11 @@ func (e *Experiment) ReadProbabilities(path string) ([]float64, error) {
 }
 
 func (e *Experiment) readProbabilities(path string) ([]float64, error) {
-	t, err := table.Read(path, maxTableSize)
+	t, err := table.Open(path, maxTableSize)
 	if err != nil {
 		return nil, err
 	}
+	defer t.Close()
 	leaves := table.NewIndex(e.leaves)
 	header, err := t.Header(fmt.Sprintf("the names of the classes and concepts, such as %q", e.leaves[0]), func(row table.Row) bool {
 		named := 0

@@ -68,7 +68,7 @@ func TestPublishedAwA2Matrix(t *testing.T) {
 	if os.Getenv("COLEP_TEST_DATA") == "" {
 		t.Skip("COLEP_TEST_DATA is not set")
 	}
-	classes, err := table.NumberedNames(filepath.Join(folder, "classes.txt"), maxFileSize)
+	classes, err := table.NumberedNames(filepath.Join(folder, "classes.txt"), maxFileSize, MaxClasses)
 	equal(t, err, nil)
 	raw, err := os.ReadFile(filepath.Join(folder, awa2Matrix))
 	equal(t, err, nil)

@@ -1,6 +1,8 @@
 package table
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -11,14 +13,22 @@ import (
 	"strings"
 
 	"github.com/sirupsen/logrus"
+
+	"colep/internal/input/badinput"
 )
 
-// MaxTitleRows is how far down the header may be.
-const MaxTitleRows = 20
+const (
+	// MaxTitleRows is how far down the header may be.
+	MaxTitleRows = 20
+	maxRowCells  = 1 << 17
+	maxGathered  = 1 << 17 // rows
+	// openingBytes is how much of a file may be read to tell its separator.
+	openingBytes = 256 << 10
+)
 
-// Table yields the rows of a file separated by commas, semicolons or tabs.
+// Table yields the rows of a file separated by commas, semicolons or tabs. It holds one at a time.
 type Table struct {
-	path   string
+	feed   feed
 	reader *csv.Reader
 	width  int // of the header, once it is found
 	err    error
@@ -31,20 +41,61 @@ type Row struct {
 	Cells []string
 }
 
-// Read opens a table of at most limit bytes.
-func Read(path string, limit int64) (*Table, error) {
-	text, err := ReadText(path, limit)
+// Open opens a table of at most limit bytes.
+func Open(path string, limit int64) (*Table, error) {
+	source, err := openText(path, limit)
 	if err != nil {
 		return nil, err
 	}
-	return parse(path, text), nil
+	return newTable(source), nil
 }
 
-func parse(path, text string) *Table {
-	reader := csv.NewReader(strings.NewReader(text))
-	reader.Comma, reader.FieldsPerRecord = separator(text), -1
-	reader.TrimLeadingSpace = reader.Comma != '\t'
-	return &Table{path: path, reader: reader}
+func newTable(source *text) *Table {
+	t := &Table{feed: feed{text: source}}
+	for f := &t.feed; len(f.opening) < openingBytes && f.err == nil; {
+		var line []byte
+		line, f.err = source.next()
+		f.opening = append(f.opening, line...)
+	}
+	t.feed.separator = separator(string(t.feed.opening))
+	t.reader = csv.NewReader(&t.feed)
+	t.reader.Comma, t.reader.FieldsPerRecord = t.feed.separator, -1
+	t.reader.TrimLeadingSpace = t.reader.Comma != '\t'
+	return t
+}
+
+// Close releases the file.
+func (t *Table) Close() { _ = t.feed.file.Close() }
+
+// feed gives the CSV reader a line at a time, and stops a row before it fills the memory.
+type feed struct {
+	*text
+	separator    rune
+	opening      []byte // the lines that were read to tell the separator
+	pending      []byte
+	err          error // of the text, due once those are used up
+	bytes, cells int   // of the row so far
+}
+
+func (f *feed) Read(into []byte) (int, error) {
+	if len(f.pending) == 0 {
+		if len(f.opening) > 0 {
+			end := cmp.Or(bytes.IndexByte(f.opening, '\n')+1, len(f.opening))
+			f.pending, f.opening = f.opening[:end], f.opening[end:]
+		} else if f.err == nil {
+			f.pending, f.err = f.next()
+		}
+		if len(f.pending) == 0 {
+			return 0, f.err
+		}
+		f.bytes += len(f.pending) - 1 // so that blank lines count for nothing
+		if f.cells += bytes.Count(f.pending, []byte{byte(f.separator)}); f.bytes > maxLine || f.cells > maxRowCells {
+			return 0, fmt.Errorf("%s has a row past the limit of %d cells or %d MiB", f.path, maxRowCells, maxLine>>20)
+		}
+	}
+	count := copy(into, f.pending)
+	f.pending = f.pending[count:]
+	return count, nil
 }
 
 var quoted = regexp.MustCompile(`"[^"]*"`)
@@ -53,6 +104,7 @@ var quoted = regexp.MustCompile(`"[^"]*"`)
 func separator(text string) rune {
 	var lines []string
 	for line := range strings.Lines(text) {
+		line = line[:min(len(line), openingBytes)]
 		if line = quoted.ReplaceAllString(strings.TrimRight(line, " \t\n"), ""); strings.ContainsAny(line, ",;\t") {
 			lines = append(lines, line)
 		}
@@ -78,15 +130,18 @@ func separator(text string) rune {
 // every row has as many cells as the header.
 func (t *Table) Next() (Row, bool) {
 	for t.err == nil {
+		t.feed.bytes, t.feed.cells = 0, 0
 		cells, err := t.reader.Read()
 		if errors.Is(err, io.EOF) {
 			break
 		}
-		if err != nil {
-			t.err = fmt.Errorf("%s: %w", t.path, err)
+		if t.err = err; err != nil {
+			if _, unnamed := errors.AsType[*csv.ParseError](err); unnamed {
+				t.err = fmt.Errorf("%s: %w", t.feed.path, err)
+			}
 			break
 		}
-		row := Row{Path: t.path, Cells: cells}
+		row := Row{Path: t.feed.path, Cells: cells}
 		row.Line, _ = t.reader.FieldPos(0)
 		used := 0
 		for i := range cells {
@@ -102,6 +157,18 @@ func (t *Table) Next() (Row, bool) {
 		}
 	}
 	return Row{}, false
+}
+
+// Rest gathers the rows that are left, and refuses more than so many cells.
+func (t *Table) Rest(most int) (rows []Row, err error) {
+	cells := 0
+	for row, ok := t.Next(); ok; row, ok = t.Next() {
+		if cells += len(row.Cells); cells > most || len(rows) == maxGathered {
+			return nil, row.Errorf("the table is past the limit of %d cells or %d rows", most, maxGathered)
+		}
+		rows = append(rows, row)
+	}
+	return rows, t.err
 }
 
 // Err is the error that stopped Next, if any.
@@ -128,12 +195,12 @@ func (t *Table) Header(wanted string, isHeader func(Row) bool) (Row, error) {
 	if t.err != nil {
 		return Row{}, t.err
 	}
-	return Row{}, fmt.Errorf("%s has no header row with %s", t.path, wanted)
+	return Row{}, fmt.Errorf("%s has no header row with %s", t.feed.path, wanted)
 }
 
 // Errorf returns an error that starts with the row's file and line.
 func (r Row) Errorf(format string, args ...any) error {
-	return fmt.Errorf("%s:%d: %w", r.Path, r.Line, fmt.Errorf(format, args...))
+	return badinput.Position{File: r.Path, Line: r.Line}.Errorf(format, args...)
 }
 
 // Widen gives the row as many cells as its header has.

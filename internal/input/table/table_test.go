@@ -1,12 +1,15 @@
 package table
 
 import (
+	"bytes"
+	"io"
 	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"golang.org/x/text/encoding/unicode"
 )
@@ -38,10 +41,11 @@ func write(t *testing.T, content string) string {
 }
 
 func shares(path string) (map[string]float64, error) {
-	t, err := Read(path, 1<<20)
+	t, err := Open(path, 1<<20)
 	if err != nil {
 		return nil, err
 	}
+	defer t.Close()
 	header, err := t.Header("share", func(row Row) bool { return row.Has("share") })
 	if err != nil {
 		return nil, err
@@ -76,6 +80,16 @@ func TestFaultsAreNamed(t *testing.T) {
 	}
 }
 
+func TestLineEndsMayStraddleReads(t *testing.T) {
+	const rows = openingBytes * 2 / 5
+	content := strings.Repeat("a,b\r\nc\rd\n", rows/3) + "\"last\r\nrow\""
+	table := newTable(newText("t.csv", io.NopCloser(iotest.HalfReader(strings.NewReader(content))), 1<<20))
+	all, err := table.Rest(1 << 20)
+	if want := (Row{"t.csv", rows/3*3 + 1, []string{"last\nrow"}}); err != nil || !reflect.DeepEqual(all[len(all)-1], want) {
+		t.Errorf("got %v, %v; want %v", all[max(0, len(all)-1):], err, want)
+	}
+}
+
 func TestNumberRefusesWhatIsNotOne(t *testing.T) {
 	for _, cell := range []string{"", "NaN", "inf", "1e999", "0x1p-2", "1,000.5", "1_0", "1 2", "%"} {
 		if value, ok := Number(cell); ok {
@@ -94,12 +108,12 @@ func TestIndexPrefersTheExactSpelling(t *testing.T) {
 }
 
 func TestNumberedNames(t *testing.T) {
-	for _, content := range []string{"     1\tantelope\n     2\tblue whale\n", "Classes\r\n\r\n1;antelope;\r\n2;\"blue whale\""} {
-		if got, err := NumberedNames(write(t, content), 1<<20); err != nil || !slices.Equal(got, []string{"antelope", "blue whale"}) {
+	for _, content := range []string{"     1\tantelope\n     2\tblue whale\n", "Classes\r\n\r\n1;antelope;\r\n2;\"blue whale\"", "blue whale,2\nantelope,1"} {
+		if got, err := NumberedNames(write(t, content), 1<<20, 10); err != nil || !slices.Equal(got, []string{"antelope", "blue whale"}) {
 			t.Errorf("%q: %q, %v", content, got, err)
 		}
 	}
-	if _, err := NumberedNames(write(t, "1 a\n3 c\n"), 1<<20); err == nil || !strings.Contains(err.Error(), "t.csv:2: expected the number 2") {
+	if _, err := NumberedNames(write(t, "1 a\n3 c\n"), 1<<20, 10); err == nil || !strings.Contains(err.Error(), "t.csv:2: the number \"3\"") {
 		t.Errorf("a skipped line gave %v", err)
 	}
 }
@@ -110,8 +124,7 @@ func FuzzTable(f *testing.F) {
 		f.Add([]byte(content))
 	}
 	f.Fuzz(func(t *testing.T, raw []byte) {
-		text, _ := decodeText("t.csv", raw)
-		rows := parse("t.csv", text)
+		rows := newTable(newText("t.csv", io.NopCloser(bytes.NewReader(raw)), 1<<20))
 		header, _ := rows.Header("anything", func(Row) bool { return true })
 		for row, ok := rows.Next(); ok; row, ok = rows.Next() {
 			if len(row.Cells) != len(header.Cells) {
