@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -23,6 +24,9 @@ const imageFormats = "PNG, JPEG, PPM, BMP, TIFF or WebP"
 
 // firstEndings are those of the images that the first release read.
 var firstEndings = []string{".png", ".jpg", ".jpeg", ".ppm", ".pgm", ".pnm"}
+
+// otherPictures end the names of files that a user expects an answer for, though most cannot be read.
+var otherPictures = strings.Fields(".jfif .jpe .gif .heic .heif .avif .jxl .jp2 .dng .cr2 .nef .arw .dcm .svg .psd")
 
 func isImageFile(name string) bool {
 	return endsIn(name, firstEndings...) || endsIn(name, ".bmp", ".tif", ".tiff", ".webp")
@@ -148,6 +152,8 @@ func folderNumbers(folders []string) (numbers []int, numbered bool) {
 type walk struct {
 	root                           string
 	images, unread, special, loose []string
+	// faults, unless nil, takes what cannot be opened, which then counts as an image and does not end the walk.
+	faults map[string]error
 }
 
 func (w *walk) warnings() (warnings []string) {
@@ -165,22 +171,29 @@ func (w *walk) warnings() (warnings []string) {
 }
 
 func (w *walk) visit(folder string, depth int) error {
-	if depth > maxFolderDepth {
-		return fmt.Errorf("%s is past the limit of %d folders deep", filepath.Join(w.root, folder), maxFolderDepth)
-	}
 	found, err := readFolder(filepath.Join(w.root, folder))
-	if err != nil {
+	if depth > maxFolderDepth {
+		err = fmt.Errorf("%s is past the limit of %d folders deep", filepath.Join(w.root, folder), maxFolderDepth)
+	}
+	if err != nil && w.faults != nil && depth > 0 {
+		w.images, w.faults[folder] = append(w.images, folder), err
+		return nil
+	} else if err != nil {
 		return err
 	}
 	for _, file := range found.files {
-		if isImageFile(file) {
+		if isImageFile(file) || w.faults != nil && endsIn(file, otherPictures...) {
 			w.images = append(w.images, filepath.Join(folder, file))
 		} else if !isClutter(file) {
 			w.unread = append(w.unread, filepath.Join(folder, file))
 		}
 	}
 	for _, name := range found.special {
-		w.special = append(w.special, filepath.Join(folder, name))
+		if name = filepath.Join(folder, name); w.faults != nil && isImageFile(name) {
+			w.images, w.faults[name] = append(w.images, name), errors.New("it is not a regular file")
+		} else {
+			w.special = append(w.special, name)
+		}
 	}
 	for _, inner := range found.folders {
 		if err := w.visit(filepath.Join(folder, inner), depth+1); err != nil {

@@ -27,12 +27,13 @@ type Query struct {
 // Queries are the unlabelled images of one path. They are read on demand, from
 // any number of goroutines.
 type Queries struct {
-	path  string
-	files []string // nil for an array
-	stack *stack
-	entry *experiment.Data
-	shape extent.Shape
-	owned []io.Closer // in the order of closing
+	path   string
+	files  []string      // nil for an array
+	faults map[int]error // of files that are not to be opened
+	stack  *stack
+	entry  *experiment.Data
+	shape  extent.Shape
+	owned  []io.Closer // in the order of closing
 }
 
 // OpenQueries opens an .npy file, the x or only array of an .npz file, a folder
@@ -71,15 +72,18 @@ func (q *Queries) open() error {
 	case q.entry.LabelsOnly():
 		return errNoPixels
 	case isFolder(q.path):
-		w := walk{root: q.path}
+		w := walk{root: q.path, faults: map[string]error{}}
 		if err := w.visit(".", 0); err != nil {
 			return err
 		}
 		for _, warning := range w.warnings() {
 			logrus.Warn(warning)
 		}
-		for _, file := range w.images {
-			q.files = append(q.files, filepath.Join(q.path, file))
+		q.faults = map[int]error{}
+		for i, file := range w.images {
+			if q.files = append(q.files, filepath.Join(q.path, file)); w.faults[file] != nil {
+				q.faults[i] = w.faults[file]
+			}
 		}
 	case isNPZ(q.path) || isNPY(q.path):
 		array, err := q.openArray()
@@ -131,8 +135,12 @@ func (q *Queries) Name(i int) string {
 }
 
 // Read prepares an image. A file is always brought to the shape; an array only
-// as the entry's size and resize say, since it may be a table.
+// as the entry's size and resize say, since it may be a table. The error of a bad
+// image names it, and leaves the others readable.
 func (q *Queries) Read(i int) (query Query, err error) {
+	if err = q.faults[i]; err != nil {
+		return Query{}, blame(badinput.Position{File: q.Name(i)}, err)
+	}
 	if q.stack == nil {
 		query, err = fileQuery(func() (*picture, error) { return decodeFile(q.files[i]) }, q.entry, q.shape)
 	} else {

@@ -4,10 +4,12 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
 	"colep/internal/input/experiment"
+	"colep/internal/input/extent"
 )
 
 func TestAllUnreadableImagesAreNamed(t *testing.T) {
@@ -38,4 +40,23 @@ func TestPipesAreSkipped(t *testing.T) {
 	equal(t, []any{listing(set), set.Warnings()}, []any{"a/1.png=0", []string{root + ": leaving out what is not a regular file: a/0.png, a/2.png"}})
 	_, err := Open(&experiment.Data{Path: pipe, Format: "idx"}, abc)
 	wantError(t, err, "nor a regular file")
+}
+
+func TestABadQueryLeavesTheOthersReadable(t *testing.T) {
+	root := tree(t, "a.png", dot(1), "b.png", "text", "c.heic", "ftypheic", "d.png", "", "notes.docx", "",
+		strings.Repeat("deep/", maxFolderDepth+1)+"e.png", dot(1), "z/f.jfif", dot(2))
+	must(0, os.Symlink("lost.png", filepath.Join(root, "link.png")))
+	must(0, syscall.Mkfifo(filepath.Join(root, "pipe.png"), 0o600))
+	queries := must(OpenQueries(root, &experiment.Data{}, extent.Shape{H: 1, W: 1, C: 1}))
+	var good, bad []string
+	for i := range queries.Len() {
+		if _, err := queries.Read(i); err == nil {
+			good = append(good, filepath.Base(queries.Name(i)))
+		} else {
+			wantError(t, err, queries.Name(i))
+			bad = append(bad, filepath.Base(queries.Name(i)))
+		}
+	}
+	equal(t, good, []string{"a.png", "f.jfif"})
+	equal(t, bad, []string{"b.png", "c.heic", "d.png", "link.png", "pipe.png", "deep"})
 }
