@@ -8,6 +8,7 @@ import (
 	"image"
 	"image/png"
 	"math"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -152,6 +153,30 @@ func queryLogits(t *testing.T, path string, pixels []float32, seed uint64, draws
 	logits, err := sampler.Logits(device.Noise{Seed: seed, Purpose: certificate.PredictionNoise, Sigma: 0.25}, images, device.Draws{To: draws})
 	must(t, err)
 	return logits
+}
+
+func TestOneRecordedColumnOfProbabilitiesServesTwoClasses(t *testing.T) {
+	const images, draws = 60, 32
+	random := rand.New(rand.NewPCG(1, 1))
+	labels, recording := make([]int64, images), make([]float32, images*draws)
+	for i := range recording {
+		labels[i/draws] = int64(i / draws % 2)
+		recording[i] = 0.7*float32(labels[i/draws]) + 0.3*random.Float32()
+	}
+	experiment := experimentOn(t, "script_mlp")
+	pixels := make([]float32, images*exportedImage.Size())
+	for i := range pixels {
+		pixels[i] = random.Float32()
+	}
+	fixture.WriteData(t, filepath.Join(filepath.Dir(experiment), "images.npz"), exportedImage, pixels, labels)
+	set := []string{"classes=[no, yes]", "models=[{recorded: " + saveArray(t, recording, images, draws, 1) + ", outputs: classes}]",
+		fmt.Sprint("smoothing.draws=", draws), "conformal={methods: [quorum], radii: [0.01], alpha: 0.1}"}
+	dir := run(t, experiment, set...)
+	_, got, err := predictEach(t, load(t, dir, LoadOptions{}), saveArray(t, recording[:2*draws], 2, draws, 1))
+	if must(t, err); !slices.Equal(got[0].Set, []string{"no"}) || !slices.Equal(got[1].Set, []string{"yes"}) || math.Abs(got[1].Reasons[0].Before-0.85) > 0.05 {
+		t.Errorf("got %+v and %+v", got[0], got[1])
+	}
+	refused(t, Run(t.Context(), Options{Experiment: experiment, Out: dir, Set: append(set, "models.0.activation=sigmoid")}), "models")
 }
 
 func TestRecordedLogitsGiveTheSetsOfTheNetworks(t *testing.T) {

@@ -55,7 +55,7 @@ var arrows = [][2]string{
 	{"device", "circuit network"},
 	{"cgo", "circuit kernels network device"},
 	{"hardware", "input/badinput device cgo"},
-	{"models", "input/badinput input network device"},
+	{"models", "input/badinput input network device cgo"},
 	{"certificate", "circuit smoothing conformal input device models"},
 	{"results", "certificate"},
 	{"run/folder", "smoothing atomicfile input/badinput receipt input device models"},

@@ -19,7 +19,7 @@ var errOnlyRecorded = badinput.Errorf("the run's model is only a recording, so a
 // columns is the number of logits that a query gives for each draw.
 func (p *Predictor) columns() (count int) {
 	for _, model := range p.read {
-		count += p.manifest.Models[model].Width()
+		count += p.manifest.Models[model].GivenWidth()
 	}
 	return count
 }
@@ -38,16 +38,16 @@ func (b *batch) givenLogits(draws device.Draws) (logits []float32, _ error) {
 	for _, q := range b.queries {
 		for row := range slices.Chunk(q.logits[draws.From*given:draws.To*given], given) {
 			for model, record := range b.manifest.Models {
-				if width := record.Width(); slices.Contains(b.read, model) {
-					logits, row = append(logits, row[:width]...), row[width:]
+				if width := record.GivenWidth(); slices.Contains(b.read, model) {
+					logits, row = append(logits, record.FromGiven(row[:width])...), row[width:]
 				} else {
-					logits = append(logits, make([]float32, width)...)
+					logits = append(logits, make([]float32, record.Width())...)
 				}
 			}
 		}
 	}
 	if b.setup.Heads.Check(logits, b.images) != nil {
-		return nil, badinput.Errorf("the logits hold NaN, an infinity or (under activation: none) a value outside [0, 1]")
+		return nil, badinput.Errorf("the logits hold NaN, +∞, a softmax row that is all −∞, or a probability outside [0, 1]")
 	}
 	return logits, nil
 }

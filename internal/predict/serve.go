@@ -98,7 +98,7 @@ func (p *Predictor) greeting() greeting {
 		g.Takes = "values"
 	}
 	for _, i := range p.read {
-		model := readsModel{File: filepath.Base(cmp.Or(exp.Models[i].File, exp.Models[i].Recorded)), SHA256: p.manifest.Models[i].SHA256, Columns: p.manifest.Models[i].Width()}
+		model := readsModel{File: filepath.Base(cmp.Or(exp.Models[i].File, exp.Models[i].Recorded)), SHA256: p.manifest.Models[i].SHA256, Columns: p.manifest.Models[i].GivenWidth()}
 		for _, head := range exp.Models[i].Heads {
 			model.Outputs = append(model.Outputs, head.Outputs...)
 		}

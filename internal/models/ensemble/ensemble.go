@@ -30,14 +30,13 @@ type Ensemble struct {
 	whole *plan.Plan // a native front and all the native models behind it, as one
 
 	external sync.Mutex // devices take turns on ONNX Runtime
-	warned   sync.Map   // the heads whose logits were said to look like probabilities
 }
 
 // Load opens the experiment's models. The records are those of a stored run, if any,
-// in the same order. A model keeps its record when it has since come to run natively.
+// in the same order. A model that is the same keeps its record, even if it has come to run natively.
 func Load(exp *experiment.Experiment, image plan.Shape, threads int, recorded ...readout.Record) (*Ensemble, error) {
 	e := &Ensemble{Image: image}
-	if err := e.load(exp, loader{threads: threads, sigma: exp.Smoothing.Sigma, recorded: recorded}); err != nil {
+	if err := e.load(exp, loader{threads: threads, sigma: exp.Smoothing.Sigma, classes: exp.Classes, recorded: recorded}); err != nil {
 		e.Close()
 		return nil, err
 	}
@@ -47,13 +46,15 @@ func Load(exp *experiment.Experiment, image plan.Shape, threads int, recorded ..
 func (e *Ensemble) load(exp *experiment.Experiment, l loader) (err error) {
 	input := e.Image
 	if exp.Front != nil {
-		if e.front, err = l.front(exp.Front, e.Image); err != nil {
+		if e.front, err = l.openFront(exp.Front, e.Image); err != nil {
 			return blame(exp.Front.At, err)
 		}
-		input, l.sigma = e.front.output, 0 // behind a denoiser, a model does not meet the noise
+		input, l.front, l.sigma = e.front.output, e.front, 0 // behind a denoiser, a model does not meet the noise
 	}
-	for _, entry := range exp.Models {
-		model, err := l.model(entry, exp.Classes, input)
+	stored := make([]readout.Record, len(exp.Models))
+	copy(stored, l.recorded)
+	for i, entry := range exp.Models {
+		model, err := l.model(entry, stored[i], input)
 		if err != nil && e.front != nil {
 			err = fmt.Errorf("%w (its images are the output of the front, %s)", err, e.front.Name)
 		}
@@ -63,13 +64,8 @@ func (e *Ensemble) load(exp *experiment.Experiment, l loader) (err error) {
 		e.Models = append(e.Models, model)
 	}
 	if e.front != nil {
-		if err := e.putBehindFront(exp.Front, l.recorded); err != nil {
+		if err := e.putBehindFront(); err != nil {
 			return blame(exp.Front.At, err)
-		}
-	}
-	for i, record := range l.recorded[:min(len(l.recorded), len(e.Models))] {
-		if model := e.Models[i]; model.SHA256 == record.SHA256 && model.Runner == readout.Native {
-			model.Runner = record.Runner
 		}
 	}
 	e.Heads, err = readout.Resolve(exp, e.Records())
@@ -79,7 +75,7 @@ func (e *Ensemble) load(exp *experiment.Experiment, l loader) (err error) {
 // LoadAlone opens one ONNX file, and takes all its outputs as classes. A zero
 // shape is read from the file.
 func LoadAlone(path string, image plan.Shape, threads, copies int) (*Ensemble, error) {
-	model, err := loader{threads: threads}.model(experiment.Model{File: path}, nil, image)
+	model, err := loader{threads: threads}.model(experiment.Model{File: path}, readout.Record{}, image)
 	if err != nil {
 		return nil, blame(badinput.Position{}, err)
 	}
@@ -170,8 +166,8 @@ func (e *Ensemble) Explain(err error) error {
 	if e.front != nil { // they may have run as one
 		name = e.front.Name + " or a model behind it"
 	}
-	return fmt.Errorf("%s gave NaN, an infinity or (under activation: none) a value outside [0, 1] on image %d, so nothing can be certified; "+
-		"check its normalize setting, and on a GPU try precision: fp32", name, output.Image)
+	return fmt.Errorf("%s gave NaN, an infinity or a probability outside [0, 1] on image %d, so nothing can be certified; "+
+		"check its normalize and activation settings, and on a GPU try precision: fp32", name, output.Image)
 }
 
 // Close releases the sessions and files of the models.

@@ -1,6 +1,7 @@
 package ensemble
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -12,10 +13,11 @@ import (
 // front is a network whose first output is every model's input.
 type front struct {
 	*Model
-	output plan.Shape
+	output    plan.Shape
+	normalize experiment.Normalize
 }
 
-func (l loader) front(entry *experiment.Front, image plan.Shape) (*front, error) {
+func (l loader) openFront(entry *experiment.Front, image plan.Shape) (*front, error) {
 	model, file, err := l.open(entry.File, entry.Normalize, image)
 	if err != nil {
 		return nil, err
@@ -42,7 +44,7 @@ func (l loader) front(entry *experiment.Front, image plan.Shape) (*front, error)
 	if err != nil {
 		return nil, err
 	}
-	return &front{model, shape}, model.extend(tail)
+	return &front{model, shape, *cmp.Or(entry.Normalize, &experiment.Normalize{})}, model.extend(tail)
 }
 
 // asImage reads an output as an image, a table of tokens or a vector of features. It
@@ -71,25 +73,27 @@ func asImage(dims []int, channelsFirst bool) (plan.Shape, []int32, error) {
 	return shape, index, nil
 }
 
-// putBehindFront makes the front part of each model: of its function, its hash, its
-// runner and its training images. So nothing that is stored need know of a front.
-func (e *Ensemble) putBehindFront(entry *experiment.Front, recorded []readout.Record) (err error) {
-	var normalize experiment.Normalize
-	if entry.Normalize != nil {
-		normalize = *entry.Normalize
+// hashes are those that a model may have in a run, today's first. Behind a front, which may
+// be nil, they cover the front, and which of the two ran natively when the run began.
+func (f *front) hashes(model readout.Record) (hashes []string) {
+	if f == nil || model.Runner == readout.Recorded {
+		return []string{model.SHA256}
 	}
+	for _, first := range []bool{f.Runner == readout.Native, false} {
+		for _, second := range []bool{model.Runner == readout.Native, false} {
+			hashes = append(hashes, rehash(model.SHA256, "front", f.SHA256, first, second, f.normalize.Mean, f.normalize.Std))
+		}
+	}
+	return hashes
+}
+
+// putBehindFront makes the front part of each model: of its function, its runner and
+// its training images, as it is of its hash. So nothing that is stored need know of a front.
+func (e *Ensemble) putBehindFront() (err error) {
 	var plans []*plan.Plan
 	for _, model := range e.Models {
 		if model.Runner == readout.Recorded {
 			continue
-		}
-		// The hash says which of the two ran natively when the run began.
-		own, first, second := model.SHA256, e.front.Plan != nil, model.Plan != nil
-		for _, native := range [][2]bool{{false, false}, {false, second}, {first, false}, {first, second}} {
-			model.SHA256 = rehash(own, "front", e.front.SHA256, native[0], native[1], normalize.Mean, normalize.Std)
-			if slices.ContainsFunc(recorded, func(r readout.Record) bool { return r.SHA256 == model.SHA256 }) {
-				break
-			}
 		}
 		model.TrainedOn = slices.Concat(model.TrainedOn, e.front.TrainedOn)
 		switch {

@@ -56,57 +56,22 @@ func rehash(hash string, parts ...any) string {
 type loader struct {
 	threads  int
 	sigma    float64
+	classes  []string
+	front    *front
 	recorded []readout.Record
 }
 
-func (l loader) model(entry experiment.Model, classes []string, input plan.Shape) (*Model, error) {
+func (l loader) model(entry experiment.Model, stored readout.Record, input plan.Shape) (model *Model, err error) {
 	if entry.Recorded != "" {
-		return loadRecording(entry)
+		model, err = loadRecording(entry)
+	} else {
+		model, _, err = l.open(entry.File, entry.Normalize, input)
 	}
-	model, _, err := l.open(entry.File, entry.Normalize, input)
 	if err != nil {
 		return nil, err
 	}
 	model.at = entry.At
-	for _, head := range entry.Heads {
-		output := model.Find(head.Output)
-		bothClasses := len(classes) == 2 && slices.Equal(slices.Sorted(slices.Values(head.Outputs)), slices.Sorted(slices.Values(classes)))
-		if bothClasses && head.Columns == nil && output >= 0 && model.Outputs[output].Width == 1 {
-			return model, model.addComplement(output, head.Activation)
-		}
-	}
-	return model, nil
-}
-
-// addComplement puts a column for the first of two classes before an output that has
-// only the second's, so that the head gives 1 − p and p.
-func (m *Model) addComplement(output int, activation string) error {
-	width, column := m.Width(), readout.Record{Outputs: m.Outputs[:output]}.Width()
-	index := make([]int32, width)
-	for i := range index {
-		index[i] = int32(i)
-	}
-	b, logits := plan.NewBuilder(plan.Shape{H: 1, W: 1, C: width})
-	wider := plan.Shape{H: 1, W: 1, C: width + 1}
-	doubled := b.Add(plan.Step{Op: plan.Gather, Name: "first class", In: []plan.Value{logits}, Index: slices.Insert(index, column, int32(column))}, wider)
-	step := plan.Unchanged("first class", doubled, wider.C)
-	switch ending := m.Outputs[output].EndsIn; {
-	case ending == readout.Probabilities, ending == "" && activation == "none":
-		step.Weights[column], step.Bias[column] = -1, 1
-	case ending == string(plan.SigmoidEnding), ending == "" && activation == "sigmoid":
-		step.Weights[column] = -1
-	case ending == "":
-		step.Weights[column] = 0 // the softmax of 0 and z is the sigmoid of z
-	default:
-		return errors.New("it ends in a softmax over one column, which is always 1")
-	}
-	m.Outputs[output].Width++
-	m.SHA256 = rehash(m.SHA256, "complement", column, step.Weights[column], step.Bias[column])
-	tail, err := b.Finish(b.Add(step, wider))
-	if err != nil {
-		return err
-	}
-	return m.extend(tail)
+	return model, l.read(model, entry, stored)
 }
 
 // open reads an ONNX file, and chooses its runner.

@@ -9,8 +9,6 @@ import (
 	"testing"
 
 	pb "github.com/advancedclimatesystems/gonnx/onnx"
-	"github.com/sirupsen/logrus"
-	"github.com/sirupsen/logrus/hooks/test"
 	"google.golang.org/protobuf/proto"
 
 	"colep/cgo/cpu"
@@ -113,9 +111,11 @@ func TestOneColumnServesTwoClasses(t *testing.T) {
 		{"", "none", 0.75}, {readout.Probabilities, "softmax", 0.75},
 	} {
 		model := &Model{Record: readout.Record{Outputs: []readout.Output{{Name: "other", Width: 2}, {Name: "ill", Width: 1, EndsIn: c.endsIn}}}}
-		ok(0, model.addComplement(1, c.activation))
 		head := experiment.Head{Output: "ill", Outputs: []string{"a", "b"}, Activation: c.activation, Temperature: 1}
 		exp := &experiment.Experiment{Models: []experiment.Model{{Heads: []experiment.Head{head}}}}
+		model.SHA256 = "stored"
+		stored := ok(readAs(model.Record, exp.Models[0], head.Outputs, nil))
+		ok(0, loader{classes: head.Outputs}.read(model, exp.Models[0], stored))
 		heads := ok(readout.Resolve(exp, []readout.Record{model.Record}))
 		got := device.Activate(nil, heads.List[0], reference.Forward(model.Plan, []float64{5, 6, c.column}))
 		if reference.Distance(got, []float64{0.25, 0.75}) > 1e-12 {
@@ -129,24 +129,6 @@ func TestAnOutputOfProbabilitiesTakesNoTemperature(t *testing.T) {
 	exp := ok(experiment.Load("testdata/softmax-twice/e.yaml", []string{"models.0.temperature=2"}))
 	if _, err := Load(exp, e.Image, 1); err == nil || !strings.Contains(err.Error(), "export its logits") {
 		t.Errorf("got %v", err)
-	}
-}
-
-func TestLogitsThatLookLikeProbabilitiesAreReported(t *testing.T) {
-	needRuntime(t)
-	for activation, want := range map[string]int{"softmax": 1, "sigmoid": 1, "none": 0} {
-		log := test.NewGlobal()
-		infer(t, "sklearn-label-output", "models.0.heads.0.activation="+activation)
-		infer(t, "fp16-converter-order") // true logits
-		got := 0
-		for _, entry := range log.AllEntries() {
-			if entry.Level == logrus.WarnLevel && strings.Contains(entry.Message, "activation: none") {
-				got++
-			}
-		}
-		if got != want {
-			t.Errorf("with %s there are %d warnings", activation, got)
-		}
 	}
 }
 

@@ -5,10 +5,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/sirupsen/logrus"
-
 	"colep/internal/device"
 	"colep/internal/input/npz"
+	"colep/internal/models/readout"
 )
 
 // stagedValues bounds the tensors that pass through Go between a device's stages.
@@ -94,18 +93,7 @@ func (s *sampler) Logits(noise device.Noise, images []device.Image, draws device
 			return nil, err
 		}
 	}
-	s.ensemble.warnOfProbabilities(logits)
 	return logits, s.ensemble.Explain(s.ensemble.Heads.Check(logits, images))
-}
-
-func (e *Ensemble) warnOfProbabilities(logits []float32) {
-	for _, head := range e.Heads.LikeProbabilities(logits) {
-		if _, done := e.warned.LoadOrStore(head, true); !done {
-			model := e.Models[e.Heads.Models[head]]
-			logrus.Warnf("%s: outputs of %s that are taken for logits all lie between 0 and 1, and look like probabilities; "+
-				"if they are, set activation: none, or they pass through a second softmax or sigmoid", model.at, model.Name)
-		}
-	}
 }
 
 // supply writes the staged models' columns for a part of the draws.
@@ -144,15 +132,15 @@ func (s *sampler) supply(noise device.Noise, images []device.Image, draws, part 
 }
 
 func replay(model *Model, images []device.Image, draws device.Draws) ([]float32, error) {
-	array, perImage := model.recording, draws.Len()*model.Width()
+	array, perImage := model.recording, draws.Len()*model.GivenWidth()
 	outputs := make([]float32, len(images)*perImage)
 	for i, image := range images {
-		first := (int(image.Index)*array.Shape[1] + draws.From) * model.Width()
+		first := (int(image.Index)*array.Shape[1] + draws.From) * model.GivenWidth()
 		if err := npz.Read(array, first, outputs[i*perImage:][:perImage]); err != nil {
 			return nil, err
 		}
 	}
-	return outputs, nil
+	return model.FromGiven(outputs), nil
 }
 
 // forward runs a model's own part: ONNX Runtime if it needs that, then its plan.
@@ -161,6 +149,9 @@ func (s *sampler) forward(model *Model, values []float32) (_ []float32, err erro
 		s.ensemble.external.Lock()
 		values, err = model.network.Forward(values)
 		s.ensemble.external.Unlock()
+		if front := s.ensemble.front; front == nil || model != front.Model {
+			readout.Unmask(values)
+		}
 	}
 	if err != nil || model.own == nil {
 		return values, err

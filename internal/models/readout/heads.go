@@ -13,8 +13,6 @@ type Heads struct {
 	List                     []device.Head
 	Models                   []int // the model of each head
 	Classes, Leaves, Columns int
-
-	assumed []int // the heads whose columns are logits only on the experiment's word
 }
 
 // Resolve matches the experiment's outputs with the models' columns.
@@ -22,13 +20,15 @@ func Resolve(exp *experiment.Experiment, records []Record) (Heads, error) {
 	leaves := exp.Leaves()
 	heads := Heads{Classes: len(exp.Classes), Leaves: len(leaves)}
 	for i, model := range exp.Models {
-		for _, given := range model.Heads {
+		for j, given := range model.Heads {
+			if given.GivenActivation == "" && slices.Contains(records[i].ProbabilityHeads, j) {
+				if given.Activation = "none"; given.Temperature != 1 {
+					return Heads{}, given.At.Errorf("the model gives probabilities, so it cannot take a temperature; export its logits, or if these are logits set activation")
+				}
+			}
 			head, err := resolveHead(given, records[i], heads.Columns)
 			if err != nil {
 				return Heads{}, err
-			}
-			if head.Activation != device.Probability && records[i].Outputs[records[i].Find(given.Output)].EndsIn == "" {
-				heads.assumed = append(heads.assumed, len(heads.List))
 			}
 			for _, name := range given.Outputs {
 				head.Leaves = append(head.Leaves, slices.Index(leaves, name))
@@ -50,9 +50,7 @@ func resolveHead(given experiment.Head, record Record, offset int) (device.Head,
 		}
 		return head, given.At.Errorf("the model has no output %q of floats; it has %q", given.Output, names)
 	}
-	for _, earlier := range outputs[:chosen] {
-		offset += earlier.Width
-	}
+	offset += record.Offset(chosen)
 	output := outputs[chosen]
 	columns := []int(given.Columns)
 	if columns == nil {
@@ -144,33 +142,18 @@ func (h Heads) Check(logits []float32, images []device.Image) error {
 	rows := len(logits) / h.Columns
 	for row := range rows {
 		for i, head := range h.List {
+			allMasked, unusable := head.Activation == device.Softmax, false
 			for _, column := range head.Columns {
-				value := float64(logits[row*h.Columns+column])
-				if math.IsNaN(value) || math.IsInf(value, 0) || head.Activation == device.Probability && (value < 0 || value > 1) {
-					return &device.OutputError{Model: h.Models[i], Image: images[row*len(images)/rows].Index}
-				}
+				value := logits[row*h.Columns+column]
+				allMasked = allMasked && value == masked
+				unusable = unusable || !(math.Abs(float64(value)) <= math.MaxFloat32) || head.Activation == device.Probability && (value < 0 || value > 1)
+			}
+			if allMasked || unusable {
+				return &device.OutputError{Model: h.Models[i], Image: images[row*len(images)/rows].Index}
 			}
 		}
 	}
 	return nil
-}
-
-// LikeProbabilities lists the heads that take their columns for logits, although
-// these vary and yet all lie in [0, 1]. A few values are no evidence.
-func (h Heads) LikeProbabilities(logits []float32) []int {
-	const enough = 12
-	return slices.DeleteFunc(slices.Clone(h.assumed), func(head int) bool {
-		columns := h.List[head].Columns
-		least, most := float32(1), float32(0)
-		for row := range slices.Chunk(logits, h.Columns) {
-			for _, column := range columns {
-				if least, most = min(least, row[column]), max(most, row[column]); least < 0 || most > 1 {
-					return true
-				}
-			}
-		}
-		return !(least < most) || len(logits)/h.Columns*len(columns) < enough
-	})
 }
 
 // Source is the model that outputs each leaf.

@@ -16,6 +16,10 @@ type Record struct {
 	Runner  string   `json:"runner"` // when the run began: Native, Recorded, or ONNX Runtime with its version
 	Outputs []Output `json:"outputs"`
 	Origin  *Origin  `json:"origin,omitempty"` // of a recording that colep made
+	// ProbabilityHeads are the heads whose columns were found to be probabilities when the run began.
+	ProbabilityHeads []int `json:"probability_heads,omitempty"`
+	// Complement is the column that a recording lacks. A network's own steps add it.
+	Complement *Complement `json:"complement,omitempty"`
 }
 
 // Output is one of a model's output vectors.
@@ -33,14 +37,16 @@ func (r Record) Find(name string) int {
 	return slices.IndexFunc(r.Outputs, func(output Output) bool { return name == "" || output.Name == name })
 }
 
-// Width is the number of logits that the model gives.
-func (r Record) Width() int {
-	width := 0
-	for _, output := range r.Outputs {
-		width += output.Width
+// Offset is the first column of an output.
+func (r Record) Offset(output int) (columns int) {
+	for _, earlier := range r.Outputs[:output] {
+		columns += earlier.Width
 	}
-	return width
+	return columns
 }
+
+// Width is the number of logits that the model gives.
+func (r Record) Width() int { return r.Offset(len(r.Outputs)) }
 
 // Origin is the file that colep writes beside a recording of its own.
 type Origin struct {

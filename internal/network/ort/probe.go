@@ -40,6 +40,9 @@ func (n *Network) probe() error {
 	after := slices.Concat(rows[1][:width], rows[2][:(batch-1)*width])
 	var difference, magnitude float64
 	for i, x := range before {
+		if math.IsInf(float64(x), -1) && after[i] == x {
+			continue // a masked class
+		}
 		difference, magnitude = max(difference, math.Abs(float64(x-after[i]))), max(magnitude, math.Abs(float64(x)))
 	}
 	switch {

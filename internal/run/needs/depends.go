@@ -40,6 +40,9 @@ func (r *Run) Depends(needed Statistic) map[string]string {
 	var models, normalisation []any
 	for i, record := range r.Models {
 		models = append(models, record.SHA256, record.Runner)
+		if record.Complement != nil {
+			models = append(models, record.Complement)
+		}
 		normalisation = append(normalisation, exp.Models[i].Normalize)
 	}
 	depends["models"], depends["normalize"] = folder.Digest(models...), folder.Digest(normalisation...)
