@@ -105,7 +105,7 @@ func TestPredictRefusesWhatWasNotCalibrated(t *testing.T) {
 	other := strings.Replace(read(t, dir, "calibration.json"), `"revision": `, `"revision": 9`, 1)
 	must(t, os.WriteFile(filepath.Join(dir, "calibration.json"), []byte(other), 0o666))
 	_, err = Load(dir, LoadOptions{})
-	refused(t, err, "calibrated on the engine", "LoadOptions.AllowOtherEngine")
+	refused(t, err, "calibrated on the engine", "can still be certified", "LoadOptions.AllowOtherEngine")
 	prediction, err := load(t, dir, LoadOptions{AllowOtherEngine: true}).Predict(t.Context(), grey)
 	if must(t, err); prediction.Guarantee != "none" || !strings.Contains(prediction.Caveats[0], "uncertified") {
 		t.Errorf("on another engine: %+v", prediction)

@@ -8,6 +8,7 @@ package device
 
 import (
 	"fmt"
+	"strings"
 
 	"colep/internal/network/plan"
 )
@@ -32,6 +33,16 @@ func Revision(precision string) int {
 		return 2
 	}
 	return 1
+}
+
+// AfterRevision ends a message about two engines, as String names them. If only their
+// revisions differ, it says what the run can still do.
+func AfterRevision(was, now string) string {
+	if strings.TrimRight(was, "0123456789") != strings.TrimRight(now, "0123456789") || was == now {
+		return ""
+	}
+	return "; this release's kernels compute another function, so the run can still be certified from what it has stored, " +
+		"but more draws and certified answers need new samples, or the release that made it"
 }
 
 // Options are the settings of a device. Zero values choose the defaults.

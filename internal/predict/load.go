@@ -161,7 +161,8 @@ func (p *Predictor) compare(calibration *Calibration, allowOtherEngine bool) err
 		return nil
 	}
 	if !allowOtherEngine {
-		return fmt.Errorf("the run was calibrated on the engine %s, and this is %s; LoadOptions.AllowOtherEngine answers all the same, uncertified", was, now)
+		return fmt.Errorf("the run was calibrated on the engine %s, and this is %s%s; LoadOptions.AllowOtherEngine answers all the same, uncertified",
+			was, now, device.AfterRevision(was, now))
 	}
 	p.calibrated.Guarantee = certificate.NoGuarantee
 	p.caveats = append(p.caveats, fmt.Sprintf("uncertified: calibrated on the engine %s, answered on %s", was, now))

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"colep/internal/device"
 	"colep/internal/run/folder"
 )
 
@@ -76,6 +77,8 @@ func changes(statistic *folder.Statistic, needed Statistic, wanted map[string]st
 		const shortEnoughToShow = 48
 		switch was := statistic.Depends[key]; {
 		case was == wanted[key]:
+		case key == "engine" && was != "":
+			changed = append(changed, fmt.Sprintf("engine (was %s, now %s%s)", was, wanted[key], device.AfterRevision(was, wanted[key])))
 		case was != "" && len(was) < shortEnoughToShow:
 			changed = append(changed, fmt.Sprintf("%s (was %s, now %s)", key, was, wanted[key]))
 		default:
