@@ -25,7 +25,7 @@ type Calibration struct {
 // NewCalibration describes the thresholds of the run in dir.
 func NewCalibration(dir string, manifest *folder.Manifest, thresholds []certificate.Calibrated) (*Calibration, error) {
 	calibration, images := &Calibration{Manifest: *manifest, Thresholds: thresholds}, manifest.Images
-	calibration.Images = folder.Images{Height: images.Height, Width: images.Width, Channels: images.Channels, Entry: images.Entry, SHA256: images.SHA256}
+	calibration.Images = folder.Images{Height: images.Height, Width: images.Width, Channels: images.Channels, Entry: images.Entry, SHA256: images.SHA256, Scale: images.Scale}
 	absolute, err := filepath.Abs(dir)
 	for _, model := range manifest.Experiment.Models {
 		// A recording has no file to predict with, and gets a blank path.

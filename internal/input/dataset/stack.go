@@ -97,21 +97,35 @@ func readPixels[T npz.Number](read func(int, []T) error, l layout, image int) ([
 	return pixels, nil
 }
 
-// CheckRange refuses a value that is not finite, or is outside the entry's range.
+// CheckRange refuses values that are not finite, or that lie outside the entry's
+// range by more than rounding and its Reach explain.
 func CheckRange(pixels []float32, entry *experiment.Data) error {
+	const rounding = 1e-5 // of the range's width
 	low, high := entry.Bounds()
 	least, greatest := max(low, -math.MaxFloat32), min(high, math.MaxFloat32)
+	var worst float32
+	var furthest, distance float64
 	for _, value := range pixels {
-		switch {
-		case value >= least && value <= greatest:
-		case math.IsNaN(float64(value)) || math.IsInf(float64(value), 0):
+		if value >= least && value <= greatest {
+			continue
+		}
+		if math.IsNaN(float64(value)) || math.IsInf(float64(value), 0) {
 			return fmt.Errorf("it holds %v, and every value must be finite", value)
-		case entry != nil && entry.Range != nil:
-			return fmt.Errorf("it holds %v, which is outside data.range, [%v, %v]", value, low, high)
-		default:
-			return fmt.Errorf("it holds %v, and float images must be in [0, 1]: save them unnormalised, and give "+
-				"the mean and std under the model's normalize; for other kinds of data, give data.range", value)
+		}
+		excess := max(float64(low-value), float64(value-high)) - rounding*float64(high-low)
+		if distance = math.Hypot(distance, max(0, excess)); excess > furthest {
+			worst, furthest = value, excess
 		}
 	}
-	return nil
+	switch {
+	case distance == 0 || entry != nil && entry.Reach != nil && distance <= *entry.Reach:
+		return nil
+	case entry != nil && entry.Reach != nil:
+		return fmt.Errorf("it holds %v, and the inputs that calibrated were in [%v, %v]: give queries the scale and "+
+			"normalisation that those had, or calibrate with a wider data.range", worst, low, high)
+	case entry != nil && entry.Range != nil:
+		return fmt.Errorf("it holds %v, which is outside data.range, [%v, %v]", worst, low, high)
+	}
+	return fmt.Errorf("it holds %v, and float images must be in [0, 1]: save them unnormalised, and give "+
+		"the mean and std under the model's normalize; for other kinds of data, give data.range", worst)
 }

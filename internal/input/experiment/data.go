@@ -33,6 +33,11 @@ type Data struct {
 	Calibrates bool `json:"-"`
 	// Recorded says that every model is a recording, so that labels are enough.
 	Recorded bool `json:"-"`
+	// Reach is set for queries: how far in ℓ2 an attack may have taken one out of the range.
+	Reach *float64 `json:"-"`
+
+	// Columns names a table's columns. A query that names its own must have the same.
+	Columns []string `json:"columns,omitempty"`
 }
 
 // LabelsFormat is the format of data that has no pixels.

@@ -14,6 +14,7 @@ import (
 	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
 	"colep/internal/input/extent"
+	"colep/internal/input/scale"
 	"colep/internal/models/readout"
 	"colep/internal/receipt"
 )
@@ -59,6 +60,8 @@ type Images struct {
 	Groups []int `json:"groups,omitempty"`
 	// Warnings are doubts about the data that the results must repeat.
 	Warnings []string `json:"warnings,omitempty"`
+	// Scale is what queries are held to. It is nil for few images, and in earlier releases.
+	Scale *scale.Profile `json:"scale,omitempty"`
 	// Attacked describes the file of attack.images.
 	Attacked *AttackedImages `json:"attacked,omitempty"`
 }

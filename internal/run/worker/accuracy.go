@@ -64,7 +64,10 @@ func (w *Inputs) Accuracies(worker *Worker, run *needs.Run, count int) ([]Accura
 	all := []Accuracy{measure(source[0], name, true, func(leaves []float64, label int) float64 {
 		return indicator(floats.MaxIdx(leaves[:heads.Classes]) == label)
 	})}
-	warnNearChance(all[0], heads.Classes, exp.Smoothing.Sigma)
+	// Whatever made a recording for colep had the model, and could tell if noise is the cause.
+	if w.Models.Models[source[0]].Origin == nil {
+		warnNearChance(all[0], heads.Classes, exp.Smoothing.Sigma)
+	}
 	for i, model := range w.Models.Models {
 		var own []int
 		for leaf, from := range source {

@@ -9,8 +9,10 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"colep/internal/certificate"
+	"colep/internal/input/badinput"
 	"colep/internal/input/dataset"
 	"colep/internal/input/experiment"
+	"colep/internal/input/scale"
 	"colep/internal/progress"
 	"colep/internal/run/folder"
 	"colep/internal/run/needs"
@@ -89,6 +91,7 @@ func (w *Inputs) identify(ctx context.Context, images *folder.Images) error {
 			trainedOn[fingerprint] = true
 		}
 	}
+	var measures []scale.Measures
 	meter := progress.Start("reading", "images", int64(w.Len()))
 	defer meter.Stop()
 	for indices := range slices.Chunk(w.Indices(), folder.BlockSize) {
@@ -101,13 +104,21 @@ func (w *Inputs) identify(ctx context.Context, images *folder.Images) error {
 		}
 		for i, image := range read {
 			set, at := w.locate(indices[i])
+			measured := scale.Measure(image.Pixels)
+			if err := measured.CheckNoise(w.Experiment.Smoothing.Sigma); err != nil && set.HasPixels() {
+				return badinput.Position{File: set.Entry().Path}.Errorf("image %d: %w", at, err)
+			}
 			fingerprint := dataset.Fingerprint(image.Pixels)
+			measures = append(measures, measured)
 			images.Names, images.Fingerprints = append(images.Names, set.Name(at)), append(images.Fingerprints, fingerprint)
 			if trainedOn[fingerprint] {
 				images.TrainedOn = append(images.TrainedOn, indices[i])
 			}
 		}
 		meter.Add(len(read))
+	}
+	if w.sets[0].HasPixels() {
+		images.Scale = scale.Summarise(measures)
 	}
 	images.SHA256, w.fingerprints = images.Digest(), images.Fingerprints
 	return nil
