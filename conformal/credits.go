@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"math/big"
+	"slices"
 	"sort"
 )
 
@@ -14,6 +15,24 @@ type Credits struct {
 	Count       int
 	Of          func(unit int, threshold float64) float64
 	Least, Most float64
+	// Weights, if given, lie in [0, 1]: for example each group's share of one class.
+	// A further unit's credit is then bounded in the weighted mean, E[w·c] / E[w].
+	Weights []float64
+}
+
+func (c Credits) weight(unit int) float64 {
+	if c.Weights == nil {
+		return 1
+	}
+	return c.Weights[unit]
+}
+
+// Weight is that of all the units.
+func (c Credits) Weight() (total float64) {
+	for unit := range c.Count {
+		total += 1 - roundedUp(1-c.weight(unit))
+	}
+	return total
 }
 
 // Ranks credits each value with 1 at the thresholds that it reaches, and else with 0.
@@ -31,16 +50,20 @@ func Ranks(values []float64) Credits {
 
 // Threshold is conformal risk control (Angelopoulos et al., 2024). It is the
 // highest of the increasing candidates at which the credits, with the Least for
-// a further unit, average 1 − level; or −∞ if there is none. That further
+// a further unit of weight 1, average 1 − level; or −∞ if there is none. That further
 // unit's expected credit is then at least 1 − level, even if up to poisoned
 // units were replaced.
 func (c Credits) Threshold(candidates []float64, level Level, poisoned int) (threshold float64, err error) {
 	allowed := level.exact()
-	allowed.Mul(allowed, big.NewRat(int64(c.Count)+1, 1))
+	weight := new(big.Rat).SetFloat64(c.Weight() + 1)
+	if weight == nil || slices.ContainsFunc(c.Weights, func(w float64) bool { return w < 0 || w > 1 }) {
+		return math.Inf(-1), errors.New("a calibration weight is not in [0, 1]")
+	}
+	allowed.Mul(allowed, weight)
 	firstTooHigh := sort.Search(len(candidates), func(i int) bool {
 		missed := roundedUp(1-c.Least) + float64(max(0, poisoned))*roundedUp(c.Most-c.Least)
 		for unit := range c.Count {
-			missed += roundedUp(1 - c.Of(unit, candidates[i]))
+			missed += roundedUp(c.weight(unit) * (1 - c.Of(unit, candidates[i])))
 		}
 		exactly := new(big.Rat).SetFloat64(missed)
 		if exactly == nil {
@@ -65,9 +88,9 @@ func roundedUp(term float64) float64 {
 // Mean is the units' mean credit at a threshold.
 func (c Credits) Mean(threshold float64) (total float64) {
 	for unit := range c.Count {
-		total += c.Of(unit, threshold)
+		total += c.weight(unit) * c.Of(unit, threshold)
 	}
-	return total / float64(c.Count)
+	return total / c.Weight()
 }
 
 // Grouped gives each group of units their mean credit. Where whole groups are

@@ -15,12 +15,22 @@ import (
 
 // Hopeless gives a cause that lies in the settings alone, if there is one.
 func (c *Certifier) Hopeless(calibration *Part, alpha float64) string {
+	for i, way := range calibration.ways() {
+		if cause := c.hopeless(way, alpha); cause != "" {
+			return cause + [...]string{"", ", as exact copies count as one group"}[i]
+		}
+	}
+	return ""
+}
+
+func (c *Certifier) hopeless(calibration *Part, alpha float64) string {
 	strata, fewest := c.Strata(calibration), 0
 	for class, stratum := range strata {
-		if own := c.ClassAlpha(class, alpha); c.form.Level(own).Rank(stratum.Units()) <= c.Conformal.Poisoned {
+		own, perfect := c.ClassAlpha(class, alpha), stratum.units(conformal.Ranks(make([]float64, len(stratum.Indices))))
+		if threshold, _ := perfect.Threshold([]float64{0}, c.form.Level(own), c.Conformal.Poisoned); threshold < 0 {
 			return c.tooFewImages(class, own, stratum)
 		}
-		if stratum.Units() < strata[fewest].Units() {
+		if stratum.weight() < strata[fewest].weight() {
 			fewest = class
 		}
 	}
@@ -55,6 +65,9 @@ func (c *Certifier) tooFewImages(class int, alpha float64, images Stratum) strin
 		things = "groups"
 	}
 	if c.Calibration == PerClass {
+		if images.weight() < float64(images.Units()) {
+			things = "groups' worth"
+		}
 		return fmt.Sprintf("%q is in every set: %s needs %.0f calibration %s of each class", c.className(class), setting, needed, things)
 	}
 	return fmt.Sprintf("every set holds all labels: %s needs %.0f calibration %s, and there are %d", setting, needed, things, images.Units())

@@ -13,6 +13,8 @@ type Images struct {
 	Labels  []int
 	// Groups, if given, are the exchangeable units in place of single images.
 	Groups []int
+	// Fingerprints, if given, are equal for exact copies.
+	Fingerprints []uint64
 }
 
 // Part is some of the images, such as those that calibrate. Every method can use the same one.
@@ -20,6 +22,9 @@ type Part struct {
 	Stratum
 	labels  []int // of all images
 	byClass func() []Stratum
+	// ways are the part as it is and, if it has copies, with each set of them in one
+	// group. They may be honest repeats or one input many times, so both must be covered.
+	ways func() []*Part
 }
 
 // Stratum is the images that speak for one threshold.
@@ -27,21 +32,64 @@ type Stratum struct {
 	Indices []int
 	// groups lists each unit's positions among the Indices. It is nil if each image is a unit.
 	groups [][]int
+	// shares are what these images are of each whole group, if they may be less than all of it.
+	shares []float64
 }
 
 // Part takes the images with these indices.
 func (all Images) Part(indices []int) *Part {
-	return &Part{Stratum: all.stratum(indices), labels: all.Labels, byClass: sync.OnceValue(func() []Stratum {
-		strata := make([]Stratum, all.Classes)
-		for _, index := range indices {
-			own := &strata[all.Labels[index]]
-			own.Indices = append(own.Indices, index)
+	p := &Part{Stratum: all.stratum(indices), labels: all.Labels}
+	p.byClass = sync.OnceValue(func() []Stratum { return all.byClass(p.Stratum) })
+	p.ways = sync.OnceValue(func() []*Part {
+		if groups := all.groupCopies(indices); groups != nil {
+			return []*Part{p, Images{Classes: all.Classes, Labels: all.Labels, Groups: groups}.Part(indices)}
 		}
-		for class := range strata {
-			strata[class] = all.stratum(strata[class].Indices)
+		return []*Part{p}
+	})
+	return p
+}
+
+// byClass weighs each group by its share of the class. With equal weights, a group
+// that has one easy image of a class would speak as loudly as one with nine hard ones.
+func (all Images) byClass(whole Stratum) []Stratum {
+	strata, sizes := make([]Stratum, all.Classes), map[int]int{}
+	for _, index := range whole.Indices {
+		own := &strata[all.Labels[index]]
+		if own.Indices = append(own.Indices, index); all.Groups != nil {
+			sizes[all.Groups[index]]++
 		}
-		return strata
-	})}
+	}
+	for class := range strata {
+		s := all.stratum(strata[class].Indices)
+		for _, members := range s.groups {
+			s.shares = append(s.shares, float64(len(members))/float64(sizes[all.Groups[s.Indices[members[0]]]]))
+		}
+		strata[class] = s
+	}
+	return strata
+}
+
+// groupCopies moves each copy among some images to the group of its first. Joining whole
+// groups instead would let one blank frame make them all one. It is nil if nothing moves.
+func (all Images) groupCopies(indices []int) []int {
+	if all.Fingerprints == nil {
+		return nil
+	}
+	groups, firsts, moved := make([]int, len(all.Labels)), make(map[uint64]int, len(indices)), false
+	for _, index := range indices {
+		if groups[index] = index; all.Groups != nil {
+			groups[index] = all.Groups[index]
+		}
+		if first, seen := firsts[all.Fingerprints[index]]; seen {
+			groups[index], moved = first, moved || first != groups[index]
+		} else {
+			firsts[all.Fingerprints[index]] = groups[index]
+		}
+	}
+	if !moved {
+		return nil
+	}
+	return groups
 }
 
 func (all Images) stratum(indices []int) Stratum {
@@ -66,11 +114,16 @@ func (s Stratum) units(credits conformal.Credits) conformal.Credits {
 	if s.groups == nil {
 		return credits
 	}
-	return credits.Grouped(s.groups)
+	credits = credits.Grouped(s.groups)
+	credits.Weights = s.shares
+	return credits
 }
 
 // Units is the number of exchangeable things among the images.
 func (s Stratum) Units() int { return s.units(conformal.Credits{Count: len(s.Indices)}).Count }
+
+// weight is less than the Units where they hold other classes too.
+func (s Stratum) weight() float64 { return s.units(conformal.Credits{Count: len(s.Indices)}).Weight() }
 
 // Strata has all images for the only threshold, each class's own or, under the
 // paper's calibration, all for every class.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"colep/conformal"
@@ -41,21 +42,24 @@ func (c *Certifier) Calibrate(clean *Clean, images *Part, alpha float64) (Thresh
 	return c.thresholds(clean, calibrated, images, alpha)
 }
 
-func (c *Certifier) thresholds(clean *Clean, of view, images *Part, alpha float64) (found Thresholds, _ error) {
-	for class, stratum := range c.Strata(images) {
-		credits, candidates, err := c.form.credits(clean, of, stratum.Indices, class)
-		if err != nil {
-			return nil, err
+func (c *Certifier) thresholds(clean *Clean, of view, images *Part, alpha float64) (Thresholds, error) {
+	found := slices.Repeat(Thresholds{math.Inf(1)}, len(c.Strata(images)))
+	for _, way := range images.ways() {
+		for class, stratum := range c.Strata(way) {
+			credits, candidates, err := c.form.credits(clean, of, stratum.Indices, class)
+			if err != nil {
+				return nil, err
+			}
+			level, poisoned := c.form.Level(c.ClassAlpha(class, alpha)), c.Conformal.Poisoned
+			if of == smoothed { // which pays for nothing
+				level, poisoned = conformal.Level{Alpha: c.ClassAlpha(class, alpha)}, 0
+			}
+			threshold, err := stratum.units(credits).Threshold(candidates, level, poisoned)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", c.Name, err)
+			}
+			found[class] = min(found[class], threshold)
 		}
-		level, poisoned := c.form.Level(c.ClassAlpha(class, alpha)), c.Conformal.Poisoned
-		if of == smoothed { // which pays for nothing
-			level, poisoned = conformal.Level{Alpha: c.ClassAlpha(class, alpha)}, 0
-		}
-		threshold, err := stratum.units(credits).Threshold(candidates, level, poisoned)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", c.Name, err)
-		}
-		found = append(found, threshold)
 	}
 	return found, nil
 }

@@ -10,29 +10,46 @@ import (
 	"strings"
 
 	"colep/internal/certificate"
+	"colep/internal/input/experiment"
 	"colep/internal/run/folder"
 )
 
-// Calibration is calibration.json: all that predicting needs besides the models.
+// Calibration is calibration.json: what predicting needs besides the models, and no more.
 type Calibration struct {
-	// The manifest is that of the calibration, without its lists of images.
+	// The manifest has only the parts that a query reads.
 	folder.Manifest
+	// Sampling tells a folder without receipts whether this file is still its own.
+	Sampling string `json:"sampling"`
 	// ModelPaths lead from the run folder to the models, so that both can move.
 	ModelPaths []string                 `json:"model_paths"`
 	Thresholds []certificate.Calibrated `json:"thresholds"`
 }
 
-// NewCalibration describes the thresholds of the run in dir.
-func NewCalibration(dir string, manifest *folder.Manifest, thresholds []certificate.Calibrated) (*Calibration, error) {
-	calibration, images := &Calibration{Manifest: *manifest, Thresholds: thresholds}, manifest.Images
-	calibration.Images = folder.Images{Height: images.Height, Width: images.Width, Channels: images.Channels, Entry: images.Entry, SHA256: images.SHA256, Scale: images.Scale}
+// NewCalibration describes the thresholds of the run in dir. The file is handed
+// around, so each field is named here, and one that is added elsewhere stays out.
+func NewCalibration(dir string, m *folder.Manifest, thresholds []certificate.Calibrated) (*Calibration, error) {
 	absolute, err := filepath.Abs(dir)
-	for _, model := range manifest.Experiment.Models {
+	exp, images, entry := m.Experiment, m.Images, m.Images.Entry
+	entry.Path, entry.List, entry.Keep = "", "", nil // what is left says how to prepare an image
+	c := &Calibration{Sampling: m.Sampling(), Thresholds: thresholds, Manifest: folder.Manifest{
+		Format: m.Format, Engine: m.Engine, Models: m.Models,
+		Experiment: &experiment.Experiment{
+			Classes: exp.Classes, Front: exp.Front, Knowledge: exp.Knowledge, Conformal: exp.Conformal,
+			Split: experiment.Split{Repeats: 1}, Smoothing: experiment.Smoothing{Sigma: exp.Smoothing.Sigma, Draws: exp.Smoothing.Draws},
+		},
+		Images: folder.Images{
+			Height: images.Height, Width: images.Width, Channels: images.Channels,
+			Entry: entry, Scale: images.Scale,
+		},
+	}}
+	for _, model := range exp.Models {
 		// A recording has no file to predict with, and gets a blank path.
 		path, _ := filepath.Rel(absolute, model.File)
-		calibration.ModelPaths = append(calibration.ModelPaths, path)
+		_, recording := filepath.Split(model.Recorded)
+		c.ModelPaths = append(c.ModelPaths, path)
+		c.Experiment.Models = append(c.Experiment.Models, experiment.Model{File: model.File, Recorded: recording, Normalize: model.Normalize, Heads: model.Heads})
 	}
-	return calibration, err
+	return c, err
 }
 
 func readCalibration(dir string) (*Calibration, error) {
@@ -46,7 +63,31 @@ func readCalibration(dir string) (*Calibration, error) {
 		}) {
 		return nil, fmt.Errorf("%s is damaged or of a later release; colep certify writes it again", filepath.Join(dir, folder.CalibrationFile))
 	}
+	for i, t := range c.Thresholds {
+		if flaw := c.flaw(t); flaw != "" {
+			c.Thresholds[i].Guarantee = certificate.NoGuarantee
+			c.Thresholds[i].Warnings = slices.Insert(t.Warnings, 0, "no guarantee: "+flaw+", which can cover too seldom; colep certify on the run folder mends that")
+		}
+	}
 	return &c, nil
+}
+
+// flaw says why a threshold that formats 1 and 2 stored cannot be trusted. Those files have no Sampling.
+func (c *Calibration) flaw(t certificate.Calibrated) string {
+	if c.Sampling != "" {
+		return ""
+	}
+	if c.Experiment.Split.Groups != "" && t.Method.Calibration == certificate.PerClass {
+		return "these thresholds gave every group the same weight in each class"
+	}
+	for _, warning := range t.Warnings {
+		// Real data sets have a few copies, which move no threshold to speak of.
+		var copies, images int
+		if _, err := fmt.Sscanf(warning, "%d of the %d images are exact copies", &copies, &images); err == nil && 100*copies > images {
+			return "these thresholds counted each copy of an image as a new one"
+		}
+	}
+	return ""
 }
 
 func (c *Calibration) choose(options LoadOptions) (certificate.Calibrated, error) {

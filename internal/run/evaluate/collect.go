@@ -71,7 +71,12 @@ func NewCollector(run *needs.Run) (*Collector, error) {
 }
 
 func imagesOf(run *needs.Run) certificate.Images {
-	return certificate.Images{Classes: run.Heads.Classes, Labels: run.Images.Labels, Groups: run.Images.Groups}
+	images := certificate.Images{Classes: run.Heads.Classes, Labels: run.Images.Labels, Groups: run.Images.Groups}
+	// Most runs have no copies, and then no split need look for any.
+	if all := run.Images.Fingerprints; len(slices.Compact(slices.Sorted(slices.Values(all)))) < len(all) {
+		images.Fingerprints = all
+	}
+	return images
 }
 
 func (c *Collector) newTrack(m certificate.Method, radius float64) (*track, error) {

@@ -1,6 +1,7 @@
 package folder
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -117,7 +118,11 @@ func readOutput(dir, name string) (text []byte, origins []receipt.Origin, err er
 // compareSettings judges an output that has no receipt by the settings that it
 // repeats, and that certifying cannot override. What cannot be read is left to its reader.
 func compareSettings(dir, name string, text, manifestText []byte) error {
-	var manifest, calibration Manifest
+	var manifest Manifest
+	var calibration struct {
+		Manifest
+		Stored string `json:"sampling"`
+	}
 	if decode(ManifestFile, manifestText, &manifest) != nil || !manifest.Whole() {
 		return nil
 	}
@@ -136,15 +141,15 @@ func compareSettings(dir, name string, text, manifestText []byte) error {
 		}
 		text, _ = atomicfile.Read(filepath.Join(dir, CalibrationFile))
 	}
-	if decode(CalibrationFile, text, &calibration) == nil && calibration.Whole() && calibration.sampling() != manifest.sampling() {
+	if decode(CalibrationFile, text, &calibration) == nil && calibration.Whole() && cmp.Or(calibration.Stored, calibration.Sampling()) != manifest.Sampling() {
 		return unfinished(dir, outdated, CalibrationFile)
 	}
 	return nil
 }
 
-// sampling is a digest of the settings that shape every statistic, but for the
+// Sampling is a digest of the settings that shape every statistic, but for the
 // engine, which predicting compares with its own.
-func (m *Manifest) sampling() string {
+func (m *Manifest) Sampling() string {
 	exp := m.Experiment
 	parts := []any{m.Images.SHA256, exp.Smoothing.Sigma, exp.Smoothing.Draws, exp.Seed}
 	for i, model := range exp.Models {

@@ -84,7 +84,7 @@ func Doubts(m *folder.Manifest) []string {
 	doubts := slices.Clone(m.Images.Warnings)
 	if len(copies) > 0 {
 		doubts = append(doubts, fmt.Sprintf("%d of the %d images are exact copies of others, such as %s; one may calibrate while its copy is tested, "+
-			"which flatters the figures and weakens the guarantee for new images", len(copies), len(held), Describe(m, copies[0])))
+			"which flatters the figures, but the thresholds allow for copies", len(copies), len(held), Describe(m, copies[0])))
 	}
 	if slices.ContainsFunc(groups, func(members []int) bool { return len(members) != len(groups[0]) }) {
 		doubts = append(doubts, "the groups differ in size, and the guarantee and the figures give each the same weight: they are for a random image of a new group")
