@@ -20,7 +20,13 @@ type Quorum struct {
 
 // NewQuorum prepares the certificate for the given numbers of draws.
 func NewQuorum(rho float64, calibrationDraws, queryDraws int) (Quorum, error) {
-	c := Quorum{query: smoothing.Query{Draws: queryDraws, Rho: rho}, draws: calibrationDraws}
+	return NewQuorumFor(calibrationDraws, smoothing.Query{Draws: queryDraws, Rho: rho})
+}
+
+// NewQuorumFor prepares it for any query, also one that is tried again and again.
+// The score must then depend on nothing random but the noise.
+func NewQuorumFor(calibrationDraws int, query smoothing.Query) (Quorum, error) {
+	c := Quorum{query: query, draws: calibrationDraws}
 	credit, err := smoothing.NewCredit(c.draws, c.query)
 	if err == nil {
 		c.credit, c.keepChance = tabulate(c.draws, credit.At), tabulate(c.draws, c.hypergeometricTail)

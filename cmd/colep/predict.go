@@ -80,8 +80,11 @@ func printPredictionJSON(out io.Writer, name string, p *pipeline.Prediction) err
 }
 
 func printPrediction(out io.Writer, name string, p *pipeline.Prediction) error {
-	w := bufio.NewWriter(out)
-	fmt.Fprintf(w, "%s: {%s}\n  %s, α = %g, radius %g, guarantee: %s\n", name, strings.Join(p.Set, ", "), p.Method, p.Alpha, p.Radius, p.Guarantee)
+	w, guarantee := bufio.NewWriter(out), p.Guarantee
+	if p.Tries > 1 {
+		guarantee += fmt.Sprintf(" for %d tries", p.Tries)
+	}
+	fmt.Fprintf(w, "%s: {%s}\n  %s, α = %g, radius %g, guarantee: %s\n", name, strings.Join(p.Set, ", "), p.Method, p.Alpha, p.Radius, guarantee)
 	for _, caveat := range p.Caveats {
 		fmt.Fprintf(w, "  %s\n", caveat)
 	}

@@ -18,16 +18,16 @@ type quorum struct {
 }
 
 func newQuorum(c *Certifier) (form, error) {
-	solved, err := solve(c.rho, c.Draws, c.QueryDraws)
+	solved, err := solve(c.Draws, smoothing.Query{Draws: c.QueryDraws, Rho: c.rho, Tries: c.Conformal.Tries})
 	return quorum{solved, c}, err
 }
 
 // solutions spares every method and α from solving for the same credit again.
 var solutions sync.Map
 
-func solve(rho float64, draws, queryDraws int) (conformal.Quorum, error) {
-	once, _ := solutions.LoadOrStore([...]any{rho, draws, queryDraws}, sync.OnceValues(func() (conformal.Quorum, error) {
-		return conformal.NewQuorum(rho, draws, queryDraws)
+func solve(draws int, query smoothing.Query) (conformal.Quorum, error) {
+	once, _ := solutions.LoadOrStore([...]any{draws, query}, sync.OnceValues(func() (conformal.Quorum, error) {
+		return conformal.NewQuorumFor(draws, query)
 	}))
 	return once.(func() (conformal.Quorum, error))()
 }
@@ -53,7 +53,7 @@ func (q quorum) read(clean batch) (found reading, _ error) {
 
 func (q quorum) credits(clean *Clean, of view, images []int, _ int) (_ conformal.Credits, _ []float64, err error) {
 	if of == smoothed {
-		if q.Quorum, err = solve(0, q.c.Draws, q.c.QueryDraws); err != nil {
+		if q.Quorum, err = solve(q.c.Draws, smoothing.Query{Draws: q.c.QueryDraws}); err != nil {
 			return conformal.Credits{}, nil, err
 		}
 	}

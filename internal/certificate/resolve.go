@@ -120,6 +120,13 @@ func OneOf(key, value string, allowed ...string) error {
 }
 
 func (s *Set) supports(exp *experiment.Experiment, m Method) error {
+	switch {
+	case exp.Conformal.Tries > 1 && !m.kind().shortQueries:
+		return errors.New("conformal.tries is for the certificate quorum alone; the others cover one query")
+	case exp.Conformal.Tries > 1 && m.Score != LAC:
+		// A credit sees one uniform number u, and the mean of keep(u)^R exceeds the R-th power of its mean.
+		return fmt.Errorf("conformal.tries needs the score lac, since %s is randomised anew in each try", m.Score)
+	}
 	if !m.Noisy() {
 		for _, model := range exp.Models {
 			if model.Recorded != "" && (m.Reasoning != None || m.ReadsWeights() || outputsClass(exp, model)) {

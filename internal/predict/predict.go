@@ -23,7 +23,7 @@ import (
 // Predictor gives label sets for new images. It is safe for concurrent use;
 // queries take turns on the device.
 //
-// The guarantee is per query: an attacker who may retry gets a new chance each time.
+// The guarantee is for conformal.tries queries about one input: each further one gives an attacker a new chance.
 type Predictor struct {
 	manifest   *folder.Manifest
 	setup      *certificate.Setup
@@ -52,6 +52,8 @@ type Prediction struct {
 	Radius float64 `json:"radius"`
 	// Guarantee is "certified", "asymptotic", "clean-only" or "none".
 	Guarantee string `json:"guarantee"`
+	// Tries is how many answers about one input the guarantee covers together.
+	Tries int `json:"tries"`
 	// Caveats repeat the run's warnings about this method, and add those of the query.
 	Caveats []string `json:"caveats"`
 	// Reasons covers the kept classes and the main model's own choice.
@@ -145,12 +147,14 @@ func (p *Predictor) PredictEach(ctx context.Context, path string, visit func(nam
 	})
 }
 
+func (p *Predictor) tries() int { return max(1, p.certifier.Conformal.Tries) }
+
 func (p *Predictor) explain(answer answer) (*Prediction, error) {
 	const mostRules, leastChange = 3, 0.001
 	t, kept, leaves := p.calibrated, slices.Clone(answer.kept), answer.leaves
 	prediction := &Prediction{
 		Set: []string{}, Method: t.Method.Name, Alpha: t.Alpha, Radius: t.Radius, Guarantee: string(t.Guarantee),
-		Caveats: append([]string{}, p.caveats...),
+		Tries: p.tries(), Caveats: append([]string{}, p.caveats...),
 	}
 	if answer.stretch > 1 && t.Radius > 0 {
 		prediction.Radius = math.Nextafter(t.Radius/answer.stretch, 0)

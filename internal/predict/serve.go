@@ -25,6 +25,7 @@ type greeting struct {
 	Alpha     float64  `json:"alpha"`
 	Radius    float64  `json:"radius"`
 	Guarantee string   `json:"guarantee"`
+	Tries     int      `json:"tries"`
 	Caveats   []string `json:"caveats"`
 	// Takes is "images" in [0, 1], "values" in the data's own range, or "logits".
 	Takes  string       `json:"takes"`
@@ -90,7 +91,7 @@ func (p *Predictor) greeting() greeting {
 	t, exp := p.calibrated, p.manifest.Experiment
 	g := greeting{
 		Protocol: 1, Classes: exp.Classes, Method: t.Method.Name, Alpha: t.Alpha, Radius: t.Radius, Guarantee: string(t.Guarantee),
-		Caveats: append([]string{}, p.caveats...), Takes: "images", Sigma: exp.Smoothing.Sigma, Draws: p.draws(),
+		Tries: p.tries(), Caveats: append([]string{}, p.caveats...), Takes: "images", Sigma: exp.Smoothing.Sigma, Draws: p.draws(),
 	}
 	if p.recorded {
 		g.Takes = "logits"

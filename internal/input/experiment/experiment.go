@@ -136,6 +136,7 @@ type Conformal struct {
 	Methods    []Method           `json:"methods,omitempty"`
 	RAPS       RAPS               `json:"raps"`
 	Poisoned   int                `json:"poisoned,omitempty" range:"[0,16777216]"` // calibration images
+	Tries      int                `json:"tries,omitempty" range:"[1,1000000]"`     // queries about one input
 }
 
 // Method is as the file gives it, with blanks for what it leaves out. A bare
