@@ -78,7 +78,7 @@ func abandonable[T any](ctx context.Context, work func() (T, error)) (T, error) 
 
 // addOutputs adds results.json last, so that it marks a finished run to any reader.
 func addOutputs(ctx context.Context, outputs *receipt.Batch, dir string, outcome *evaluate.Outcome, threads int) (err error) {
-	if outcome.Results.Diagnostics, err = diagnosis.Diagnose(ctx, outcome, threads); err != nil {
+	if err := diagnosis.Diagnose(ctx, outcome, threads); err != nil {
 		return err
 	}
 	calibration, err := predict.NewCalibration(dir, outcome.Run.Manifest, outcome.Calibrated)

@@ -87,7 +87,7 @@ func Run(ctx context.Context, options Options) error {
 		if err != nil {
 			return err
 		}
-		members = append(members, results.Member{Name: filepath.Base(r.dir), Results: found})
+		members = append(members, results.Member{Name: filepath.Base(r.dir), Dir: r.dir, Results: found})
 	}
 	return options.writeTable(members)
 }
@@ -131,7 +131,7 @@ func Certify(ctx context.Context, options Options) error {
 		if err != nil {
 			return err
 		}
-		members = append(members, results.Member{Name: filepath.Base(dir), Results: found})
+		members = append(members, results.Member{Name: filepath.Base(dir), Dir: dir, Results: found})
 	}
 	return options.writeTable(members)
 }

@@ -53,7 +53,7 @@ func TestPredictionsAgreeWithTheRunsOwnSets(t *testing.T) {
 }
 
 func TestPredictionsUseFreshNoiseAndShowTheRules(t *testing.T) {
-	dir := run(t, fixture.Experiment(t))
+	dir := run(t, fixture.Experiment(t), "knowledge.kept_for=joint")
 	picture, path := image.NewRGBA(image.Rect(0, 0, 5, 5)), filepath.Join(t.TempDir(), "dull.png")
 	for i := range 25 {
 		picture.Set(i%5, i/5, color.RGBA{R: 133, G: 120, B: 90, A: 255})

@@ -57,7 +57,7 @@ var arrows = [][2]string{
 	{"hardware", "input/badinput device cgo"},
 	{"models", "input/badinput input network device cgo"},
 	{"certificate", "circuit smoothing conformal input device models"},
-	{"results", "certificate"},
+	{"results", "shell certificate"},
 	{"run/folder", "smoothing atomicfile input/badinput receipt input device models"},
 	{"predict", "input/badinput input device hardware models certificate run/folder"},
 	{"run", "circuit smoothing conformal atomicfile progress input/badinput receipt input network device cgo hardware models certificate results run/folder"},

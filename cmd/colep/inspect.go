@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -12,6 +13,7 @@ import (
 	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
 	"colep/internal/inspect"
+	"colep/internal/run/folder"
 )
 
 func init() { commands = append(commands, checkCommand, inferCommand, reasonCommand) }
@@ -21,13 +23,25 @@ func experimentCommand(cmd *cobra.Command, run func(exp *experiment.Experiment, 
 	var overrides []string
 	addSetFlag(cmd, &overrides)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		exp, err := experiment.Load(args[0], overrides)
+		exp, err := loadExperiment(args[0], overrides)
 		if err != nil {
 			return err
 		}
 		return run(exp, args[1:])
 	}
 	return cmd
+}
+
+// loadExperiment takes a run folder for the experiment that it was made from.
+func loadExperiment(path string, overrides []string) (*experiment.Experiment, error) {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		return experiment.Load(path, overrides)
+	}
+	manifest, err := folder.ReadManifest(path)
+	if err != nil {
+		return nil, err
+	}
+	return manifest.Experiment.With(overrides)
 }
 
 func checkCommand() *cobra.Command {

@@ -182,18 +182,6 @@ func TestTunedSettingsShrinkSetsAndGuardTheirImages(t *testing.T) {
 	contains(t, stderr, "tuned on 10 of")
 }
 
-func TestTuneWarnsOfTheCopiesThatARunWillRefuse(t *testing.T) {
-	experiment := fixture.Experiment(t)
-	pixels, labels := fixture.Data(1)
-	size := fixture.Shape.Size()
-	copy(pixels[100*size:], pixels[:size])
-	fixture.WriteData(t, filepath.Join(filepath.Dir(experiment), "images.npz"), fixture.Shape, pixels, labels)
-	tuned, log := colep(t, 0, "tune", experiment, "--device", "cpu", "--draws", "4", "--steps", "1", "--set", "split={tuning: 50, calibration: 50, shuffle: false}")
-	contains(t, log, "copies of tuning images, such as image 100")
-	_, log = colep(t, exitBadInput, "run", writeFile(t, "tuned.yaml", tuned), "--out", t.TempDir(), "--device", "cpu")
-	contains(t, log, "tuned on 1 of", "image 100")
-}
-
 func TestNamesStayTextInSpreadsheets(t *testing.T) {
 	out := t.TempDir()
 	colep(t, 0, "run", fixture.Experiment(t), "--out", out, "--device", "cpu", "--set", "knowledge=null",

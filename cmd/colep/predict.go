@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -31,7 +32,7 @@ func predictCommand() *cobra.Command {
 		}
 		return cobra.MinimumNArgs(2)(cmd, args)
 	}
-	flags.StringVar(&options.Method, "method", "", "one of the run's methods (default: its quorum method, or else its best certified one)")
+	flags.StringVar(&options.Method, "method", "", "one of the run's methods (default: its best certified one, with rules only if colep tune kept them)")
 	radius := flags.Float64("radius", 0, "one of the run's radii (default: the largest)")
 	alpha := flags.Float64("alpha", 0, "one of the run's values of α (default: the first)")
 	seed := flags.Uint64("seed", 0, "fix the noise; an attacker who knows it defeats the guarantee (default: fresh and secret)")
@@ -61,13 +62,14 @@ func predictCommand() *cobra.Command {
 		if *asJSON {
 			write = printPredictionJSON
 		}
+		var bad []error
 		for _, path := range args[1:] {
 			err := predictor.PredictEach(cmd.Context(), path, func(name string, p *pipeline.Prediction) error { return write(cmd.OutOrStdout(), name, p) })
-			if err != nil {
+			if bad = append(bad, err); err != nil && !errors.Is(err, pipeline.ErrBadInput) {
 				return err
 			}
 		}
-		return nil
+		return errors.Join(bad...)
 	}
 	return cmd
 }

@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"colep/internal/input/experiment"
 )
 
 // Method is one way from statistics to label sets.
@@ -69,20 +71,21 @@ func (m Method) Guarantee() Guarantee {
 // ByClass reports whether each class has a threshold, and may have an α, of its own.
 func (m Method) ByClass() bool { return m.Calibration != Marginal }
 
-// Preference ranks methods for recommending one, the best highest. It reads no
-// result, since choosing by those would be fitting on the test images.
-func (m Method) Preference() int {
-	switch {
-	case m.Guarantee() != Certified:
-		return 0
-	case m.kind().shortQueries && m.Reasoning != None:
-		return 4
-	case m.kind().shortQueries:
-		return 3
-	case m.Name == "colep-joint":
-		return 2
+// Preferring orders an experiment's methods, the best last. Rules count for a method if
+// tuning kept them, and else against it. It reads no result, since choosing by those
+// would be fitting on the calibration and test images.
+func Preferring(exp *experiment.Experiment) func(a, b Method) int {
+	merit := func(m Method) (bits int) {
+		kept := exp.Knowledge != nil && exp.Knowledge.KeptFor == m.Reasoning
+		// Each outweighs all that follow.
+		for _, holds := range []bool{m.Guarantee() == Certified, kept || m.Reasoning == None, m.kind().shortQueries, m.Score == LAC, m.kind().countsDraws, kept} {
+			if bits *= 2; holds {
+				bits++
+			}
+		}
+		return bits
 	}
-	return 1
+	return func(a, b Method) int { return merit(a) - merit(b) }
 }
 
 // ForDraws is the method as a run of so many draws has it.

@@ -62,16 +62,6 @@ func Resolve(exp *experiment.Experiment) (*Set, error) {
 	return set, nil
 }
 
-// Recommended is the first of the methods with the highest Preference among
-// those that pass a test.
-func (s *Set) Recommended(among func(Method) bool) (Method, bool) {
-	methods := slices.DeleteFunc(slices.Clone(s.Methods), func(m Method) bool { return !among(m) })
-	if len(methods) == 0 {
-		return Method{}, false
-	}
-	return slices.MaxFunc(methods, func(a, b Method) int { return a.Preference() - b.Preference() }), true
-}
-
 // NeedsNoise reports whether any method reads noisy copies.
 func (s *Set) NeedsNoise() bool {
 	return slices.ContainsFunc(s.Methods, Method.Noisy)
@@ -111,6 +101,25 @@ func complete(given experiment.Method, draws int) (Method, error) {
 	return m, m.Check()
 }
 
+// Written is the method as an experiment file gives it, with only what its name does not imply.
+func (m Method) Written() experiment.Method {
+	implied, _ := complete(experiment.Method{Name: m.Name}, 1)
+	unless := func(implied, value string) string {
+		if value == implied {
+			return ""
+		}
+		return value
+	}
+	written := experiment.Method{
+		Name: m.Name, Reasoning: unless(implied.Reasoning, m.Reasoning), Certificate: unless(implied.Certificate, m.Certificate),
+		Calibration: unless(implied.Calibration, m.Calibration), Score: unless(implied.Score, m.Score), Bounds: unless(implied.Bounds, m.Bounds),
+	}
+	if !m.queryIsDefault {
+		written.QueryDraws = m.QueryDraws
+	}
+	return written
+}
+
 // OneOf checks that a setting has one of the allowed values.
 func OneOf(key, value string, allowed ...string) error {
 	if slices.Contains(allowed, value) {
@@ -129,7 +138,8 @@ func (s *Set) supports(exp *experiment.Experiment, m Method) error {
 	}
 	if !m.Noisy() {
 		for _, model := range exp.Models {
-			if model.Recorded != "" && (m.Reasoning != None || m.ReadsWeights() || outputsClass(exp, model)) {
+			givesClass := slices.ContainsFunc(model.Heads, func(head experiment.Head) bool { return head.GivesAny(exp.Classes) })
+			if model.Recorded != "" && (m.Reasoning != None || m.ReadsWeights() || givesClass) {
 				return errors.New("it runs the networks without noise, which recorded outputs cannot give")
 			}
 		}
@@ -140,10 +150,4 @@ func (s *Set) supports(exp *experiment.Experiment, m Method) error {
 	}
 	_, err := s.Rules.Circuit(m.Reasoning)
 	return err
-}
-
-func outputsClass(exp *experiment.Experiment, model experiment.Model) bool {
-	return slices.ContainsFunc(model.Heads, func(head experiment.Head) bool {
-		return slices.ContainsFunc(head.Outputs, func(leaf string) bool { return slices.Contains(exp.Classes, leaf) })
-	})
 }

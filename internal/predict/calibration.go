@@ -104,6 +104,6 @@ func (c *Calibration) choose(options LoadOptions) (certificate.Calibrated, error
 	}
 	// The run's verdict plays no part: a void one must be shown, not stepped around.
 	return slices.MaxFunc(matching, func(a, b certificate.Calibrated) int {
-		return cmp.Or(a.Method.Preference()-b.Method.Preference(), cmp.Compare(a.Radius, b.Radius))
+		return cmp.Or(certificate.Preferring(c.Experiment)(a.Method, b.Method), cmp.Compare(a.Radius, b.Radius))
 	}), nil
 }

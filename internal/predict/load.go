@@ -16,7 +16,7 @@ import (
 )
 
 // LoadOptions choose among a run's calibrations. The zero value takes its
-// colep-quorum, quorum or colep-joint, or else its first certified method, at the
+// best certified method, with rules only if tuning kept them or there is no other, at the
 // largest radius and the first α, on the kind of device that the run used.
 type LoadOptions struct {
 	Method        string

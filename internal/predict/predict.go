@@ -3,9 +3,11 @@ package predict
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math"
+	"os"
 	"slices"
 	"sync"
 
@@ -128,7 +130,8 @@ func (p *Predictor) predictOne(ctx context.Context, read func() (dataset.Query, 
 
 // PredictEach answers, in order, for every image at a path: an image file, a
 // folder of them, or an .npy or .npz array. A run on recorded outputs takes an
-// .npy file of logits instead. It stops at the first error, also one of visit's.
+// .npy file of logits instead. It passes over a folder's bad files, and names them
+// all in its error. Any other error stops it, also one of visit's.
 func (p *Predictor) PredictEach(ctx context.Context, path string, visit func(name string, prediction *Prediction) error) error {
 	if p.recorded {
 		return p.predictRecording(ctx, path, visit)
@@ -138,13 +141,27 @@ func (p *Predictor) PredictEach(ctx context.Context, path string, visit func(nam
 		return err
 	}
 	defer queries.Close()
-	return p.inBatches(ctx, queries.Len(), images(queries.Read), func(image int, answer answer) error {
+	var bad []error
+	info, _ := os.Stat(path)
+	read := func(image int) (query, error) {
+		next, err := images(queries.Read)(image)
+		if errors.Is(err, badinput.Err) && info != nil && info.IsDir() {
+			bad = append(bad, err)
+			return query{skipped: true}, nil
+		}
+		return next, err
+	}
+	err = p.inBatches(ctx, queries.Len(), read, func(image int, answer answer) error {
 		prediction, err := p.explain(answer)
 		if err != nil {
 			return err
 		}
 		return visit(queries.Name(image), prediction)
 	})
+	if err != nil && !errors.Is(err, badinput.Err) {
+		return err // which must not pass for bad input
+	}
+	return errors.Join(append(bad, err)...)
 }
 
 func (p *Predictor) tries() int { return max(1, p.certifier.Conformal.Tries) }

@@ -23,7 +23,8 @@ const (
 // query is an image or, for a run on recorded outputs, its logits.
 type query struct {
 	dataset.Query
-	logits []float32 // [draw][column], of the models that the method reads
+	logits  []float32 // [draw][column], of the models that the method reads
+	skipped bool
 }
 
 // answer is one image's set, with the mean leaves that explain it.
@@ -49,7 +50,12 @@ func (p *Predictor) inBatches(ctx context.Context, count int, read func(image in
 			if err != nil {
 				return err
 			}
-			b.add(image, next)
+			if !next.skipped {
+				b.add(image, next)
+			}
+		}
+		if b.queries == nil {
+			continue
 		}
 		sets, err := p.certifier.Sets(func(need certificate.Need) (*certificate.Sampled, error) { return b.sample(ctx, need) }, p.calibrated.Thresholds())
 		if err != nil {

@@ -2,7 +2,10 @@ package results
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
+
+	"colep/internal/shell"
 )
 
 // Comparison is the change in mean set size that rules bring, on clean images.
@@ -41,15 +44,14 @@ func (c Comparison) Change() string {
 	return strings.ReplaceAll(fmt.Sprintf("%+.3f (%+.3f to %+.3f)", c.With-c.Without, c.Low, c.High), "-", "−")
 }
 
-// RuleFindings say for each radius, at the main α, whether the rules help, and
-// what to do if they hurt. Unless in full, they leave out the circuits that make
-// no clear difference.
+// RuleFindings say for each radius, at the main α, whether the rules help.
+// Unless in full, they leave out the circuits that make no clear difference.
 func (r *Results) RuleFindings(inFull bool) []string {
 	if r.Diagnostics == nil {
 		return nil
 	}
 	var findings []string
-	alpha, hurt := MainAlpha(r.Results), false
+	alpha := MainAlpha(r.Results)
 	for _, c := range r.Diagnostics.Comparisons {
 		if c.Alpha != alpha || c.Circuit != "" && !inFull && !c.Helps() && !c.Hurts() {
 			continue
@@ -60,19 +62,14 @@ func (r *Results) RuleFindings(inFull bool) []string {
 		}
 		findings = append(findings, fmt.Sprintf("At radius %g the rules %s: they change the set size of %s by %s, with a 95%% interval.",
 			c.Radius, c.Effect(), c.Method, c.Change()))
-		hurt = hurt || c.Hurts()
-	}
-	if hurt {
-		findings = append(findings, "Fit their weights, and run the tuned experiment: "+r.tuneCommand())
 	}
 	return findings
 }
 
-// tuneCommand names no file, as results hold no paths.
-func (r *Results) tuneCommand() string {
-	const enough = 500
-	if r.Diagnostics.Setting.TuningImages > 0 {
-		return "colep tune EXPERIMENT.yaml > tuned.yaml"
+// AdviceFor is the Advice with commands for the run in a folder.
+func (r *Results) AdviceFor(dir string) (advice []string) {
+	for _, text := range r.Advice {
+		advice = append(advice, strings.ReplaceAll(text, RunFolder, shell.Join(filepath.Clean(dir))))
 	}
-	return fmt.Sprintf("colep tune EXPERIMENT.yaml --set split.tuning=%d > tuned.yaml", min(enough, r.Results[0].TestImages/2))
+	return advice
 }

@@ -21,6 +21,9 @@ const (
 	Attacked = "attacked"
 )
 
+// RunFolder is the placeholder in Results.Advice.
+const RunFolder = "{run}"
+
 // Results are the figures of one run.
 type Results struct {
 	Format  int                   `json:"format"`
@@ -28,7 +31,9 @@ type Results struct {
 	Skipped []certificate.Skipped `json:"skipped"`
 	// Warnings hold for the whole run. Those that bear on the guarantee are in every row too.
 	Warnings []string `json:"warnings,omitempty"`
-	Run      Run      `json:"run"`
+	// Advice says what to do next. In its commands, RunFolder stands for the run's folder.
+	Advice []string `json:"advice,omitempty"`
+	Run    Run      `json:"run"`
 
 	Diagnostics *Diagnostics `json:"diagnostics"`
 }
@@ -47,6 +52,9 @@ type Run struct {
 	Seed     uint64   `json:"seed"`
 	Engine   string   `json:"engine"`
 	Poisoned int      `json:"poisoned,omitempty"`
+	Tries    int      `json:"tries,omitempty"`
+	// Recommended is the method that predicting takes by default. No figure of the run chose it.
+	Recommended string `json:"recommended"`
 }
 
 // Row is one method at one α and radius on one kind of input, averaged over

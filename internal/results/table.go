@@ -16,7 +16,7 @@ import (
 
 // Member is a run with its name in a sweep. A lone run's is blank.
 type Member struct {
-	Name string
+	Name, Dir string
 	*Results
 }
 
@@ -65,7 +65,7 @@ func WriteTable(w io.Writer, members []Member) error {
 func joinNotes(members []Member) (joined []string) {
 	notes, holders := make([][]string, len(members)), map[string]int{}
 	for i, m := range members {
-		notes[i] = slices.Concat(m.RuleFindings(len(members) == 1), m.Notes())
+		notes[i] = slices.Concat(m.RuleFindings(len(members) == 1), m.Notes(), m.AdviceFor(m.Dir))
 		for _, note := range notes[i] {
 			holders[note]++
 		}
@@ -88,6 +88,9 @@ func (m Member) heading() string {
 	}
 	if m.Run.Poisoned > 0 {
 		parts = append(parts, fmt.Sprintf("up to %d poisoned", m.Run.Poisoned))
+	}
+	if m.Run.Tries > 1 {
+		parts = append(parts, fmt.Sprintf("for %d tries", m.Run.Tries))
 	}
 	name := m.Run.Name
 	if setting := WithoutSeed(m.Name); setting != "" {

@@ -3,20 +3,17 @@ package tune
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
 
 	"github.com/sirupsen/logrus"
-	"go.yaml.in/yaml/v3"
 
 	"colep/internal/certificate"
 	"colep/internal/device"
 	"colep/internal/hardware"
 	"colep/internal/input/badinput"
-	"colep/internal/input/dataset"
 	"colep/internal/input/experiment"
 	"colep/internal/progress"
 	"colep/internal/run/folder"
@@ -65,10 +62,13 @@ func Tune(ctx context.Context, exp *experiment.Experiment, options Options, w io
 		radius = slices.Max(run.Radii())
 	}
 	parts := run.Split(0)
-	images := parts.Tuning
-	if copies := split.Matching(run.Manifest, parts.HeldOut(), split.Fingerprints(run.Manifest, images)); len(copies) > 0 {
-		logrus.Warnf("%d of the calibration and test images are exact copies of tuning images, such as %s, so a run on them will refuse the tuned settings; "+
-			"leave the copies out with data.list, and tune again", len(copies), split.Describe(run.Manifest, copies[0]))
+	// A run refuses settings that were tuned on a copy of one of its own images.
+	copies := split.Matching(run.Manifest, parts.Tuning, split.Fingerprints(run.Manifest, parts.HeldOut()))
+	images := slices.DeleteFunc(parts.Tuning, func(index int) bool { _, copied := slices.BinarySearch(copies, index); return copied })
+	if len(images) == 0 {
+		return exp.At("split.tuning").Errorf("every tuning image is an exact copy of a calibration or test image; name the copies in split.groups, or leave them out")
+	} else if len(copies) > 0 {
+		logrus.Infof("%d tuning images are left out, being exact copies of calibration or test images", len(copies))
 	}
 	problem := Problem{
 		Labels: work.Labels(images), Draws: min(options.Draws, exp.Smoothing.Draws), Heads: run.Heads.List,
@@ -95,7 +95,7 @@ func Tune(ctx context.Context, exp *experiment.Experiment, options Options, w io
 		return err
 	}
 
-	tuned, err := withSettings(exp, result, run, images)
+	tuned, err := withSettings(run, m, result, images)
 	if err != nil {
 		return err
 	}
@@ -117,7 +117,7 @@ func (r *Result) describe() string {
 	case r.Choice == Fitted:
 		return sizes + ".\nThe fit is kept."
 	case r.Choice == NoRules && reasons:
-		return sizes + fmt.Sprintf(".\nNothing clearly beats having no rules, so the weights are turned down to %g.", offWeight)
+		return sizes + ".\nNothing clearly beats having no rules, so they are dropped, with the models that only they read."
 	}
 	return sizes + ".\nThe settings stay as they were written."
 }
@@ -132,7 +132,7 @@ func choose(run *needs.Run, name string) (certificate.Method, error) {
 	}
 	reasoning := map[string]int{certificate.Mixture: 1, certificate.Joint: 2}
 	return slices.MaxFunc(methods, func(a, b certificate.Method) int {
-		return cmp.Or(reasoning[a.Reasoning]-reasoning[b.Reasoning], a.Preference()-b.Preference())
+		return cmp.Or(reasoning[a.Reasoning]-reasoning[b.Reasoning], certificate.Preferring(run.Experiment)(a, b))
 	}), nil
 }
 
@@ -164,75 +164,4 @@ func sampleLogits(ctx context.Context, work *worker.Inputs, indices []int, noise
 		meter.Add(len(part) * draws)
 	}
 	return all, nil
-}
-
-func withSettings(exp *experiment.Experiment, result *Result, run *needs.Run, images []int) (*experiment.Experiment, error) {
-	tuned, err := exp.With(nil)
-	if err != nil {
-		return nil, err
-	}
-	fingerprints, err := dataset.DecodeFingerprints(exp.TunedOn)
-	if err != nil {
-		return nil, err
-	}
-	fingerprints = append(fingerprints, split.Fingerprints(run.Manifest, images)...)
-	slices.Sort(fingerprints)
-	tuned.TunedOn = dataset.EncodeFingerprints(slices.Compact(fingerprints))
-	if result.Choice == AsWritten {
-		return tuned, nil
-	}
-	heads := result.Heads
-	for _, model := range tuned.Models {
-		for i := range model.Heads {
-			if result.Choice == Fitted {
-				model.Heads[i].Temperature = rounded(float64(heads[0].Temperature))
-			}
-			heads = heads[1:]
-		}
-	}
-	for i, fitted := range result.Knowledge.Circuits {
-		written := &tuned.Knowledge.Circuits[i]
-		written.Weight, written.Rules = new(rounded(fitted.Weight)), nil
-		if fitted.Share > 0 {
-			written.Share = new(rounded(fitted.Share))
-		}
-		for _, rule := range fitted.Rules {
-			written.Rules = append(written.Rules, experiment.Rule{Text: rule.String(), Weight: new(rounded(rule.Weight))})
-		}
-	}
-	return tuned, nil
-}
-
-// rounded keeps four significant digits, which is more than tuning can tell apart.
-func rounded(value float64) float64 {
-	_, _ = fmt.Sscanf(fmt.Sprintf("%.4g", value), "%g", &value)
-	return value
-}
-
-// writeYAML goes through JSON, in which an experiment is already a valid file.
-func writeYAML(w io.Writer, exp *experiment.Experiment, comment string) error {
-	text, err := json.Marshal(exp)
-	if err != nil {
-		return err
-	}
-	var document yaml.Node
-	if err := yaml.Unmarshal(text, &document); err != nil {
-		return err
-	}
-	restyle(&document)
-	document.HeadComment = comment
-	encoder := yaml.NewEncoder(w)
-	encoder.SetIndent(2)
-	return encoder.Encode(&document)
-}
-
-// restyle puts on one line only what holds nothing but scalars.
-func restyle(node *yaml.Node) {
-	node.Style = 0
-	for _, child := range node.Content {
-		restyle(child)
-	}
-	if len(node.Content) > 0 && !slices.ContainsFunc(node.Content, func(child *yaml.Node) bool { return child.Kind != yaml.ScalarNode }) {
-		node.Style = yaml.FlowStyle
-	}
 }

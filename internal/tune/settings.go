@@ -17,8 +17,7 @@ const (
 	// sees few images, so it is held close to its circuit, whose own scale is free.
 	sharedStiffness = 1
 	ruleStiffness   = 4
-	// offWeight is too small to change a set. Unlike 0 it keeps a rule in force,
-	// for training and for the next tuning.
+	// offWeight is too small to change a set.
 	offWeight = 1e-4
 )
 

@@ -9,6 +9,7 @@ package experiment
 import (
 	"encoding/json"
 	"maps"
+	"slices"
 
 	"colep/internal/input/badinput"
 )
@@ -114,6 +115,11 @@ type Head struct {
 	Temperature     float64 `json:"temperature" range:"[1e-6,1e6]"`
 
 	At badinput.Position `json:"-"`
+}
+
+// GivesAny reports whether any of some leaves is among the head's outputs.
+func (h Head) GivesAny(leaves []string) bool {
+	return slices.ContainsFunc(h.Outputs, func(leaf string) bool { return slices.Contains(leaves, leaf) })
 }
 
 // Columns are indices, which the file may give as ranges such as 0-11.

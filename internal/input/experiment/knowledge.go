@@ -17,6 +17,8 @@ type Knowledge struct {
 	// FollowChains is true by default, but false in a stored experiment that lacks the key.
 	FollowChains bool      `json:"follow_chains"`
 	Circuits     []Circuit `json:"circuits"`
+	// KeptFor is the reasoning under which colep tune found these rules to shrink the sets.
+	KeptFor string `json:"kept_for,omitempty" oneof:"mixture joint"`
 }
 
 // Circuit is one kind of knowledge.

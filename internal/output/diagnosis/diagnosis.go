@@ -19,8 +19,15 @@ import (
 	"colep/internal/run/needs"
 )
 
-// Diagnose measures a calibrated run, on up to so many threads.
-func Diagnose(ctx context.Context, outcome *evaluate.Outcome, threads int) (*results.Diagnostics, error) {
+// Diagnose adds diagnostics and advice to the results of a calibrated run, on up to so many threads.
+func Diagnose(ctx context.Context, outcome *evaluate.Outcome, threads int) (err error) {
+	if outcome.Results.Diagnostics, err = measure(ctx, outcome, threads); err == nil {
+		outcome.Results.Advice = advise(outcome.Run, outcome.Results.Diagnostics)
+	}
+	return err
+}
+
+func measure(ctx context.Context, outcome *evaluate.Outcome, threads int) (*results.Diagnostics, error) {
 	r := &run{Outcome: outcome, stopped: func() error { return context.Cause(ctx) }, threads: max(1, threads), classes: outcome.Run.Heads.Classes, width: outcome.Run.Heads.Leaves}
 	r.heldOut = slices.Sorted(slices.Values(slices.Concat(outcome.Split.Calibration, outcome.Split.Test)))
 	found := &results.Diagnostics{

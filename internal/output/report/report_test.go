@@ -30,8 +30,9 @@ func newResults(text string) *results.Results {
 	paper.Method, paper.Guarantee, paper.Calibration, paper.SetSize, paper.WorstCaseCoverage = "colep-paper", certificate.NoGuarantee, "paper", 1, new(0.88)
 	return &results.Results{
 		Results: []results.Row{plain, reasoned, paper},
+		Advice:  []string{"Run " + results.RunFolder + " " + text},
 		Skipped: []certificate.Skipped{{Method: text, Reason: text}},
-		Run:     results.Run{Name: text, Classes: []string{text, "b", "c"}, Repeats: 1, Gamma: 0.05},
+		Run:     results.Run{Name: text, Recommended: text, Classes: []string{text, "b", "c"}, Repeats: 1, Gamma: 0.05},
 		Diagnostics: &results.Diagnostics{
 			Setting:     results.Setting{InputValues: 3072},
 			Concepts:    []results.Concept{{Name: text, Model: text, Recall: new(0.625), Precision: new(0.375)}},
@@ -70,7 +71,7 @@ func TestPageSaysWhatHolds(t *testing.T) {
 	rest := html.UnescapeString(page)
 	for _, want := range []string{
 		"90% coverage is certified", "1.50 at radius 0.25 (colep-joint)", "A query takes 32 draws", "the rules help", "−0.500 (−0.600 to −0.400)",
-		"contradicts 1 of 4 rules",
+		"Run RUN_FOLDER",
 		certificate.NoGuarantee.Meaning(), "ℓ1 radius of 0.25", "ℓ∞ radius of 0.00451.", "0.930–0.970", "no guarantee", "0.880\u00a0†", "frames of a few objects", `alt="Coverage and set size"`, "87.5%", "62.5%", "37.5%", "The COLEP paper's measure",
 		"Theorem 4 says nothing here: the figure is not above 0. Its formula gives −3.000.",
 	} {
@@ -97,7 +98,8 @@ func TestVerdicts(t *testing.T) {
 		{"bincp is certified for 90%, but covered 80.0%", false, func(r *results.Results) { r.Results[0].Coverage, r.Results[0].CoverageHigh = 0.8, 0.82 }},
 		{"is colep-joint: 2.50 labels", true, func(r *results.Results) { r.Results[1].SetSize = 2.5 }},
 		{"bincp kept fewer, 2.00", true, func(r *results.Results) { r.Results[1].SetSize = 2.5 }},
-		{"is bincp: 2.00 labels", true, func(r *results.Results) { r.Results[1].SetSize = 3 }},
+		{"is bincp: 2.00 labels", true, func(r *results.Results) { r.Run.Recommended = "bincp" }},
+		{"every set of colep-joint holds all 3", false, func(r *results.Results) { r.Results[1].SetSize = 3 }},
 		{"up to 5 calibration images", true, func(r *results.Results) { r.Run.Poisoned = 5 }},
 		{"is false.bincp, colep-joint: the reason", false, func(r *results.Results) {
 			for i := range 2 {

@@ -1,7 +1,6 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,13 +22,14 @@ func judge(settings []setting, all *results.Results) verdict {
 	classes := float64(len(all.Run.Classes))
 	var usefulRadii []string
 	for _, s := range settings {
-		best, certified := recommend(s.Rows, classes)
+		best, certified := recommend(s.Rows, all.Run.Recommended)
 		switch {
 		case s.Input == results.Attacked:
 			v.describeAttack(s)
 		case !certified:
 		case best.SetSize >= classes && classes > 1:
-			v.find("At radius %g every certified set holds all %g labels, which says nothing. The warnings under its table give the cause.", s.Radius, classes)
+			v.find("At radius %g every set of %s holds all %g labels, which says nothing. The warnings under its table give the cause.", s.Radius, best.Method, classes)
+			v.describeSmaller(s, best)
 		default:
 			usefulRadii = append(usefulRadii, fmt.Sprintf("%.2f at radius %g (%s)", best.SetSize, s.Radius, best.Method))
 			v.describeRecommended(s, best)
@@ -37,7 +37,7 @@ func judge(settings []setting, all *results.Results) verdict {
 	}
 
 	alpha := settings[0].Alpha
-	_, certified := recommend(all.Results, classes)
+	_, certified := recommend(all.Results, "")
 	// The first warning of a row that lost its guarantee says why.
 	var voided []results.Row
 	for _, row := range all.Results {
@@ -71,12 +71,9 @@ func judge(settings []setting, all *results.Results) verdict {
 	if ownAlphas {
 		v.Headline += " Methods calibrated by class owe some classes their own α instead (class_alpha)."
 	}
-	v.Findings = slices.Concat(results.RowWarnings(voided, nil), v.Findings, all.RuleFindings(false))
+	v.Findings = slices.Concat(results.RowWarnings(voided, nil), v.Findings, all.RuleFindings(false), all.AdviceFor("RUN_FOLDER"))
 	if poisoned := all.Run.Poisoned; poisoned > 0 && certified {
 		v.find("The certified methods pay for up to %d calibration images or labels that were tampered with.", poisoned)
-	}
-	if rules := all.Diagnostics.Rules; rules != nil && rules.Contradicted > 0 {
-		v.find("The data contradicts %d of %d rules. That can make sets larger, and leaves the guarantee intact.", rules.Contradicted, rules.Checked)
 	}
 	return v
 }
@@ -89,22 +86,13 @@ func (v *verdict) extend(format string, args ...any) {
 	v.Findings[len(v.Findings)-1] += " " + fmt.Sprintf(format, args...)
 }
 
-// recommend picks the preferred method among the certified ones whose sets drop
-// some label. Set size only breaks ties, since it was measured on the test images.
-func recommend(rows []results.Row, classes float64) (best results.Row, found bool) {
+// recommend is the row of the method that predicting takes or, if that has no guarantee, the first that has.
+func recommend(rows []results.Row, method string) (best results.Row, found bool) {
 	rows = slices.DeleteFunc(slices.Clone(rows), func(row results.Row) bool { return row.Guarantee != certificate.Certified })
 	if len(rows) == 0 {
 		return best, false
 	}
-	preference := func(row results.Row) int {
-		if row.SetSize >= classes {
-			return -1
-		}
-		return row.Definition().Preference()
-	}
-	return slices.MaxFunc(rows, func(a, b results.Row) int {
-		return cmp.Or(preference(a)-preference(b), cmp.Compare(b.SetSize, a.SetSize))
-	}), true
+	return rows[max(0, slices.IndexFunc(rows, func(row results.Row) bool { return row.Method == method }))], true
 }
 
 func (v *verdict) describeRecommended(s setting, best results.Row) {
@@ -113,6 +101,10 @@ func (v *verdict) describeRecommended(s setting, best results.Row) {
 	if best.QueryDraws > 0 {
 		v.extend("A query takes %s.", results.Counted(best.QueryDraws, "draw"))
 	}
+	v.describeSmaller(s, best)
+}
+
+func (v *verdict) describeSmaller(s setting, best results.Row) {
 	smallest := best
 	for _, row := range s.Rows {
 		if row.Guarantee == certificate.Certified && row.SetSize < min(smallest.SetSize, best.SetSize-0.01) {

@@ -200,7 +200,8 @@ func (c *Collector) header() *results.Results {
 	return &results.Results{Format: results.Format, Skipped: c.run.Skipped, Run: results.Run{
 		Name: exp.Name, Classes: exp.Classes, Images: len(c.run.Images.Labels), Subset: subset(exp.Data), Repeats: exp.Split.Repeats,
 		Sigma: exp.Smoothing.Sigma, Draws: c.run.Draws(), Eta: exp.Conformal.Eta, Gamma: exp.Conformal.Gamma,
-		Seed: exp.Seed, Engine: c.run.Engine.String(), Poisoned: exp.Conformal.Poisoned,
+		Seed: exp.Seed, Engine: c.run.Engine.String(), Poisoned: exp.Conformal.Poisoned, Tries: exp.Conformal.Tries,
+		Recommended: slices.MaxFunc(c.run.Methods, certificate.Preferring(exp)).Name,
 	}}
 }
 

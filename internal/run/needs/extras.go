@@ -14,15 +14,16 @@ type Variant struct {
 	Circuit string // its only circuit, or blank if it has none
 }
 
-// Compared is the recommended one among the methods that reason, and the
+// Compared is the best of the methods that reason, and the
 // variants that show what its rules do: first none, then each circuit alone.
 func (r *Run) Compared() (certificate.Method, []Variant) {
-	m, found := r.Recommended(func(m certificate.Method) bool {
-		return m.Reasoning != certificate.None && m.Guarantee() != certificate.NoGuarantee
+	reasoning := slices.DeleteFunc(slices.Clone(r.Methods), func(m certificate.Method) bool {
+		return m.Reasoning == certificate.None || m.Guarantee() == certificate.NoGuarantee
 	})
-	if !found {
-		return m, nil
+	if len(reasoning) == 0 {
+		return certificate.Method{}, nil
 	}
+	m := slices.MaxFunc(reasoning, certificate.Preferring(r.Experiment))
 	variants := []Variant{{Method: m.WithoutRules()}}
 	for i, part := range m.Parts(len(r.Knowledge.Circuits)) {
 		variants = append(variants, Variant{part, r.Knowledge.Circuits[i].Name})
