@@ -18,8 +18,8 @@ list(TRANSFORM calls REPLACE " T (.+)" "UNSUPPORTED(\\1)\n")
 string(JOIN "" calls ${calls})
 file(CONFIGURE OUTPUT driver_calls.inc CONTENT "${calls}")
 
-add_library(driver OBJECT access.cpp devices.cpp errors.cpp launch.cpp matrices.cpp memory.cpp
-                          streams.cpp threads.cpp unsupported.cpp)
+add_library(driver OBJECT access.cpp devices.cpp errors.cpp faults.cpp launch.cpp matrices.cpp
+                          memory.cpp streams.cpp threads.cpp unsupported.cpp)
 
 # Compiles CUDA source for the CPU, with a call to access.cpp at every load and store.
 function(add_kernels target source)

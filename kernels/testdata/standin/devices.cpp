@@ -68,9 +68,14 @@ CUresult refuse(CUresult code, const char *format, ...) {
   return code;
 }
 
-long setting(const char *name, long otherwise) {
+std::string text_setting(const char *name) {
   const char *text = getenv((std::string("COLEP_STANDIN_") + name).c_str());
-  return text && *text ? atol(text) : otherwise;
+  return text ? text : "";
+}
+
+long setting(const char *name, long otherwise) {
+  const std::string text = text_setting(name);
+  return text.empty() ? otherwise : atol(text.c_str());
 }
 
 bool Trigger::exceeded_by(long events) {

@@ -62,6 +62,7 @@ __attribute__((format(printf, 2, 3))) CUresult refuse(CUresult code, const char 
 
 // setting reads COLEP_STANDIN_<name> anew each time, so that tests can change it.
 long setting(const char *name, long otherwise);
+std::string text_setting(const char *name);
 
 // A Trigger fires on the n-th event since its setting became n.
 struct Trigger {
@@ -106,6 +107,8 @@ struct Launch {
 
 // run executes a launch now, and returns its fault.
 CUresult run(const Launch &launch);
+// run_with_faults is run, unless the settings ask for this kernel to go wrong.
+CUresult run_with_faults(Launch launch);
 
 // The launch and the thread that are running; the thread is -1 outside a kernel.
 extern const Launch *running_launch;

@@ -1,5 +1,6 @@
 // Modules and launches. A module's kernels are those compiled into this library.
 #include <cstring>
+#include <fstream>
 
 #include "driver.h"
 
@@ -24,6 +25,13 @@ Trigger launch_failure{"FAIL_LAUNCH"};
 std::map<std::string, Kernel> &kernels() {
   static std::map<std::string, Kernel> all;
   return all;
+}
+
+// log adds a line to the file that the setting LOG names, if there is one.
+void log(const char *event, const char *kernel) {
+  if (const std::string path = text_setting("LOG"); !path.empty()) {
+    std::ofstream(path, std::ios::app) << event << ' ' << kernel << '\n';
+  }
 }
 
 CUresult check_limits(const Launch &launch, size_t shared_limit) {
@@ -66,6 +74,7 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image) {
   for (const auto &[name, kernel] : kernels()) {
     if (capability() < kernel.least_capability) continue;
     (*module)->functions[name] = {&kernel, call.context};
+    log("loaded", kernel.name);
   }
   return CUDA_SUCCESS;
 }
@@ -115,8 +124,9 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
   for (const size_t *size = launch.kernel->argument_sizes; *size; size++) {
     launch.arguments.emplace_back(static_cast<const char *>(*arguments++), *size);
   }
+  log("launched", launch.kernel->name);
   enqueue(queue, [launch, fails = launch_failure.fires()] {
-    launch.context->failure = fails ? CUDA_ERROR_LAUNCH_FAILED : run(launch);
+    launch.context->failure = fails ? CUDA_ERROR_LAUNCH_FAILED : run_with_faults(launch);
   });
   return CUDA_SUCCESS;
 }
