@@ -5,6 +5,8 @@ package cuda
 import (
 	"cmp"
 	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 
 	"colep/internal/device"
@@ -37,16 +39,49 @@ func open(t testing.TB, options device.Options) *gpu {
 	return d.(*gpu)
 }
 
+// TestSelfTest runs colep doctor's checks. On the stand-in they must also launch
+// every kernel, and fail when any one of those does nothing.
 func TestSelfTest(t *testing.T) {
-	for _, precision := range precisions {
-		t.Run(precision, func(t *testing.T) {
-			g := open(t, device.Options{Precision: precision})
-			for _, check := range selftest.Checks() {
-				t.Run(check.Name, func(t *testing.T) {
-					if err := check.Run(g); err != nil {
-						t.Error(err)
+	type witness struct {
+		options device.Options
+		check   selftest.Check
+	}
+	log := filepath.Join(t.TempDir(), "log")
+	t.Setenv("COLEP_STANDIN_LOG", log)
+	known, witnesses := map[string]bool{}, map[string]*witness{} // a kernel's is the first check that launches it
+	for _, options := range []device.Options{{Precision: "fp32"}, {Precision: "fp16", Kernels: "resident"}} {
+		t.Run(options.Precision, func(t *testing.T) {
+			g := open(t, options)
+			for _, check := range selftest.Checks(g) {
+				if g.half() && strings.HasPrefix(check.Name, "network/") {
+					continue // these run in float32 at any precision
+				}
+				if err := check.Run(g); err != nil {
+					t.Errorf("%s: %v", check.Name, err)
+				}
+				events, _ := os.ReadFile(log) // a real driver writes none
+				for line := range strings.Lines(string(events)) {
+					event, kernel, _ := strings.Cut(strings.TrimSpace(line), " ")
+					if known[kernel] = true; event == "launched" && witnesses[kernel] == nil {
+						witnesses[kernel] = &witness{options, check}
 					}
-				})
+				}
+				_ = os.Remove(log)
+			}
+		})
+	}
+	if onStandIn() && len(known) == 0 {
+		t.Error("the stand-in driver has logged no kernel")
+	}
+	for kernel := range known {
+		t.Run("without "+kernel, func(t *testing.T) {
+			w := witnesses[kernel]
+			if w == nil {
+				t.Fatal("no check launches it")
+			}
+			t.Setenv("COLEP_STANDIN_IDLE", kernel)
+			if w.check.Run(open(t, w.options)) == nil {
+				t.Errorf("%s launches it, but does not check its result", w.check.Name)
 			}
 		})
 	}

@@ -49,8 +49,13 @@ func (n noisyImage) equals(other noisyImage) bool {
 func (b *builder) noise(image noisyImage) {
 	t := image.tensor
 	name, threads := "noise_any", ceilDiv(t.Size(), 4)
-	if t.half && t.C == 3 && t.pitch == 4 && t.H*t.W%4 == 0 {
+	// The kernel follows from the image's shape, whatever reads it, so that an audit meets the same.
+	if t.half && t.C == 3 && t.W%2 == 0 && t.H*t.W%4 == 0 {
 		name, threads = "noise_colour", t.H*t.W/4
+		if t.pitch != 4 {
+			t = &tensor{Shape: t.Shape, pitch: 4, half: true}
+			b.place(t, image.tensor, 0)
+		}
 	}
 	k, scale, shift := b.kernel(name), upload(b, image.scale), upload(b, image.shift)
 	b.add(operation{name: name, writes: []*tensor{t}, launch: func(on batch) error {

@@ -84,12 +84,37 @@ func TestGPUFolderKeepsItsEngine(t *testing.T) {
 		t.Error("the results differ from an unbroken run's")
 	}
 
-	picture := filepath.Join(t.TempDir(), "grey.png")
+	colep(t, 0, "predict", dir, blackPicture(t))
+}
+
+func blackPicture(t *testing.T) string {
+	picture := filepath.Join(t.TempDir(), "black.png")
 	var encoded bytes.Buffer
 	if err := errors.Join(png.Encode(&encoded, image.NewGray(image.Rect(0, 0, 5, 5))), os.WriteFile(picture, encoded.Bytes(), 0o666)); err != nil {
 		t.Fatal(err)
 	}
-	colep(t, 0, "predict", dir, picture)
+	return picture
+}
+
+func TestGPUFaultsStopRunsAndPredictors(t *testing.T) {
+	run, sound, picture := gpuRun(t, "cuda", "conformal.methods=[quorum, cp]"), t.TempDir(), blackPicture(t)
+	colep(t, 0, run(sound)...)
+	colep(t, 0, "predict", sound, picture)
+	for _, fault := range []string{"half-noise", "reused-noise", "repeated-draw", "repeated-bin", "shifted-bins", "wrong-column"} {
+		t.Run(fault, func(t *testing.T) {
+			t.Setenv("COLEP_STANDIN_FAULT", fault)
+			dir := t.TempDir()
+			_, log := colep(t, exitFailure, run(dir)...)
+			contains(t, log, "GPU 0", "failed its audit")
+			if saved, _ := filepath.Glob(filepath.Join(dir, "statistics/*/*.npz")); len(saved) > 0 {
+				t.Errorf("the faulty device's statistics were saved in %v", saved)
+			}
+			sets, log := colep(t, exitFailure, "predict", sound, picture)
+			if contains(t, log, "failed its audit"); sets != "" {
+				t.Errorf("the predictor has answered %q", sets)
+			}
+		})
+	}
 }
 
 func TestGPUFailuresLoseNoFinishedWork(t *testing.T) {

@@ -103,6 +103,25 @@ func (j *Job) OfScore(all Statistics, score int) Statistics {
 	return part
 }
 
+// Add adds the statistics of just these draws. Lists can be added to histograms,
+// but not histograms to lists.
+func (s Statistics) Add(draws Draws, more Statistics) {
+	for i := range s.Sums {
+		s.Sums[i] += more.Sums[i]
+		s.Squares[i] += more.Squares[i]
+	}
+	switch {
+	case s.Listed.Len() > 0:
+		s.SetDrawBins(draws, more.DrawBins)
+	case more.Listed.Len() > 0:
+		Tally(s.Histograms, more.DrawBins, draws.Len())
+	default:
+		for i, count := range more.Histograms {
+			s.Histograms[i] += count
+		}
+	}
+}
+
 // SetDrawBins fills in the bins of some of the listed draws, which are given as
 // [score with a histogram][class][draw].
 func (s Statistics) SetDrawBins(draws Draws, bins []uint8) {

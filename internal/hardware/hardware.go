@@ -13,6 +13,7 @@ import (
 
 	"colep/cgo/cpu"
 	"colep/internal/device"
+	"colep/internal/device/audit"
 	"colep/internal/input/badinput"
 )
 
@@ -72,8 +73,25 @@ func (c Choice) CPUThreads() int {
 // Devices share one engine.
 type Devices []device.Device
 
-// Open opens the CPU, one GPU or all the visible ones.
+// Open opens the CPU, one GPU or all the visible ones, each under audit.
 func Open(choice Choice) (Devices, error) {
+	devices, err := OpenUnaudited(choice)
+	for i, dev := range devices {
+		var processor device.Device
+		if dev.Engine().Kind != CPU {
+			// The audit's few draws fill one thread's vector.
+			if processor, err = cpu.Open(device.Options{Threads: 1}); err != nil {
+				devices.Close()
+				return nil, err
+			}
+		}
+		devices[i] = audit.Device(dev, processor)
+	}
+	return devices, err
+}
+
+// OpenUnaudited is Open for a caller that checks the devices itself.
+func OpenUnaudited(choice Choice) (Devices, error) {
 	kind, ordinal, err := Parse(choice.Device)
 	if err != nil {
 		return nil, err

@@ -70,9 +70,6 @@ func Bench(ctx context.Context, path string, options BenchOptions) (*Speed, erro
 	var group errgroup.Group
 	for i, dev := range devices {
 		group.Go(func() error {
-			if err := worker.SelfTest(dev, job, images, options.CPUThreads()); err != nil {
-				return models.Explain(err)
-			}
 			sampler, err := models.Sampler(dev, job)
 			if err != nil {
 				return err

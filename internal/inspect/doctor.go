@@ -47,7 +47,7 @@ func Doctor(choice hardware.Choice, w io.Writer) error {
 }
 
 func examine(w io.Writer, choice hardware.Choice, required bool) error {
-	devices, err := hardware.Open(choice)
+	devices, err := hardware.OpenUnaudited(choice)
 	if err != nil {
 		fmt.Fprintf(w, "%s %s: not available: %v\n", choice.Precision, choice.Kernels, err)
 		if required {

@@ -19,19 +19,24 @@ func Philox(counter [4]uint32, key [2]uint32) [4]uint32 {
 	return counter
 }
 
-// Noisy is one noisy copy of an image, as device.Noise defines it.
-func Noisy(noise device.Noise, image device.Image, draw int) []float64 {
+// Normal is the standard normal of one pixel, as device.Noise defines it.
+func Normal(noise device.Noise, image uint32, draw, pixel int) float64 {
 	key := [2]uint32{uint32(noise.Seed), uint32(noise.Seed >> 32)}
+	words := Philox([4]uint32{uint32(pixel / 4), uint32(draw), image, noise.Purpose}, key)
+	u := (float64(words[pixel&2]) + 0.5) / (1 << 32)
+	v := (float64(words[pixel&2+1]) + 0.5) / (1 << 32)
+	wave := math.Cos
+	if pixel%2 == 1 {
+		wave = math.Sin
+	}
+	return math.Sqrt(-2*math.Log(u)) * wave(2*math.Pi*v)
+}
+
+// Noisy is one noisy copy of an image.
+func Noisy(noise device.Noise, image device.Image, draw int) []float64 {
 	noisy := Widen(image.Pixels)
 	for i := range noisy {
-		words := Philox([4]uint32{uint32(i / 4), uint32(draw), image.Index, noise.Purpose}, key)
-		u := (float64(words[i&2]) + 0.5) / (1 << 32)
-		v := (float64(words[i&2+1]) + 0.5) / (1 << 32)
-		wave := math.Cos(2 * math.Pi * v)
-		if i%2 == 1 {
-			wave = math.Sin(2 * math.Pi * v)
-		}
-		noisy[i] += float64(noise.Sigma) * math.Sqrt(-2*math.Log(u)) * wave
+		noisy[i] += float64(noise.Sigma) * Normal(noise, image.Index, draw, i)
 	}
 	return noisy
 }

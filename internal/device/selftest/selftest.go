@@ -1,5 +1,5 @@
-// Package selftest checks a device against the float64 reference, and a GPU
-// against the CPU on a user's own models. A NaN fails every check.
+// Package selftest checks each of a device's kernels against the float64
+// reference. A NaN fails every check.
 package selftest
 
 import (
@@ -32,14 +32,21 @@ type Check struct {
 	Run  func(device.Device) error
 }
 
-// Checks lists what Run runs, for callers that want to pick or time them.
-func Checks() []Check {
+// Checks lists what Run runs on a device, for callers that want to pick or time them.
+// On a GPU, in fp32 and with the resident kernels, they launch every kernel.
+func Checks(d device.Device) []Check {
 	checks := []Check{{"noise", checkNoise}}
 	for _, c := range append(plantest.Cases(1), plantest.ModernCases(1)...) {
 		checks = append(checks, Check{"network/" + c.Name, func(d device.Device) error { return Network(d, c.Plan, 3) }})
 	}
 	for _, c := range append(plantest.Forward(2), plantest.ModernForward(2)...) {
 		checks = append(checks, Check{"sampler/" + c.Name, func(d device.Device) error { return Sampler(d, c.Plan, 2) }})
+	}
+	for _, c := range specialShapes() {
+		checks = append(checks, Check{"sampler/" + c.Name, func(d device.Device) error { return Sampler(d, c.Plan, 1) }})
+	}
+	if _, able := d.(device.Descender); able {
+		checks = append(checks, attackChecks()...)
 	}
 	return append(checks,
 		Check{"several models", checkModels},
@@ -55,7 +62,7 @@ func Checks() []Check {
 // Run runs every check.
 func Run(d device.Device) []Result {
 	var results []Result
-	for _, check := range Checks() {
+	for _, check := range Checks(d) {
 		results = append(results, Result{check.Name, check.Run(d)})
 	}
 	return results

@@ -72,13 +72,13 @@ func (s faultySampler) Reduce(logits []float32, images []device.Image, draws dev
 
 func expectFailures(t *testing.T, d device.Device, prefixes ...string) {
 	t.Helper()
-	results := Run(d)
+	checks := Checks(d)
 	for _, prefix := range prefixes {
 		matches := 0
-		for _, result := range results {
-			if strings.HasPrefix(result.Name, prefix) {
-				if matches++; result.Err == nil {
-					t.Errorf("%s misses the fault", result.Name)
+		for _, check := range checks {
+			if strings.HasPrefix(check.Name, prefix) {
+				if matches++; check.Run(d) == nil {
+					t.Errorf("%s misses the fault", check.Name)
 				}
 			}
 		}
@@ -93,9 +93,6 @@ func TestWrongTensorsAreCaught(t *testing.T) {
 		d := newFaulty(t)
 		d.tensor = func(values []float32) { values[0] += offset }
 		expectFailures(t, d, "noise", "network/", "sampler/", "several models", "equal bytes")
-		if job := mixedJob(); Compare(d, d.Device, job, randomImages(9, job.Image.Size())) == nil {
-			t.Errorf("Compare misses an error of %v", offset)
-		}
 	}
 }
 
@@ -108,17 +105,5 @@ func TestWrongStatisticsAreCaught(t *testing.T) {
 		d := newFaulty(t)
 		d.statistics = fault
 		expectFailures(t, d, "heads", "ties", "exact statistics", "equal bytes")
-	}
-}
-
-func TestCompareChecksTheScores(t *testing.T) {
-	d, job := newFaulty(t), mixedJob()
-	images := randomImages(2, job.Image.Size())
-	if err := Compare(d, d.Device, job, images); err != nil {
-		t.Errorf("a correct device fails: %v", err)
-	}
-	d.statistics = func(s device.Statistics) { s.Sums[job.Leaves] += device.Unit / 100 }
-	if Compare(d, d.Device, job, images) == nil {
-		t.Error("a wrong score passes")
 	}
 }
