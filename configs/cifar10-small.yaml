@@ -1,8 +1,8 @@
 # cifar10.yaml for a laptop: two small networks and fewer images.
 extends: [cifar10.yaml, base/small.yaml]
 name: cifar10-small
-data: {limit: 2000}
-training: {data: {limit: 15000}, optimizer: null, epochs: 10}
+data: {sample: 2000}
+training: {data: {sample: 15000}, optimizer: null, epochs: 10}
 
 models:
   - {file: main.onnx, outputs: classes}

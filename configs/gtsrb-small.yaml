@@ -1,7 +1,7 @@
 # gtsrb.yaml for a laptop: two small networks and fewer images.
 extends: [gtsrb.yaml, base/small.yaml]
 name: gtsrb-small
-data: {limit: 2000}
+data: {sample: 2000}
 training: {epochs: 12}
 
 models:

@@ -10,6 +10,7 @@ import (
 
 	"colep/internal/input/dataset"
 	"colep/internal/input/experiment"
+	"colep/internal/models/ensemble"
 	"colep/internal/run/attacked"
 )
 
@@ -49,7 +50,7 @@ func exportPrepared(cmd *cobra.Command, file string, overrides []string, part, o
 	if err != nil {
 		return err
 	}
-	exported, err := dataset.Export(cmd.Context(), exp, part == "training", out)
+	exported, err := dataset.Reading{Models: ensemble.Fit(exp)}.Export(cmd.Context(), exp, part == "training", out)
 	if err != nil {
 		return err
 	}

@@ -93,7 +93,7 @@ func TestRecordingsNeedOnlyLabels(t *testing.T) {
 		wantError(t, err, "only labels")
 	}
 	equal(t, len(fingerprints), 4)
-	_, err = Export(t.Context(), e, false, t.TempDir())
+	_, err = Reading{}.Export(t.Context(), e, false, t.TempDir())
 	wantError(t, err, "only labels")
 	for entry, want := range map[string]string{"y.npz": `no array "x"`, "y.npy": "needs images and labels", "y.npz, format: labels": "every model is a recording"} {
 		_, _, err := loaded(t, "data: {path: "+entry+"}\nmodels: [{recorded: r.npy, outputs: classes}, {file: m.onnx, outputs: red}]", files...)

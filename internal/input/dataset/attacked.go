@@ -1,10 +1,14 @@
 package dataset
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
+	"gonum.org/v1/gonum/floats"
+
 	"colep/internal/input/badinput"
+	"colep/internal/input/experiment"
 	"colep/internal/input/npz"
 )
 
@@ -38,7 +42,11 @@ func (a *Attacked) open(originals *Set) (err error) {
 	if a.array, err = a.archive.Open("x"); err != nil {
 		return err
 	}
-	if a.images, err = newStack(a.array, &originals.entry, originals.shape); err != nil {
+	l, err := queryLayout(a.array.Shape, &originals.entry, originals.shape)
+	if err == nil {
+		a.images, err = newStack(a.array, &originals.entry, l)
+	}
+	if err != nil {
 		return fmt.Errorf("%s: %w", a.path, err)
 	}
 	if a.images.shape != originals.shape {
@@ -63,6 +71,33 @@ func (a *Attacked) open(originals *Set) (err error) {
 		}
 		seen[index], a.indices = true, append(a.indices, int(index))
 	}
+	return a.takeNearerLayout(originals)
+}
+
+// takeNearerLayout settles an array whose channels could be first or last. It may come
+// from colep export or from the model's side, and either way lies near its originals.
+func (a *Attacked) takeNearerLayout(originals *Set) error {
+	shape := originals.shape
+	if shape.H != shape.C || shape.W != shape.C || a.images.order == "" {
+		return nil
+	}
+	other := *a.images
+	other.order = pick(other.order == experiment.ChannelsFirst, experiment.ChannelsLast, experiment.ChannelsFirst)
+	candidates, squared := []*stack{a.images, &other}, make([]float64, 2)
+	original, attacked := make([]float32, shape.Size()), make([]float32, shape.Size())
+	for row, index := range a.indices {
+		for c, images := range candidates {
+			a.images = images
+			if err := cmp.Or(originals.Read(index, original), a.Read(row, attacked)); err != nil {
+				return err
+			}
+			for i := range original {
+				change := float64(attacked[i]) - float64(original[i])
+				squared[c] += change * change
+			}
+		}
+	}
+	a.images = candidates[floats.MinIdx(squared)]
 	return nil
 }
 

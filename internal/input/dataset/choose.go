@@ -42,8 +42,7 @@ func (s *Set) choose(classes []string) error {
 	for _, image := range s.chosen {
 		s.labels = append(s.labels, classOf(s.source.labels[image]))
 	}
-	s.applyLimit(classes)
-	return nil
+	return s.applyLimit(classes)
 }
 
 func (s *Set) holdOut(images []int32) ([]int32, error) {
@@ -84,19 +83,31 @@ func sample(images []int32, count int, seed uint64) []int32 {
 	return chosen
 }
 
-func (s *Set) applyLimit(classes []string) {
-	cause, before := "", absent(classes, s.labels)
+func (s *Set) applyLimit(classes []string) error {
+	cause := ""
 	if limit := s.entry.Limit; limit > 0 && limit < len(s.chosen) {
+		before, after := absent(classes, s.labels), absent(classes, s.labels[:limit])
+		if len(after) > len(before) {
+			if limit != s.reading.Limit && s.sortedByClass(classes, limit) {
+				lost := slices.DeleteFunc(after, func(name string) bool { return slices.Contains(before, name) })
+				return fmt.Errorf("%s is sorted by class, so limit: %d has none of %s: write sample: %[2]d for a random subset", s.entry.Path, limit, table.Some(lost))
+			}
+			cause = fmt.Sprintf("limit takes the first %d images, which drops classes (sample takes a random subset); ", limit)
+		}
 		s.chosen, s.labels, s.pastLimit = s.chosen[:limit], s.labels[:limit], s.labels[limit:]
-		cause = fmt.Sprintf("limit takes the first %d images, which drops classes (sample takes a random subset); ", limit)
 	}
-	after := absent(classes, s.labels)
-	if len(after) == len(before) {
-		cause = ""
+	if lacking := absent(classes, s.labels); len(lacking) > 0 {
+		s.warnings = append(s.warnings, fmt.Sprintf("%s: %sthere are no images of %s", s.entry.Path, cause, table.Some(lacking)))
 	}
-	if len(after) > 0 {
-		s.warnings = append(s.warnings, fmt.Sprintf("%s: %sthere are no images of %s", s.entry.Path, cause, table.Some(after)))
-	}
+	return nil
+}
+
+// sortedByClass is true of labels that rise, that keep each class together, or whose
+// first ones are mixed as no random order would mix them.
+func (s *Set) sortedByClass(classes []string, first int) bool {
+	runs, present := len(slices.Compact(slices.Clone(s.labels))), len(classes)-len(absent(classes, s.labels))
+	return slices.IsSortedFunc(s.chosen, func(a, b int32) int { return cmp.Compare(s.source.labels[a], s.source.labels[b]) }) ||
+		runs == present && runs < len(s.labels) || ChangedMix(classes, s.labels[:first], s.labels[first:]) != ""
 }
 
 func absent(classes []string, labels []int32) []string {

@@ -102,16 +102,23 @@ func TestSampleIsSeededAndNested(t *testing.T) {
 	equal(t, slices.Equal(larger, sample(images, 100, 8)), false)
 }
 
-func TestLimitWarnsOfDroppedClasses(t *testing.T) {
+func TestLimitMayNotDropAClassFromSortedData(t *testing.T) {
+	twoBatches := slices.Repeat(slices.Concat(make([]int64, 40), slices.Repeat([]int64{1}, 40), slices.Repeat([]int64{2}, 40)), 2)
+	for _, labels := range [][]int64{{0, 1, 2}, {2, 2, 0, 0, 1, 1}, twoBatches} {
+		_, _, err := loaded(t, fmt.Sprintf("data: {path: d.npz, limit: %d}", len(labels)/3), "d.npz", labelled(labels))
+		wantError(t, err, "sorted by class")
+	}
+	_, shuffled, err := loaded(t, "data: {path: d.npz, limit: 2}", "d.npz", labelled([]int64{1, 0, 2, 0, 1, 2}))
+	equal(t, err, nil)
+	equal(t, strings.HasSuffix(shuffled[0].Warnings()[0], "no images of c"), true)
+
 	entry := experiment.Data{Path: filepath.Join(pets(t), "pets"), Limit: 4}
 	equal(t, len(opened(t, entry, "cat", "dog").Warnings()), 0)
 	entry.Limit = 3
-	warnings := opened(t, entry, "cat", "dog").Warnings()
-	if len(warnings) != 1 || !strings.Contains(warnings[0], "limit takes the first 3") || !strings.HasSuffix(warnings[0], "of dog") {
-		t.Errorf("warnings: %q", warnings)
-	}
+	_, err = Open(&entry, []string{"cat", "dog"})
+	wantError(t, err, "has none of dog: write sample: 3")
 	entry.Sample = 7
-	_, err := Open(&entry, []string{"cat", "dog"})
+	_, err = Open(&entry, []string{"cat", "dog"})
 	wantError(t, err, "only 6 images")
 }
 
@@ -127,7 +134,7 @@ func TestExportLeavesOutWhatIsHeldOut(t *testing.T) {
 	root := pets(t, "pets/dog/copy.png", dot(4), "list.txt", "cat/0.png\ndog/3.png",
 		"e.yaml", "classes: [dog, cat]\ndata: {path: pets, list: list.txt, limit: 1, channels: 1}\nmodels: [{file: absent.onnx, outputs: classes}]")
 	e, out := must(experiment.Load(filepath.Join(root, "e.yaml"), nil)), filepath.Join(root, "out")
-	result := must(Export(t.Context(), e, true, out))
+	result := must(Reading{}.Export(t.Context(), e, true, out))
 	equal(t, result.Warnings, []string{"leaving out 1 training images that equal calibration or test images"})
 	pixels, shape := exported[uint8](t, out, "x.npy")
 	labels, _ := exported[int64](t, out, "y.npy")
@@ -139,23 +146,23 @@ func TestExportLeavesOutWhatIsHeldOut(t *testing.T) {
 	equal(t, json.Unmarshal(must(os.ReadFile(filepath.Join(out, "experiment.json"))), &description), nil)
 	equal(t, description.Members[0].Leaves, e.Classes)
 
-	equal(t, must(Export(t.Context(), e, false, out)).Images, 1)
-	_, err := Export(t.Context(), must(e.With([]string{"data.list=null"})), true, out)
+	equal(t, must(Reading{Limit: 1}.Export(t.Context(), e, false, out)).Images, 1)
+	_, err := Reading{}.Export(t.Context(), must(e.With([]string{"data.list=null"})), true, out)
 	wantError(t, err, "no images are left to train on")
-	_, err = Export(t.Context(), must(e.With([]string{"data.list=null", "training.data={}"})), true, out)
+	_, err = Reading{}.Export(t.Context(), must(e.With([]string{"data.list=null", "training.data={}"})), true, out)
 	wantError(t, err, "every training image is also")
 }
 
 func TestExportKeepsFloats(t *testing.T) {
 	out := tree(t, "e.yaml", "classes: [a, b, c]\ndata: {path: float.npz}", "float.npz", fixture("float.npz"))
 	e := must(experiment.Load(filepath.Join(out, "e.yaml"), nil))
-	must(Export(t.Context(), e, false, out))
+	must(Reading{}.Export(t.Context(), e, false, out))
 	pixels, _ := exported[float32](t, out, "x.npy")
 	equal(t, pixels, counting(3*4*5*3))
 }
 
 func TestTrainingPartIgnoresTheTestSelection(t *testing.T) {
-	set := must(OpenTraining(&experiment.Experiment{Classes: abc, Data: &experiment.Data{Path: "testdata/idx", Sample: 2, Limit: 1}}))
+	set := must(Reading{}.OpenTraining(&experiment.Experiment{Classes: abc, Data: &experiment.Data{Path: "testdata/idx", Sample: 2, Limit: 1}}))
 	defer set.Close()
 	equal(t, []any{set.Len(), set.Entry().Part}, []any{3, "training"})
 }

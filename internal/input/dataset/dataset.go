@@ -9,23 +9,27 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"syscall"
 
 	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
 	"colep/internal/input/extent"
+	"colep/internal/input/npz"
 )
 
 // Set is the images that a data entry selects, in the order of their source.
 // It may be read from many goroutines at once.
 type Set struct {
 	entry     experiment.Data
+	reading   Reading
 	source    *source
 	shape     extent.Shape
 	chosen    []int32 // positions in the source
 	labels    []int32 // the class of each chosen image
 	pastLimit []int32 // the classes of those that limit leaves out
 	warnings  []string
+	leftAskew atomic.Bool
 }
 
 // source is a whole data set, or one published part of it.
@@ -41,28 +45,35 @@ type source struct {
 	name   func(image int) string
 	read   func(image int) (*picture, error)
 	close  func() error
+	// array holds the images of an .npz file. readArray sets shape, floats and read from it.
+	array *npz.Array
 	// groupings are the ways to group its images, by name.
 	groupings map[string]grouping
 
 	warnings []string
 }
 
+// Open is Reading.Open for a new run whose models are not at hand.
+func Open(entry *experiment.Data, classes []string) (*Set, error) {
+	return Reading{}.Open(entry, classes)
+}
+
 // Open selects the images of a data entry. An error that the user can mend is
 // an *badinput.Error.
-func Open(entry *experiment.Data, classes []string) (*Set, error) {
-	return open(entry, classes, entry.Part == "training", func(*Set) error { return nil })
+func (r Reading) Open(entry *experiment.Data, classes []string) (*Set, error) {
+	return r.open(entry, classes, entry.Part == "training", func(*Set) error { return nil })
 }
 
 // OpenTraining selects the images to train on: training.data if it is given,
 // else the data set's own training part, else what data does not hold out.
-func OpenTraining(e *experiment.Experiment) (*Set, error) {
+func (r Reading) OpenTraining(e *experiment.Experiment) (*Set, error) {
 	if e.Training != nil && e.Training.Data != nil {
-		return Open(e.Training.Data, e.Classes)
+		return r.Open(e.Training.Data, e.Classes)
 	}
 	if err := e.Require(experiment.NeedData); err != nil {
 		return nil, err
 	}
-	return open(e.Data, e.Classes, true, func(s *Set) error {
+	return r.open(e.Data, e.Classes, true, func(s *Set) error {
 		entry := &s.entry
 		switch entry.Limit = 0; {
 		case s.source.parts && entry.Part != "training":
@@ -77,8 +88,8 @@ func OpenTraining(e *experiment.Experiment) (*Set, error) {
 }
 
 // open lets adjust change the entry once the kind of source is known.
-func open(entry *experiment.Data, classes []string, training bool, adjust func(*Set) error) (_ *Set, err error) {
-	s := &Set{entry: *entry}
+func (r Reading) open(entry *experiment.Data, classes []string, training bool, adjust func(*Set) error) (_ *Set, err error) {
+	s := &Set{entry: *entry, reading: r}
 	defer func() {
 		if err != nil {
 			err = blame(entry.At, errors.Join(err, s.Close()))
@@ -87,9 +98,15 @@ func open(entry *experiment.Data, classes []string, training bool, adjust func(*
 	if s.source, err = openSource(&s.entry, training); err != nil {
 		return nil, err
 	}
-	if entry.FirstFormatsOnly {
+	if s.source.array != nil {
+		if err := s.source.readArray(&s.entry, r); err != nil {
+			return nil, fmt.Errorf("%s: %w", entry.Path, err)
+		}
+	}
+	if r.FirstFormatsOnly {
 		s.source.keepFirstFormats()
 	}
+	s.settleOrientation()
 	s.warnings = s.source.warnings
 	if len(s.source.labels) == 0 {
 		return nil, fmt.Errorf("%s holds no images", entry.Path)
@@ -103,6 +120,7 @@ func open(entry *experiment.Data, classes []string, training bool, adjust func(*
 	if err := s.findShape(); err != nil {
 		return nil, err
 	}
+	s.settleLayout()
 	return s, nil
 }
 
@@ -185,17 +203,22 @@ func (s *Set) findShape() error {
 	if err != nil {
 		return err
 	}
-	s.shape = first.shape
-	s.shape.C = cmp.Or(s.entry.Channels, s.source.shape.C, 3)
-	switch {
-	case s.entry.Size != nil:
-		s.shape.H, s.shape.W = s.entry.Size[0], s.entry.Size[1]
-	case s.entry.Resize > 0:
-		s.shape.H, s.shape.W = s.entry.Resize, s.entry.Resize
-	}
+	s.shape = preparedShape(&s.entry, first.shape, cmp.Or(s.source.shape.C, 3))
 	if s.shape.H*s.shape.W > maxPrepared {
 		return fmt.Errorf("images of %d×%d are past the limit of %d pixels: set size", s.shape.H, s.shape.W, maxPrepared)
 	}
 	_, err = first.prepare(&s.entry, s.shape)
 	return err
+}
+
+// preparedShape is what an entry makes of an image, whose source has so many channels.
+func preparedShape(entry *experiment.Data, shape extent.Shape, channels int) extent.Shape {
+	shape.C = cmp.Or(entry.Channels, channels)
+	switch {
+	case entry.Size != nil:
+		shape.H, shape.W = entry.Size[0], entry.Size[1]
+	case entry.Resize > 0:
+		shape.H, shape.W = entry.Resize, entry.Resize
+	}
+	return shape
 }

@@ -63,6 +63,7 @@ func decodeStream(content io.Reader) (*picture, error) {
 		return nil, undecodable(err)
 	}
 	p := fromImage(decoded, pick(format == "webp", videoToRGB, color.YCbCrToRGB))
+	p.orientation = orientationOf(raw, format)
 	const pngColourType, greyAndAlpha = 25, 4 // which the decoder gives as colour
 	p.grey = isGrey(config.ColorModel) || format == "png" && raw[pngColourType] == greyAndAlpha
 	return p, nil

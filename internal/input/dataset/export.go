@@ -27,12 +27,12 @@ type Exported struct {
 // Export writes an experiment's training or test images to a folder, exactly as
 // they are prepared for certification: x.npy, y.npy, fingerprints.npy and
 // images.txt. It writes experiment.json last, so a folder with one is complete.
-func Export(ctx context.Context, e *experiment.Experiment, training bool, folder string) (*Exported, error) {
+func (r Reading) Export(ctx context.Context, e *experiment.Experiment, training bool, folder string) (*Exported, error) {
 	description, err := e.Describe()
 	if err != nil {
 		return nil, err
 	}
-	set, err := openPart(e, training)
+	set, err := r.openPart(e, training)
 	if err != nil {
 		return nil, err
 	}
@@ -71,14 +71,14 @@ func Export(ctx context.Context, e *experiment.Experiment, training bool, folder
 	return &Exported{Images: len(x.labels), Warnings: x.warnings}, nil
 }
 
-func openPart(e *experiment.Experiment, training bool) (*Set, error) {
+func (r Reading) openPart(e *experiment.Experiment, training bool) (*Set, error) {
 	if training {
-		return OpenTraining(e)
+		return r.OpenTraining(e)
 	}
 	if err := e.Require(experiment.NeedData); err != nil {
 		return nil, err
 	}
-	return Open(e.Data, e.Classes)
+	return r.Open(e.Data, e.Classes)
 }
 
 type exporter struct {
@@ -99,7 +99,7 @@ func (x *exporter) findHeldOut(ctx context.Context, e *experiment.Experiment) er
 		}
 		unlimited := *entry
 		unlimited.Limit = 0 // a limit is often lifted after training
-		set, err := Open(&unlimited, e.Classes)
+		set, err := x.set.reading.Open(&unlimited, e.Classes)
 		if err != nil {
 			x.warnings = append(x.warnings, fmt.Sprintf("not checking for copies of held-out images: %v", err))
 			continue

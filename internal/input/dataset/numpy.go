@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -31,14 +32,10 @@ func openNPZ(entry *experiment.Data, training bool) (*source, error) {
 	if entry.LabelsOnly() || entry.Recorded && !slices.Contains(names, "x"+suffix) {
 		return s, s.withoutPixels(entry)
 	}
-	images, err := archive.Open("x" + suffix)
-	if err != nil {
+	if s.array, err = archive.Open("x" + suffix); err != nil {
 		return s, err
 	}
-	s.close = func() error { return errors.Join(images.Close(), archive.Close()) }
-	if err := s.readFrom(images, entry); err != nil {
-		return s, fmt.Errorf("%s: %w", entry.Path, err)
-	}
+	s.close = func() error { return errors.Join(s.array.Close(), archive.Close()) }
 	return s, nil
 }
 
@@ -115,8 +112,16 @@ func checkCount(images int) error {
 	return nil
 }
 
-func (s *source) readFrom(array *npz.Array, entry *experiment.Data) error {
-	images, err := newStack(array, entry, extent.Shape{})
+// readArray notes the layout that it takes in the entry, unless the run is too early to have one.
+func (s *source) readArray(entry *experiment.Data, reading Reading) error {
+	l, err := reading.dataLayout(s.array.Shape, entry)
+	if err != nil {
+		return err
+	}
+	if !reading.Earlier {
+		entry.Layout = cmp.Or(entry.Layout, l.order)
+	}
+	images, err := newStack(s.array, entry, l)
 	if err != nil {
 		return err
 	}

@@ -17,10 +17,11 @@ const (
 
 // picture is one image, channels last, in either bytes or floats.
 type picture struct {
-	shape  extent.Shape
-	bytes  []uint8
-	floats []float32
-	grey   bool // its file has one channel, which decoding has spread over three
+	shape       extent.Shape
+	bytes       []uint8
+	floats      []float32
+	grey        bool // its file has one channel, which decoding has spread over three
+	orientation int  // of its file's EXIF tag, until it is turned
 }
 
 func checkSize(shape extent.Shape) error {

@@ -51,7 +51,7 @@ func ArrayQueries(extents []int, values []float32, entry *experiment.Data, shape
 	if entry.LabelsOnly() {
 		return nil, blame(badinput.Position{}, errNoPixels)
 	}
-	l, err := chooseLayout(extents, shape)
+	l, err := queryLayout(extents, entry, shape)
 	if err != nil {
 		return nil, blame(badinput.Position{}, err)
 	}
@@ -91,7 +91,11 @@ func (q *Queries) open() error {
 			return err
 		}
 		q.owned = slices.Insert(q.owned, 0, io.Closer(array))
-		if q.stack, err = newStack(array, q.entry, q.shape); err != nil {
+		l, err := queryLayout(array.Shape, q.entry, q.shape)
+		if err == nil {
+			q.stack, err = newStack(array, q.entry, l)
+		}
+		if err != nil {
 			return fmt.Errorf("%s: %w", q.path, err)
 		}
 	default:
@@ -190,7 +194,16 @@ func fileQuery(decode func() (*picture, error), entry *experiment.Data, shape ex
 		return Query{}, errNoPixels
 	}
 	fillDefaults(&preparation)
-	return prepareQuery(decode, &preparation, shape)
+	return prepareQuery(func() (*picture, error) {
+		p, err := decode()
+		if err == nil && TurnsPhotographs(entry) {
+			return p.upright(), nil
+		}
+		if err == nil && p.askew() && entry.Orientation == "" {
+			logrus.Warn("a photograph is not turned as its EXIF tag says, since this run's own were not: run the experiment again to change that")
+		}
+		return p, err
+	}, &preparation, shape)
 }
 
 func prepareQuery(decode func() (*picture, error), entry *experiment.Data, shape extent.Shape) (Query, error) {

@@ -5,7 +5,6 @@ import (
 	"math"
 
 	"colep/internal/input/experiment"
-	"colep/internal/input/extent"
 	"colep/internal/input/npz"
 )
 
@@ -18,15 +17,8 @@ type stack struct {
 	bytes  func(first int, into []uint8) error
 }
 
-// layout is one way to read an array's axes.
-type layout struct {
-	count  int
-	shape  extent.Shape
-	planar bool // channels come first
-}
-
-func newStack(array *npz.Array, entry *experiment.Data, expected extent.Shape) (s *stack, err error) {
-	s = &stack{entry: entry}
+func newStack(array *npz.Array, entry *experiment.Data, l layout) (*stack, error) {
+	s := &stack{layout: l, entry: entry}
 	switch {
 	case array.Kind == 'f' || entry.Range != nil:
 		s.floats = func(first int, into []float32) error { return npz.Read(array, first, into) }
@@ -35,43 +27,7 @@ func newStack(array *npz.Array, entry *experiment.Data, expected extent.Shape) (
 	default:
 		return nil, fmt.Errorf("x is %s, and must be uint8 or float in [0, 1]; give data.range to have other values taken as they are", array.Type())
 	}
-	s.layout, err = chooseLayout(array.Shape, expected)
-	return s, err
-}
-
-// chooseLayout prefers a layout that gives the expected shape, if there is one.
-func chooseLayout(extents []int, expected extent.Shape) (layout, error) {
-	usual := layouts(extents)
-	// A lone image may come without an axis that counts images.
-	for _, l := range append(usual, layouts(append([]int{1}, extents...))...) {
-		if l.shape == expected && expected.Valid() {
-			return l, nil
-		}
-	}
-	if usual == nil {
-		return layout{}, fmt.Errorf("x has shape %v, and must be N×H×W×C, N×C×H×W, N×H×W or N×D", extents)
-	}
-	return usual[0], checkSize(usual[0].shape)
-}
-
-// layouts are the ways to read an array, the likeliest first: channels are last
-// unless only the first axis can be them. A table's row is an image one pixel high.
-func layouts(extents []int) []layout {
-	switch len(extents) {
-	case 2:
-		return []layout{{count: extents[0], shape: extent.Shape{H: 1, W: extents[1], C: 1}}}
-	case 3:
-		return []layout{{count: extents[0], shape: extent.Shape{H: extents[1], W: extents[2], C: 1}}}
-	case 4:
-		last := layout{count: extents[0], shape: extent.Shape{H: extents[1], W: extents[2], C: extents[3]}}
-		first := layout{count: extents[0], shape: extent.Shape{H: extents[2], W: extents[3], C: extents[1]}, planar: true}
-		usual := func(l layout) bool { return l.shape.C == 1 || l.shape.C == 3 }
-		if !usual(last) && (usual(first) || first.shape.C < last.shape.C && first.shape.C <= maxChannels) {
-			return []layout{first, last}
-		}
-		return []layout{last, first}
-	}
-	return nil
+	return s, nil
 }
 
 func (s *stack) read(image int) (p *picture, err error) {
@@ -91,7 +47,7 @@ func readPixels[T npz.Number](read func(int, []T) error, l layout, image int) ([
 	if err := read(image*len(pixels), pixels); err != nil {
 		return nil, err
 	}
-	if l.planar {
+	if l.order == experiment.ChannelsFirst {
 		return channelsLast(pixels, l.shape.C), nil
 	}
 	return pixels, nil

@@ -12,21 +12,20 @@ import (
 
 // Data says which images to read, and how to prepare them.
 type Data struct {
-	Path       string   `json:"path" path:"true"`
-	Format     string   `json:"format,omitempty" oneof:"npz idx gtsrb cifar10 awa2 folders labels"`
-	Part       string   `json:"part,omitempty" oneof:"test training rest"`
-	Size       []int    `json:"size,omitempty" range:"[1,4096]"`   // height and width
-	Resize     int      `json:"resize,omitempty" range:"[1,8192]"` // the shorter side, before a centre crop to Size
-	Channels   int      `json:"channels,omitempty" range:"[1,3]"`
-	Range      *Range   `json:"range,omitempty"`
-	Keep       []string `json:"keep,omitempty"` // source labels, in class order
-	List       string   `json:"list,omitempty" path:"true"`
-	Sample     int      `json:"sample,omitempty" range:"[1,16777216]"`
-	SampleSeed uint64   `json:"sample_seed,omitempty"`
-	Limit      int      `json:"limit,omitempty" range:"[0,16777216]"`
-
-	// FirstFormatsOnly is for going on with a run that began before colep read BMP, TIFF and WebP.
-	FirstFormatsOnly bool `json:"-"`
+	Path        string   `json:"path" path:"true"`
+	Format      string   `json:"format,omitempty" oneof:"npz idx gtsrb cifar10 awa2 folders labels"`
+	Part        string   `json:"part,omitempty" oneof:"test training rest"`
+	Size        []int    `json:"size,omitempty" range:"[1,4096]"`   // height and width
+	Resize      int      `json:"resize,omitempty" range:"[1,8192]"` // the shorter side, before a centre crop to Size
+	Channels    int      `json:"channels,omitempty" range:"[1,3]"`
+	Layout      string   `json:"layout,omitempty" oneof:"channels-first channels-last"` // of an array with four axes
+	Orientation string   `json:"orientation,omitempty" oneof:"exif stored"`
+	Range       *Range   `json:"range,omitempty"`
+	Keep        []string `json:"keep,omitempty"` // source labels, in class order
+	List        string   `json:"list,omitempty" path:"true"`
+	Sample      int      `json:"sample,omitempty" range:"[1,16777216]"`
+	SampleSeed  uint64   `json:"sample_seed,omitempty"`
+	Limit       int      `json:"limit,omitempty" range:"[0,16777216]"`
 
 	At badinput.Position `json:"-"`
 	// Calibrates is true of the entry under split.calibration.
@@ -39,6 +38,13 @@ type Data struct {
 	// Columns names a table's columns. A query that names its own must have the same.
 	Columns []string `json:"columns,omitempty"`
 }
+
+// Values of Data.Layout and Data.Orientation.
+const (
+	ChannelsFirst = "channels-first"
+	ChannelsLast  = "channels-last"
+	ByEXIF        = "exif"
+)
 
 // LabelsFormat is the format of data that has no pixels.
 const LabelsFormat = "labels"
@@ -163,6 +169,7 @@ func (d *Data) inherit(main *Data) {
 		d.Size = main.Size
 	}
 	d.Resize, d.Channels = cmp.Or(d.Resize, main.Resize), cmp.Or(d.Channels, main.Channels)
+	d.Layout, d.Orientation = cmp.Or(d.Layout, main.Layout), cmp.Or(d.Orientation, main.Orientation)
 	d.Range = cmp.Or(d.Range, main.Range)
 	if d.Path = cmp.Or(d.Path, main.Path); d.Path != main.Path {
 		return

@@ -19,6 +19,8 @@ type Input struct {
 	Batch         int   // 0 if the file leaves it free
 	Dims          []int // of one sample, as the file orders them
 	ChannelsFirst bool
+	// MovesChannelsFirst is true of a model built for channels last, whatever it is given.
+	MovesChannelsFirst bool
 }
 
 func describeInput(graph *pb.GraphProto, image plan.Shape) (Input, error) {
@@ -77,7 +79,7 @@ func describeInput(graph *pb.GraphProto, image plan.Shape) (Input, error) {
 	}
 	for _, input := range layouts {
 		if slices.EqualFunc(dims[1:], input.Dims, func(declared, size int) bool { return declared == 0 || declared == size }) {
-			input.Name, input.Image, input.Batch = name, image, dims[0]
+			input.Name, input.Image, input.Batch, input.MovesChannelsFirst = name, image, dims[0], movesChannelsFirst(graph, name)
 			return input, nil
 		}
 	}

@@ -30,12 +30,13 @@ func (w *Inputs) Needs(ctx context.Context) (*needs.Run, error) {
 		return nil, err
 	}
 	images := folder.Images{
-		Height: shape.H, Width: shape.W, Channels: shape.C, Entry: w.sets[0].Entry(), AllFormats: !w.sets[0].Entry().FirstFormatsOnly,
+		Height: shape.H, Width: shape.W, Channels: shape.C, AllFormats: w.stored == nil || w.stored.Images.AllFormats,
 		OwnCalibration: w.Len() - w.sets[0].Len(), Labels: w.Labels(w.Indices()),
 	}
 	if err := w.identify(ctx, &images); err != nil {
 		return nil, err
 	}
+	images.Entry = w.entryToStore()
 	if err := w.measureAttacked(ctx, &images); err != nil {
 		return nil, err
 	}

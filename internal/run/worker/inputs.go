@@ -39,7 +39,7 @@ func Open(exp *experiment.Experiment, choice hardware.Choice) (*Inputs, error) {
 }
 
 // Continue is Open for a folder that may hold a run already. That run goes on with
-// the engine and the kinds of image file that it began with.
+// the engine and the reading of images that it began with.
 func Continue(exp *experiment.Experiment, choice hardware.Choice, stored *folder.Manifest) (*Inputs, error) {
 	w := &Inputs{Experiment: exp, Threads: choice.CPUThreads(), stored: stored}
 	if stored != nil {
@@ -87,9 +87,7 @@ func (w *Inputs) openInputs() error {
 		if entry == nil {
 			continue
 		}
-		asBegun := *entry
-		asBegun.FirstFormatsOnly = w.stored != nil && !w.stored.Images.AllFormats
-		set, err := dataset.Open(&asBegun, exp.Classes)
+		set, err := w.reading(entry).Open(entry, exp.Classes)
 		if err != nil {
 			return err
 		}
