@@ -14,14 +14,10 @@ import (
 	"path/filepath"
 
 	"colep/internal/atomicfile"
-	"colep/internal/receipt"
 )
 
 //go:embed example
 var example embed.FS
-
-// firstExperiment is the SHA-256 of the first release's experiment.yaml, which holds no work of the user's.
-const firstExperiment = "d71d41a3dd9c4e2f24ea7462b844b8ed4f05fc76dda35035b0f69cbd095451df"
 
 // Write puts the example's files in dir, which it creates if need be, and
 // returns the path of the experiment file. Users edit these files, so if one is
@@ -47,7 +43,7 @@ func Write(dir string) (string, error) {
 	return filepath.Join(dir, "experiment.yaml"), nil
 }
 
-// missingFiles maps the paths that dir lacks, or has from an earlier release, to their contents.
+// missingFiles maps the paths that dir lacks to their contents.
 func missingFiles(dir string) (map[string][]byte, error) {
 	entries, err := example.ReadDir("example")
 	if err != nil {
@@ -65,8 +61,6 @@ func missingFiles(dir string) (map[string][]byte, error) {
 			missing[path] = content
 		case err != nil:
 			return nil, err
-		case receipt.StampOf(found).SHA256 == firstExperiment:
-			missing[path] = content
 		case !bytes.Equal(found, content):
 			return nil, fmt.Errorf("%s: %w and is not the demo's: run your version with colep run, or give the demo another Options.Out", path, fs.ErrExist)
 		}

@@ -19,12 +19,8 @@ import (
 // BlockSize is the number of images in every block of an image set but its last.
 const BlockSize = 32
 
-// A block has the oldest format that can hold it, so that an older program reads
-// what it can and refuses the rest.
-const (
-	countedFormat = 1
-	listedFormat  = 2 // adds Statistic.Bins
-)
+// blockFormat is the format that blocks are written in. Format 1 had no Statistic.Bins.
+const blockFormat = 2
 
 // Block holds the statistics of up to BlockSize images. On disk it is one .npz
 // file: the array "header" is this struct as JSON, and each statistic's arrays
@@ -62,11 +58,11 @@ func BlockPath(dir, images string, block int) string {
 }
 
 // NewBlock returns a block without statistics.
-func NewBlock() *Block { return &Block{Format: countedFormat, Statistics: map[string]*Statistic{}} }
+func NewBlock() *Block { return &Block{Statistics: map[string]*Statistic{}} }
 
 // Clone copies the block, so that one copy can be saved while the other grows.
 func (b *Block) Clone() *Block {
-	clone := &Block{Format: b.Format, Seconds: b.Seconds, Shards: b.Shards, Statistics: map[string]*Statistic{}}
+	clone := &Block{Seconds: b.Seconds, Shards: b.Shards, Statistics: map[string]*Statistic{}}
 	for name, statistic := range b.Statistics {
 		s := *statistic
 		s.Sums, s.Squares, s.Histograms = slices.Clone(s.Sums), slices.Clone(s.Squares), slices.Clone(s.Histograms)
@@ -79,7 +75,7 @@ func (b *Block) Clone() *Block {
 // Write replaces the block's file atomically.
 func (b *Block) Write(path string) error {
 	var entries []npz.Entry
-	b.Format = countedFormat
+	b.Format = blockFormat
 	for _, name := range slices.Sorted(maps.Keys(b.Statistics)) {
 		s := b.Statistics[name]
 		s.Arrays = nil
@@ -91,9 +87,6 @@ func (b *Block) Write(path string) error {
 		entries = appendArray(entries, s, name, "intervals", s.Intervals)
 		if s.Arrays == nil {
 			return fmt.Errorf("writing %s: the arrays of %s are not loaded", path, name)
-		}
-		if s.Bins != nil {
-			b.Format = listedFormat
 		}
 	}
 	header, err := json.Marshal(b)
@@ -163,8 +156,8 @@ func readOnce(path string, wanted func(statistic string) bool) (*Block, error) {
 	if err := json.Unmarshal(header, block); err != nil {
 		return nil, classify(err)
 	}
-	if block.Format != countedFormat && block.Format != listedFormat {
-		return nil, badinput.Position{File: path}.Errorf("this block has format %d, and this version of colep reads formats %d and %d", block.Format, countedFormat, listedFormat)
+	if block.Format < 1 || block.Format > blockFormat {
+		return nil, badinput.Position{File: path}.Errorf("this block has format %d, and this version of colep reads formats 1 to %d", block.Format, blockFormat)
 	}
 	for name, statistic := range block.Statistics {
 		if statistic == nil || len(statistic.Arrays) == 0 {

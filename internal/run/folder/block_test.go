@@ -61,13 +61,13 @@ func TestListedAndCountedDrawsGiveTheSameHistograms(t *testing.T) {
 	}
 	for name, c := range map[string]struct {
 		steps  []step
-		format int
+		listed bool
 	}{
-		"few":                  {[]step{{1, true}, {16, true}, {15, true}}, listedFormat},
-		"the most that listed": {[]step{{200, true}, {device.MaxListed - 200, true}}, listedFormat},
-		"outgrown":             {[]step{{200, true}, {device.MaxListed - 199, true}, {3, true}}, countedFormat},
-		"many after few":       {[]step{{7, true}, {400, false}}, countedFormat},
-		"format 1 extended":    {[]step{{20, false}, {12, true}}, countedFormat},
+		"few":                  {[]step{{1, true}, {16, true}, {15, true}}, true},
+		"the most that listed": {[]step{{200, true}, {device.MaxListed - 200, true}}, true},
+		"outgrown":             {[]step{{200, true}, {device.MaxListed - 199, true}, {3, true}}, false},
+		"many after few":       {[]step{{7, true}, {400, false}}, false},
+		"format 1 extended":    {[]step{{20, false}, {12, true}}, false},
 	} {
 		block, want := NewBlock(), &Statistic{}
 		block.Statistics["score"] = &Statistic{}
@@ -77,8 +77,8 @@ func TestListedAndCountedDrawsGiveTheSameHistograms(t *testing.T) {
 		}
 		got := block.Statistics["score"]
 		addRandomDraws(want, got.Done, false)
-		if block.Format != c.format || !slices.Equal(got.Sums, want.Sums) {
-			t.Errorf("%s: format %d, with sums %v and not %v", name, block.Format, got.Sums, want.Sums)
+		if (got.Bins != nil) != c.listed || !slices.Equal(got.Sums, want.Sums) {
+			t.Errorf("%s: %d listed bins, with sums %v and not %v", name, len(got.Bins), got.Sums, want.Sums)
 		}
 		for i := range want.Sums {
 			g, w := got.Histogram(i), want.Histogram(i)
