@@ -2,8 +2,10 @@ package pipeline
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 
 	"github.com/sirupsen/logrus"
 
@@ -20,15 +22,21 @@ import (
 	"colep/internal/run/split"
 )
 
-// certify writes the outputs of a manifest that is stored in dir. The runs that
-// one command certifies share a sweep.
-func certify(ctx context.Context, dir string, manifest *folder.Manifest, sweep string, options Options) (*results.Results, error) {
+// certified is a run whose outputs are written, and not yet in place.
+type certified struct {
+	dir     string
+	run     *needs.Run
+	outputs *receipt.Batch
+	member  results.Member
+}
+
+// certify makes the outputs of the run in dir, out of sight. Publish or discard them.
+func certify(ctx context.Context, dir string, manifest *folder.Manifest, options Options) (*certified, error) {
 	manifest, err := manifest.With(options.Set)
 	if err != nil {
 		return nil, err
 	}
 	outputs := receipt.Run.Begin(ctx, dir)
-	defer outputs.Discard()
 	outcome, err := abandonable(ctx, func() (*evaluate.Outcome, error) {
 		if err := split.Check(manifest); err != nil {
 			return nil, err
@@ -37,25 +45,41 @@ func certify(ctx context.Context, dir string, manifest *folder.Manifest, sweep s
 		if err != nil {
 			return nil, err
 		}
+		if err := errors.Join(folder.Guard(dir), run.GuardDraws(dir)); err != nil {
+			return nil, err
+		}
 		outcome, err := collect(ctx, dir, run, options)
 		if err != nil {
 			return nil, err
 		}
 		return outcome, addOutputs(ctx, outputs, dir, outcome, options.choice().CPUThreads())
 	})
+	if err != nil {
+		outputs.Discard()
+		return nil, explainStop(ctx, dir, err)
+	}
+	return &certified{dir, outcome.Run, outputs, results.Member{Name: filepath.Base(dir), Dir: dir, Results: outcome.Results}}, nil
+}
+
+// publish puts the outputs in place. The runs that one command certifies share a sweep.
+func (c *certified) publish(ctx context.Context, sweep string) error {
+	defer c.outputs.Discard()
+	err := c.run.ExportDraws(ctx, c.dir)
 	if err == nil {
-		err = outcome.Run.ExportDraws(ctx, dir)
+		err = c.run.Publish(c.dir, c.outputs, sweep)
 	}
-	if err == nil {
-		err = manifest.Publish(dir, outputs, sweep)
+	if err != nil {
+		return explainStop(ctx, c.dir, err)
 	}
-	if err != nil && ctx.Err() != nil {
-		return nil, fmt.Errorf("stopped (%w); the results in %s are as they were, and the same command starts again from its statistics", context.Cause(ctx), dir)
-	} else if err != nil {
-		return nil, err
+	logrus.Infof("results are in %s", c.dir)
+	return nil
+}
+
+func explainStop(ctx context.Context, dir string, err error) error {
+	if ctx.Err() == nil {
+		return err
 	}
-	logrus.Infof("results are in %s", dir)
-	return outcome.Results, nil
+	return fmt.Errorf("stopped (%w); the results in %s are as they were, and the same command starts again from its statistics", context.Cause(ctx), dir)
 }
 
 // abandonable returns as soon as ctx ends, and leaves work to stop at its next
@@ -85,7 +109,7 @@ func addOutputs(ctx context.Context, outputs *receipt.Batch, dir string, outcome
 	if err != nil {
 		return err
 	}
-	drawn, err := figures.Add(outputs, "figures", []figures.Run{{Source: dir, Results: outcome.Results}}, threads)
+	drawn, err := figures.Add(outputs, folder.FiguresFolder, []figures.Run{{Source: dir, Results: outcome.Results}}, threads)
 	if err != nil {
 		return err
 	}

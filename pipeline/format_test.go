@@ -53,13 +53,14 @@ func TestReleasedRunFoldersOpen(t *testing.T) {
 
 			released := rows(t, dir)
 			must(t, os.Remove(filepath.Join(dir, "results.json")))
-			paths := []string{"data.path=" + filepath.Join(home, "images.npz"), "models.0.file=" + filepath.Join(home, "main.onnx"), "models.1.file=" + filepath.Join(home, "concepts.onnx")}
 			must(t, Certify(t.Context(), Options{Out: dir}))
 			if !slices.EqualFunc(rows(t, dir), released, sameFigures) {
 				t.Errorf("it now gives:\n%s", read(t, dir, "results.csv"))
 			}
 
-			options := Options{Experiment: dir, Out: t.TempDir(), Device: "cpu", Set: append(paths, "smoothing.draws=230")}
+			predicts("certified again")
+
+			options := Options{Experiment: dir, Out: t.TempDir(), Device: "cpu", Set: []string{"smoothing.draws=230"}}
 			must(t, Run(t.Context(), options))
 			fresh := options.Out
 			stored, err := folder.ReadManifest(dir)
@@ -69,7 +70,9 @@ func TestReleasedRunFoldersOpen(t *testing.T) {
 				t.Skipf("the folder is of the engine %s, and this machine's is %s", stored.Engine, own.Engine)
 			}
 			options.Out = dir
-			must(t, Run(t.Context(), options))
+			must(t, Sample(t.Context(), options))
+			predicts("while it takes more draws")
+			must(t, Certify(t.Context(), Options{Out: dir}))
 			sameResults(t, "starting from the released draws", dir, fresh)
 			predicts("with more draws")
 		})

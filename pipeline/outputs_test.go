@@ -45,7 +45,7 @@ func TestARunKeepsAUsersFiles(t *testing.T) {
 	const mine = `{"format": 1, "name": "mine"}`
 	for _, name := range []string{
 		"manifest.json", "sweep.json", "results.csv", "results.json", "calibration.json", "sets.csv", "radii.tsv", "report.html",
-		"draws/model-1.npy", "draws/model-0.npy.origin.json",
+		"draws/model-1.npy", "draws/model-0.npy.origin.json", "figures",
 	} {
 		dir := t.TempDir()
 		put(t, dir, name, mine)
@@ -53,18 +53,16 @@ func TestARunKeepsAUsersFiles(t *testing.T) {
 		if refused(t, err, "did not write", name); read(t, dir, name) != mine {
 			t.Errorf("%s was replaced", name)
 		}
-		if left, _ := os.ReadDir(dir); len(left) > 1 && filepath.Dir(name) == "." {
+		if left, _ := os.ReadDir(dir); len(left) > 1 {
 			t.Errorf("the refusal of %s came after the work: %v", name, left)
 		}
 	}
 
 	dir := t.TempDir()
 	put(t, dir, "figures/table1.tex", mine)
+	put(t, dir, "figures/main_table.tex", mine)
 	must(t, Run(t.Context(), Options{Experiment: experiment, Out: dir, Device: "cpu", Set: quickRun()}))
-	edited := read(t, dir, "results.csv") + "a remark\n"
-	put(t, dir, "results.csv", edited)
-	refused(t, Certify(t.Context(), Options{Out: dir, Set: []string{"conformal.alpha=0.2"}}), "results.csv")
-	if wantFinished(t, "after an edit", dir, true); read(t, dir, "results.csv") != edited || read(t, dir, "figures/table1.tex") != mine {
+	if wantFinished(t, "among a user's figures", dir, true); read(t, dir, "figures/table1.tex") != mine || read(t, dir, "figures/main_table.tex") != mine {
 		t.Error("the user's work was lost")
 	}
 }
@@ -84,9 +82,8 @@ func TestKeptDrawsDoNotReplaceARecordingInUse(t *testing.T) {
 func TestOutputsGoWithTheFoldersExperiment(t *testing.T) {
 	experiment := fixture.Experiment(t)
 	for _, withReceipts := range []bool{true, false} {
-		for _, change := range []string{"conformal.alpha=0.3", "smoothing.sigma=0.5", "smoothing.draws=5"} {
+		for _, change := range []string{"conformal.alpha=0.3", "smoothing.sigma=0.5"} {
 			original, dir := run(t, experiment, quickRun()...), t.TempDir()
-			must(t, Certify(t.Context(), Options{Out: original, Set: []string{"conformal.alpha=0.2"}}))
 			must(t, os.CopyFS(dir, os.DirFS(original)))
 			if !withReceipts {
 				must(t, os.RemoveAll(filepath.Join(dir, receipt.Folder)))
@@ -98,6 +95,11 @@ func TestOutputsGoWithTheFoldersExperiment(t *testing.T) {
 				t.Error("an unchanged manifest was written again")
 			}
 			wantFinished(t, "in a copy", dir, true)
+
+			must(t, Sample(t.Context(), Options{Experiment: dir, Device: "cpu", Set: []string{"smoothing.draws=5"}}))
+			if _, err := ReadResults(dir); !errors.Is(err, folder.ErrUnfinished) || predictsAt(t, dir) != 0.1 {
+				t.Errorf("with more draws, the predictor stays up and the results are outdated, but got %v", err)
+			}
 
 			must(t, Sample(t.Context(), Options{Experiment: dir, Device: "cpu", Resample: true, Set: []string{change}}))
 			wantFinished(t, "after "+change, dir, false)
@@ -134,8 +136,9 @@ func TestARunDoesNotCertifyAnothersExperiment(t *testing.T) {
 	first, err := folder.ReadManifest(dir)
 	must(t, err)
 	must(t, Run(t.Context(), Options{Experiment: dir, Device: "cpu", Set: []string{"conformal.alpha=0.2"}}))
-	_, err = certify(t.Context(), dir, first, "", Options{})
-	refused(t, err, "another command")
+	done, err := certify(t.Context(), dir, first, Options{})
+	must(t, err)
+	refused(t, done.publish(t.Context(), ""), "another command")
 	if wantFinished(t, "after the second run", dir, true); rows(t, dir)[0].Alpha != 0.2 {
 		t.Error("the first run replaced the second's results")
 	}
@@ -147,13 +150,12 @@ func TestASweepThatWasCutShortIsUnfinished(t *testing.T) {
 	members, err := folder.Runs(dir)
 	must(t, err)
 	for alpha, command := range map[string]func(context.Context, Options) error{"0.2": Certify, "0.3": Run} {
-		// Statistics that cannot be read stop the command before it changes its second run.
-		statistics := filepath.Join(members[1], "statistics")
-		must(t, os.Rename(statistics, statistics+"-away"))
-		put(t, members[1], "statistics", "")
+		// As if the command were killed before it changed its second run.
+		untouched := t.TempDir()
+		must(t, os.CopyFS(untouched, os.DirFS(members[1])))
 		options := Options{Experiment: dir, Out: dir, Device: "cpu", Set: []string{"conformal.alpha=" + alpha}}
-		refused(t, command(t.Context(), options), "not a directory")
-		must(t, errors.Join(os.Remove(statistics), os.Rename(statistics+"-away", statistics)))
+		must(t, command(t.Context(), options))
+		must(t, errors.Join(os.RemoveAll(members[1]), os.CopyFS(members[1], os.DirFS(untouched))))
 		refused(t, folder.CheckSweep(dir, members), "seed-1 and seed-2 are from different commands")
 		must(t, command(t.Context(), options))
 		must(t, folder.CheckSweep(dir, members))
@@ -163,7 +165,7 @@ func TestASweepThatWasCutShortIsUnfinished(t *testing.T) {
 
 	elsewhere := t.TempDir()
 	var table strings.Builder
-	must(t, Run(t.Context(), Options{Experiment: dir, Out: elsewhere, Device: "cpu", Table: &table}))
+	must(t, Run(t.Context(), Options{Experiment: dir, Out: elsewhere, Device: "cpu", Table: &table, Set: []string{"conformal.alpha=0.4"}}))
 	if strings.Count(table.String(), "\ncp ") != 1 {
 		t.Errorf("the seeds do not share a row:\n%s", &table)
 	}

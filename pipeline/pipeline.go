@@ -3,7 +3,8 @@
 // Sample is the costly stage: it streams noisy copies through the models and
 // stores small statistics per image in a run folder. Certify calibrates on
 // those, and needs neither images nor models. Either may be stopped at any
-// moment and run again. Both log through logrus's standard logger.
+// moment and run again, and changes nothing if it refuses its input at the start.
+// Both log through logrus's standard logger.
 package pipeline
 
 import (
@@ -12,8 +13,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-
-	"github.com/sirupsen/logrus"
 
 	"colep/internal/device"
 	"colep/internal/hardware"
@@ -66,28 +65,24 @@ func Run(ctx context.Context, options Options) error {
 	}
 	var experiments []any
 	for _, r := range runs {
-		if err := folder.Guard(r.dir); err != nil {
-			return err
-		}
 		experiments = append(experiments, r.experiment)
 	}
 	sweep := sweepMark(len(runs), experiments...)
 	var members []results.Member
-	for i, r := range runs {
-		r.announce(i, len(runs))
-		sampled, err := sample(ctx, r.experiment, r.dir, options)
+	err = sampleEach(ctx, runs, options, func(dir string, sampled *folder.Manifest) error {
+		stored, err := sampled.AsStored()
 		if err != nil {
 			return err
 		}
-		stored, err := sampled.Reread(r.dir)
+		done, err := certify(ctx, dir, stored, Options{Threads: options.Threads})
 		if err != nil {
 			return err
 		}
-		found, err := certify(ctx, r.dir, stored, sweep, Options{Threads: options.Threads})
-		if err != nil {
-			return err
-		}
-		members = append(members, results.Member{Name: filepath.Base(r.dir), Dir: r.dir, Results: found})
+		members = append(members, done.member)
+		return done.publish(ctx, sweep)
+	})
+	if err != nil {
+		return err
 	}
 	return options.writeTable(members)
 }
@@ -102,36 +97,35 @@ func Sample(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
-	for i, r := range runs {
-		r.announce(i, len(runs))
-		if _, err := sample(ctx, r.experiment, r.dir, options); err != nil {
-			return err
-		}
-	}
-	return nil
+	return sampleEach(ctx, runs, options, func(dir string, sampled *folder.Manifest) error { return sampled.Write(dir) })
 }
 
-// Certify writes the results of the run or sweep in options.Out. It refuses
-// statistics that are missing, damaged or made with other settings.
+// Certify writes the results of the run or sweep in options.Out, and stores options.Set
+// there. It refuses statistics that are missing, damaged or made with other settings.
 func Certify(ctx context.Context, options Options) error {
 	dirs, err := folder.Runs(options.Out)
 	if err != nil {
 		return err
 	}
-	var members []results.Member
+	var ready []*certified
 	for _, dir := range dirs {
 		stored, err := folder.ReadManifest(dir)
 		if err != nil {
 			return err
 		}
-		if err := folder.Guard(dir); err != nil {
-			return err
-		}
-		found, err := certify(ctx, dir, stored, sweepMark(len(dirs), options.Set), options)
+		done, err := certify(ctx, dir, stored, options)
 		if err != nil {
 			return err
 		}
-		members = append(members, results.Member{Name: filepath.Base(dir), Dir: dir, Results: found})
+		defer done.outputs.Discard()
+		ready = append(ready, done)
+	}
+	var members []results.Member
+	for _, done := range ready {
+		if err := done.publish(ctx, sweepMark(len(dirs), options.Set)); err != nil {
+			return err
+		}
+		members = append(members, done.member)
 	}
 	return options.writeTable(members)
 }
@@ -162,16 +156,13 @@ func (o Options) choice() hardware.Choice {
 // listedRun is an experiment, or a member of its sweep, with its folder.
 type listedRun struct {
 	experiment *experiment.Experiment
-	dir        string
+	out        string
+	member     string // blank if there is no sweep
+	fromFile   bool
 }
 
-func (r listedRun) announce(index, runs int) {
-	if runs > 1 {
-		logrus.Infof("run %d of %d: %s", index+1, runs, filepath.Base(r.dir))
-	}
-}
+func (r listedRun) dir() string { return filepath.Join(r.out, r.member) }
 
-// listRuns also records a sweep in its folder.
 func listRuns(options Options) ([]listedRun, error) {
 	if info, err := os.Stat(options.Experiment); err == nil && info.IsDir() {
 		return listStoredRuns(options)
@@ -183,7 +174,14 @@ func listRuns(options Options) ([]listedRun, error) {
 	if err != nil {
 		return nil, err
 	}
-	return placeRuns(options.Out, exp, exp.Members)
+	if len(exp.Members) == 0 {
+		return []listedRun{{exp, options.Out, "", true}}, nil
+	}
+	var runs []listedRun
+	for _, member := range exp.Members {
+		runs = append(runs, listedRun{member.Experiment, options.Out, member.Name, true})
+	}
+	return runs, nil
 }
 
 func listStoredRuns(options Options) ([]listedRun, error) {
@@ -191,33 +189,30 @@ func listStoredRuns(options Options) ([]listedRun, error) {
 	if err != nil {
 		return nil, err
 	}
-	var exp *experiment.Experiment
-	var members []experiment.Member
+	var runs []listedRun
 	for _, dir := range dirs {
 		manifest, err := folder.ReadManifest(dir)
 		if err != nil {
 			return nil, err
 		}
-		if exp, err = manifest.Experiment.With(options.Set); err != nil {
+		r := listedRun{out: cmp.Or(options.Out, options.Experiment)}
+		if r.experiment, err = manifest.Experiment.With(options.Set); err != nil {
 			return nil, err
 		}
 		if name, err := filepath.Rel(options.Experiment, dir); err == nil && name != "." {
-			members = append(members, experiment.Member{Name: name, Experiment: exp})
+			r.member = name
 		}
-	}
-	return placeRuns(cmp.Or(options.Out, options.Experiment), exp, members)
-}
-
-func placeRuns(out string, exp *experiment.Experiment, members []experiment.Member) ([]listedRun, error) {
-	if err := folder.RecordSweep(out, members); err != nil {
-		return nil, err
-	}
-	if len(members) == 0 {
-		return []listedRun{{exp, out}}, nil
-	}
-	var runs []listedRun
-	for _, member := range members {
-		runs = append(runs, listedRun{member.Experiment, filepath.Join(out, member.Name)})
+		runs = append(runs, r)
 	}
 	return runs, nil
+}
+
+// sweepOf lists the runs that are members of a sweep: all, or none.
+func sweepOf(runs []listedRun) (members []experiment.Member) {
+	for _, r := range runs {
+		if r.member != "" {
+			members = append(members, experiment.Member{Name: r.member, Experiment: r.experiment})
+		}
+	}
+	return members
 }

@@ -2,208 +2,142 @@ package pipeline
 
 import (
 	"context"
-	"fmt"
 	"path/filepath"
-	"time"
+	"sync"
 
 	"github.com/sirupsen/logrus"
-	"golang.org/x/sync/errgroup"
 
 	"colep/internal/atomicfile"
-	"colep/internal/input/experiment"
 	"colep/internal/progress"
 	"colep/internal/run/folder"
 	"colep/internal/run/needs"
 	"colep/internal/run/worker"
 )
 
-// saveInterval is how much sampling a kill may cost, beyond the step in flight.
-var saveInterval = 10 * time.Second
-
 // glanceImages is how many images the models are tried on before sampling.
 const glanceImages = 64
 
-// sample returns the manifest that it has stored.
-func sample(ctx context.Context, exp *experiment.Experiment, dir string, options Options) (*folder.Manifest, error) {
-	// A manifest that cannot be read settles nothing, and is replaced or refused below.
-	stored, _ := folder.ReadManifest(dir)
-	work, err := worker.Continue(exp, options.choice(), stored)
-	if err != nil {
-		return nil, err
+// sampleEach samples the runs in turn, once all of them have passed their checks. It
+// hands each manifest to finish, which must store it: sampling does so only if it must.
+func sampleEach(ctx context.Context, runs []listedRun, options Options, finish func(dir string, sampled *folder.Manifest) error) error {
+	if err := folder.CheckKind(runs[0].out, sweepOf(runs)); err != nil {
+		return err
 	}
-	defer work.Close()
-	run, err := work.Needs(ctx)
-	if err != nil {
-		return nil, err
-	}
-	statuses, err := run.Statuses(dir)
-	if err != nil {
-		return nil, err
-	}
-	if err := statuses.RefuseStale(dir, options.Resample); err != nil {
-		return nil, err
-	}
-	if options.Pin != "" {
-		if err := run.MatchFirstShard(options.Pin); err != nil {
-			return nil, err
+	for i, r := range runs[1:] {
+		logrus.Infof("checking run %d of %d: %s", i+2, len(runs), r.member)
+		s := &sampling{listedRun: r, options: options}
+		err := s.check(ctx)
+		if s.close(); err != nil {
+			return err
 		}
 	}
-	s := &stream{dir: dir, work: work, run: run, shards: max(1, options.Shards), resample: options.Resample}
-	var workers []*worker.Worker
-	for _, dev := range work.Devices {
-		sampler, err := work.Worker(dev, run)
+	for i, r := range runs {
+		if len(runs) > 1 {
+			logrus.Infof("run %d of %d: %s", i+1, len(runs), r.member)
+		}
+		s := &sampling{listedRun: r, options: options}
+		err := s.check(ctx)
+		if err == nil {
+			err = s.sample(ctx, runs)
+		}
+		if s.close(); err != nil {
+			return err
+		}
+		if err := finish(r.dir(), s.run.Manifest); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sampling is the costly stage of one run.
+type sampling struct {
+	listedRun
+	options Options
+
+	stored  *folder.Manifest // nil in a new folder
+	work    *worker.Inputs
+	run     *needs.Run
+	workers []*worker.Worker
+	own     needs.Statuses // this shard's blocks
+}
+
+// check opens and tries all that the run needs, and changes nothing.
+func (s *sampling) check(ctx context.Context) (err error) {
+	// A manifest that cannot be read settles nothing, and is replaced or refused.
+	s.stored, _ = folder.ReadManifest(s.dir())
+	if err := folder.Guard(s.dir()); err != nil {
+		return err
+	}
+	if s.work, err = worker.Continue(s.experiment, s.options.choice(), s.stored); err != nil {
+		return err
+	}
+	if s.run, err = s.work.Needs(ctx); err != nil {
+		return err
+	}
+	s.run.Replaces(s.stored)
+	if err := s.run.GuardDraws(s.dir()); err != nil {
+		return err
+	}
+	statuses, err := s.run.Statuses(s.dir())
+	if err != nil {
+		return err
+	}
+	if err := statuses.RefuseStale(s.dir(), s.options.Resample); err != nil {
+		return err
+	}
+	for _, dev := range s.work.Devices {
+		sampler, err := s.work.Worker(dev, s.run)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		defer sampler.Close()
-		workers = append(workers, sampler)
+		s.workers = append(s.workers, sampler)
 	}
-	own := statuses.Where(func(f needs.Status) bool { return f.Number%s.shards == options.Shard })
-	left, total := own.Work()
-	if left > 0 {
-		if _, err := work.Accuracies(workers[0], run, glanceImages); err != nil {
-			return nil, err
+	s.own = statuses.Where(func(f needs.Status) bool { return f.Number%max(1, s.options.Shards) == s.options.Shard })
+	if left, _ := s.own.Work(); left > 0 {
+		_, err = s.work.Accuracies(s.workers[0], s.run, glanceImages)
+	}
+	return err
+}
+
+func (s *sampling) close() {
+	for _, sampler := range s.workers {
+		_ = sampler.Close()
+	}
+	if s.work != nil {
+		s.work.Close()
+	}
+}
+
+func (s *sampling) sample(ctx context.Context, runs []listedRun) error {
+	dir := s.dir()
+	if s.options.Pin != "" {
+		if err := s.run.MatchFirstShard(s.options.Pin); err != nil {
+			return err
 		}
 	}
+	if err := folder.RecordSweep(s.out, sweepOf(runs)); err != nil {
+		return err
+	}
+	if s.fromFile {
+		s.run.WarnOfChanges(dir, s.options.Set)
+	}
+	// A stored run stays as it is until there is a block to save, so that an early failure costs it nothing.
+	store := sync.OnceValue(func() error { return s.run.Write(dir) })
+	if s.stored == nil {
+		if err := store(); err != nil {
+			return err
+		}
+	}
+	left, total := s.own.Work()
 	if left < total {
 		logrus.Infof("%s already holds %d%% of this work", dir, 100*(total-left)/total)
 	}
-	if err := run.Write(dir); err != nil {
-		return nil, err
-	}
-	for _, set := range run.ImageSets {
+	for _, set := range s.run.ImageSets {
 		atomicfile.RemoveAbandoned(filepath.Dir(set.Path(dir, 0)))
 	}
-	s.meter = progress.Start("sampling", "draws", left)
-	defer s.meter.Stop()
-	return run.Manifest, s.flow(ctx, own, workers)
-}
-
-// stream overlaps reading, sampling and writing. Each queue holds about one
-// block per device, so memory depends on neither the images nor the draws.
-type stream struct {
-	dir      string
-	work     *worker.Inputs
-	run      *needs.Run
-	meter    *progress.Meter
-	shards   int
-	resample bool
-}
-
-type loadedBlock struct {
-	needs.Block
-	task worker.Task
-}
-
-type snapshot struct {
-	needs.Block
-	block    *folder.Block
-	finished bool
-}
-
-func (s *stream) flow(parent context.Context, statuses needs.Statuses, workers []*worker.Worker) error {
-	group, ctx := errgroup.WithContext(parent)
-	loaded := make(chan loadedBlock, len(workers))
-	group.Go(func() error {
-		defer close(loaded)
-		return s.read(ctx, statuses, loaded)
-	})
-	for _, sampler := range workers {
-		snapshots := make(chan snapshot, 1)
-		group.Go(func() error {
-			defer close(snapshots)
-			return s.fill(ctx, sampler, loaded, snapshots)
-		})
-		group.Go(func() error {
-			err := s.write(snapshots)
-			if err != nil {
-				go func() {
-					for range snapshots { //nolint:revive // the sampler must not wait for a writer that has failed
-					}
-				}()
-			}
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	if parent.Err() != nil {
-		return fmt.Errorf("stopped (%w); the work is saved in %s, and the same command resumes it", context.Cause(parent), s.dir)
-	}
-	return nil
-}
-
-func (s *stream) read(ctx context.Context, statuses needs.Statuses, loaded chan<- loadedBlock) error {
-	for _, earlier := range statuses {
-		if ctx.Err() != nil {
-			return nil
-		}
-		// Another process may have moved on, and only a whole read shows damage.
-		status, block, err := needs.ReadStatus(s.dir, earlier.Block, folder.ReadBlock)
-		if err != nil {
-			return err
-		}
-		if status.Finished() {
-			continue
-		}
-		if status.Damage != nil {
-			logrus.Warnf("%s is %v; sampling it again", status.Path, status.Damage)
-		}
-		if status.Costly && !s.resample {
-			return needs.Statuses{status}.RefuseStale(s.dir, false)
-		}
-		for name := range status.Stale {
-			delete(block.Statistics, name)
-		}
-		block.Shards = s.shards
-		task, err := s.work.Task(s.run, status.Block, block)
-		if err != nil {
-			return err
-		}
-		select {
-		case loaded <- loadedBlock{status.Block, task}:
-		case <-ctx.Done():
-		}
-	}
-	return nil
-}
-
-func (s *stream) fill(ctx context.Context, sampler *worker.Worker, loaded <-chan loadedBlock, snapshots chan<- snapshot) error {
-	for next := range loaded {
-		task, saved, unsaved := next.task, time.Now(), false
-		task.Stepped = func(passes int) {
-			s.meter.Add(passes)
-			if unsaved = time.Since(saved) < saveInterval; !unsaved {
-				snapshots <- snapshot{next.Block, task.Block.Clone(), false}
-				saved = time.Now()
-			}
-		}
-		err := sampler.Fill(ctx, task)
-		if unsaved {
-			snapshots <- snapshot{next.Block, task.Block, err == nil}
-		}
-		if ctx.Err() != nil {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (s *stream) write(snapshots <-chan snapshot) error {
-	for next := range snapshots {
-		if !next.finished {
-			// Never set back a block that a second process on this shard has finished.
-			if onDisk, _, err := needs.ReadStatus(s.dir, next.Block, folder.ReadBlock); err == nil && onDisk.Finished() {
-				continue
-			}
-		}
-		if err := next.block.Write(next.Set.Path(s.dir, next.Index)); err != nil {
-			return fmt.Errorf("%w; what was saved before is whole, and the same command resumes from it", err)
-		}
-	}
-	return nil
+	meter := progress.Start("sampling", "draws", left)
+	defer meter.Stop()
+	blocks := &stream{dir: dir, work: s.work, run: s.run, meter: meter, shards: max(1, s.options.Shards), resample: s.options.Resample, beforeSaving: store}
+	return blocks.flow(ctx, s.own, s.workers)
 }

@@ -200,18 +200,24 @@ func TestFiguresKeepAUsersFiles(t *testing.T) {
 	if err := os.WriteFile(filepath.Join(paper, "figure2.tex"), []byte("mine"), 0o666); err != nil {
 		t.Fatal(err)
 	}
-	_, stderr := colep(t, exitBadInput, "figures", dir, "--out", paper)
-	contains(t, stderr, "changed since: figure2.tex.")
-	contains(t, readFile(t, paper, "table1.tex")+readFile(t, paper, "figure2.tex"), "minemine")
+	_, stderr := colep(t, 0, "figures", dir, "--out", paper)
+	const aside = "figure2-3fd30542.tex"
+	contains(t, stderr, aside)
+	contains(t, readFile(t, paper, "table1.tex")+readFile(t, filepath.Join(paper, "set-aside"), aside), "minemine")
+	_, stderr = colep(t, exitBadInput, "figures", dir, "--out", filepath.Dir(writeFile(t, "figure2.tex", "mine")))
+	contains(t, stderr, "did not write: figure2.tex.")
 }
 
 func TestExportKeepsAUsersFiles(t *testing.T) {
 	experiment, own, theirs := fixture.Experiment(t), t.TempDir(), filepath.Dir(writeFile(t, "y.npy", "mine"))
 	for range 2 {
-		colep(t, 0, "export", experiment, "--part", "test", "--out", own)
+		colep(t, 0, "export", experiment, "--part", "test", "--out", own, "--set", "slurm.setup=[export TOKEN=dummy]")
+	}
+	if strings.Contains(readFile(t, own, "experiment.json"), "TOKEN") {
+		t.Error("the export holds the set-up lines")
 	}
 	_, stderr := colep(t, exitBadInput, "export", experiment, "--part", "test", "--out", theirs)
-	contains(t, stderr, "changed since: y.npy.")
+	contains(t, stderr, "did not write: y.npy.")
 	contains(t, readFile(t, theirs, "y.npy"), "mine")
 }
 

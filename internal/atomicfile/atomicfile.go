@@ -4,6 +4,7 @@ package atomicfile
 
 import (
 	"bufio"
+	"bytes"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -24,6 +25,18 @@ const AbandonedAfter = time.Hour
 
 // Write fills a new file beside path, flushes it to the disk, and renames it.
 func Write(path string, fill func(io.Writer) error) error { return publish(path, fill, os.Rename) }
+
+// Update is Write of a text. It leaves a file alone that has this text already,
+// since on NFS each replacement disturbs its readers.
+func Update(path string, text []byte) error {
+	if stored, err := Read(path); err == nil && bytes.Equal(stored, text) {
+		return nil
+	}
+	return Write(path, func(w io.Writer) error {
+		_, err := w.Write(text)
+		return err
+	})
+}
 
 func publish(path string, fill func(io.Writer) error, move func(from, to string) error) error {
 	if err := write(path, fill, move); err != nil {

@@ -59,7 +59,7 @@ func TestOnlyTheFirstCreatorSucceeds(t *testing.T) {
 func TestAReplacedFileIsReadAgain(t *testing.T) {
 	for failure, want := range map[error]int{syscall.ESTALE: 3, syscall.EIO: 1} {
 		reads := 0
-		_, err := Reread(func() (string, error) {
+		_, err := Reread("block", func() (string, error) {
 			if reads++; reads < 3 {
 				return "", &fs.PathError{Op: "read", Path: "block", Err: failure}
 			}

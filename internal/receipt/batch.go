@@ -97,14 +97,15 @@ func (b *Batch) Discard() {
 	}
 }
 
-// Commit puts the files in place, and removes the family's other files, which
-// would pass for this batch's. If a file of the user's is in the way, it changes nothing.
-func (b *Batch) Commit(origin Origin) error {
+// Commit puts the files in place, and removes the family's other files, which would pass
+// for this batch's. If a file of the user's is in the way, it changes nothing. Otherwise it
+// begins with the given steps.
+func (b *Batch) Commit(origin Origin, first ...func() error) error {
 	steps, err := b.plan(origin)
 	if err != nil {
 		return err
 	}
-	for _, step := range steps {
+	for _, step := range append(first, steps...) {
 		if err := step(); err != nil {
 			return err
 		}
@@ -118,20 +119,30 @@ func (b *Batch) plan(origin Origin) ([]func() error, error) {
 	if err != nil {
 		return nil, err
 	}
+	b.names = slices.DeleteFunc(b.names, func(name string) bool {
+		if found.authors[name] != user || filepath.Dir(name) != b.family.optional {
+			return false
+		}
+		logrus.Warnf("%s is not colep's: it stays, and colep's own is left out", filepath.Join(b.dir, name))
+		delete(b.stamps, name)
+		return true
+	})
 	if err := errors.Join(found.refuse(b.names), context.Cause(b.ctx)); err != nil {
 		return nil, err
 	}
 	own := &receipt{Family: b.family.name, Origin: origin, Files: b.stamps}
-	steps := []func() error{found.adopt, func() error { return own.save(b.dir) }}
+	steps := []func() error{func() error { return found.adopt(Origin{}) }, func() error { return own.save(b.dir) }}
 	var setAside []string
-	// release frees a name. What only looks like colep's is kept, as a guess must destroy nothing.
+	// release frees a name. What only looks like colep's is kept too, as a guess must destroy nothing.
 	release := func(name string) error {
 		old, path := found.stamps[name], filepath.Join(b.dir, name)
 		_, replaced := b.stamps[name]
 		switch {
-		case found.presumed[name] && old != b.stamps[name]:
-			setAside = append(setAside, name)
-			return keep(path, filepath.Join(b.dir, Folder, "replaced", old.SHA256[:8]+"-"+filepath.Base(name)))
+		case found.authors[name] != colep && old != b.stamps[name]:
+			extension := filepath.Ext(name)
+			aside := strings.TrimSuffix(filepath.Base(name), extension) + "-" + old.SHA256[:8] + extension
+			setAside = append(setAside, aside)
+			return keep(path, filepath.Join(b.dir, AsideFolder, aside))
 		case replaced:
 			return nil
 		}
@@ -141,13 +152,13 @@ func (b *Batch) plan(origin Origin) ([]func() error, error) {
 		steps = append(steps, func() error { return release(name) }, func() error { return os.Rename(b.partials[name], filepath.Join(b.dir, name)) })
 	}
 	for _, name := range slices.Sorted(maps.Keys(found.stamps)) {
-		if _, replaced := b.stamps[name]; !replaced && !found.users[name] {
+		if _, replaced := b.stamps[name]; !replaced && found.authors[name] != edited && found.authors[name] != user {
 			steps = append(steps, func() error { return release(name) })
 		}
 	}
 	return append(steps, func() error {
 		if len(setAside) > 0 {
-			logrus.Infof("%s: keeping the earlier %s in %s", b.dir, strings.Join(setAside, ", "), filepath.Join(Folder, "replaced"))
+			logrus.Warnf("outputs that were or may have been edited are kept in %s: %s", filepath.Join(b.dir, AsideFolder), strings.Join(setAside, ", "))
 		}
 		found.earlier.removeOld()
 		atomicfile.RemoveAbandoned(filepath.Join(b.dir, Folder))

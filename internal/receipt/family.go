@@ -18,6 +18,9 @@ type Family struct {
 	// looks recognise files that have no receipt: those of the first release,
 	// and those of a folder that was copied without its hidden files.
 	looks []look
+	// optional is a folder of files that the command can do without, if the user has one
+	// of the same name. Their names are known too late for a refusal.
+	optional string
 }
 
 // look is how a file of colep's begins.
@@ -25,15 +28,13 @@ type look struct {
 	name, opening string
 	// beside is what must be there too, where the opening alone says too little.
 	beside []look
-	// mendable files are for programs, so that a changed one is a damaged one.
-	mendable bool
 }
 
 // The families.
 var (
-	Run     = Family{"run", slices.Concat(figureLooks("figures"), runLooks())}
-	Figures = Family{"figures", figureLooks(".")}
-	Export  = Family{"export", exportLooks()}
+	Run     = Family{name: "run", looks: slices.Concat(figureLooks("figures"), runLooks()), optional: "figures"}
+	Figures = Family{name: "figures", looks: figureLooks(".")}
+	Export  = Family{name: "export", looks: exportLooks()}
 )
 
 // Single is the family of a file that stands alone.
@@ -44,18 +45,18 @@ const npyOpening = `(?s)^.NUMPY`
 // Draws is the recording of one model of a run.
 func Draws(name string) Family {
 	origin := look{name: name + ".origin.json", opening: `^\{\s*"sha256": "\w+",\s*"images":`}
-	return Family{name, []look{{name: name, opening: npyOpening, beside: []look{origin}}, origin}}
+	return Family{name: name, looks: []look{{name: name, opening: npyOpening, beside: []look{origin}}, origin}}
 }
 
 func runLooks() []look {
 	inRun := []look{{name: "statistics"}}
 	return []look{
-		{"results.csv", `^method,alpha,radius,input,guarantee,coverage,`, inRun, false},
-		{"sets.csv", `^method,alpha,radius,input,guarantee,index,`, inRun, false},
-		{"radii.tsv", `^idx\tlabel\tpredict\tradius\tcorrect\ttime\n`, inRun, false},
-		{"report.html", `: colep report</title>`, inRun, false},
-		{"calibration.json", `^\{\s*"format": 1,\s*"experiment":`, inRun, true},
-		{"results.json", `^\{\s*"format": 1,\s*"results":`, inRun, true},
+		{"results.csv", `^method,alpha,radius,input,guarantee,coverage,`, inRun},
+		{"sets.csv", `^method,alpha,radius,input,guarantee,index,`, inRun},
+		{"radii.tsv", `^idx\tlabel\tpredict\tradius\tcorrect\ttime\n`, inRun},
+		{"report.html", `: colep report</title>`, inRun},
+		{"calibration.json", `^\{\s*"format": 1,\s*"experiment":`, inRun},
+		{"results.json", `^\{\s*"format": 1,\s*"results":`, inRun},
 	}
 }
 
@@ -107,20 +108,17 @@ func Opens(path, pattern string) bool {
 	return regexp.MustCompile(pattern).Match(text)
 }
 
-// presumes reports whether a file that no receipt vouches for is still taken for
-// colep's. One that a receipt names has been edited.
-func (f Family) presumes(dir, name string, known receipts) bool {
-	return slices.ContainsFunc(f.looks, func(l look) bool {
-		return l.name == name && (l.mendable || len(known.naming(name)) == 0) && l.fits(dir)
-	})
+// presumes reports whether a file that no receipt names is still taken for colep's.
+func (f Family) presumes(dir, name string) bool {
+	return slices.ContainsFunc(f.looks, func(l look) bool { return l.name == name && l.fits(dir) })
 }
 
-// Adopt gives a receipt of no origin to the files in dir that lack one and look
-// like the family's. Call it before changing what they were made from.
-func (f Family) Adopt(dir string) error {
+// Adopt gives a receipt to the files in dir that lack one and look like the
+// family's. Call it before changing what they were made from.
+func (f Family) Adopt(dir string, origin Origin) error {
 	found, err := f.survey(context.Background(), dir, nil, thoroughly, false)
 	if err != nil {
 		return fmt.Errorf("reading the earlier outputs: %w", err)
 	}
-	return found.adopt()
+	return found.adopt(origin)
 }

@@ -5,7 +5,8 @@
 // write at once, every file of colep's matches some receipt. Two things follow,
 // with no locks and no clocks:
 //
-//   - A file that matches no receipt is the user's, and is never replaced or removed.
+//   - A file that matches no receipt holds the user's work, and is never lost. One that
+//     began as colep's is set aside when its name is needed; any other stays as it is.
 //   - A folder is whole if one receipt accounts for all of colep's files in it.
 package receipt
 
@@ -27,6 +28,9 @@ import (
 
 // Folder holds the receipts, inside the folder that they are about.
 const Folder = ".colep"
+
+// AsideFolder, beside it, holds the files that had to make room.
+const AsideFolder = "set-aside"
 
 // Origin says what a batch was made from.
 type Origin struct {
@@ -60,7 +64,8 @@ func (r *receipt) save(dir string) error {
 type receipts []*receipt
 
 func readReceipts(dir string) (receipts, error) {
-	entries, err := atomicfile.Reread(func() ([]os.DirEntry, error) { return os.ReadDir(filepath.Join(dir, Folder)) })
+	folder := filepath.Join(dir, Folder)
+	entries, err := atomicfile.Reread(folder, func() ([]os.DirEntry, error) { return os.ReadDir(folder) })
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
@@ -69,7 +74,7 @@ func readReceipts(dir string) (receipts, error) {
 		if filepath.Ext(entry.Name()) != ".json" {
 			continue
 		}
-		r := &receipt{path: filepath.Join(dir, Folder, entry.Name())}
+		r := &receipt{path: filepath.Join(folder, entry.Name())}
 		text, err := atomicfile.Read(r.path)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err

@@ -55,6 +55,13 @@ func holds(t *testing.T, dir string, want files) {
 	}
 }
 
+// takeAside removes the files that were set aside, and returns their contents.
+func takeAside(t *testing.T, dir string) []string {
+	aside := filepath.Join(dir, AsideFolder)
+	defer os.RemoveAll(aside)
+	return slices.Sorted(maps.Values(visible(t, aside)))
+}
+
 func stage(t *testing.T, family Family, dir string, contents files) *Batch {
 	batch := family.Begin(t.Context(), dir)
 	t.Cleanup(batch.Discard)
@@ -73,7 +80,7 @@ func commit(t *testing.T, family Family, dir string, contents files) error {
 
 func refused(t *testing.T, err error, names string) {
 	t.Helper()
-	if !errors.Is(err, badinput.Err) || !strings.Contains(err.Error(), "since: "+names+". ") {
+	if !errors.Is(err, badinput.Err) || !strings.Contains(err.Error(), "write: "+names+". ") {
 		t.Errorf("want a refusal of %s, got %v", names, err)
 	}
 }
@@ -88,7 +95,6 @@ func TestAUsersFilesAreNeverTouched(t *testing.T) {
 	must(t, commit(t, Figures, dir, files{"figure2.svg": "1", "figure5.svg": "1", "figure5.tex": "1"}))
 	mine["figure5.tex"] = "2"
 	put(t, dir, mine)
-	refused(t, commit(t, Figures, dir, files{"figure5.tex": "3"}), "figure5.tex")
 	must(t, commit(t, Figures, dir, files{"figure2.svg": "3"}))
 	mine["figure2.svg"] = "3"
 	holds(t, dir, mine)
@@ -101,7 +107,10 @@ func TestAnEditOfALargeFileIsSeenBeforeItIsReplaced(t *testing.T) {
 	dir, large := t.TempDir(), strings.Repeat("a", quickly)
 	must(t, commit(t, Run, dir, files{"sets.csv": large + "a"}))
 	put(t, dir, files{"sets.csv": large + "b"})
-	refused(t, commit(t, Run, dir, files{"sets.csv": "new"}), "sets.csv")
+	must(t, commit(t, Run, dir, files{"sets.csv": "new"}))
+	if kept := takeAside(t, dir); !slices.Equal(kept, []string{large + "b"}) {
+		t.Errorf("%d files were set aside", len(kept))
+	}
 }
 
 func TestFilesWithoutReceiptsAreKeptAside(t *testing.T) {
@@ -109,10 +118,10 @@ func TestFilesWithoutReceiptsAreKeptAside(t *testing.T) {
 	dir := t.TempDir()
 	put(t, dir, files{"table1.csv": numbers, "table1.tex": table, "table1.pdf": "the user's", "table3.tex": table})
 	must(t, commit(t, Figures, dir, files{"table1.csv": "new"}))
-	holds(t, dir, files{"table1.csv": "new", "table1.pdf": "the user's", "table3.tex": table})
-	if kept := slices.Sorted(maps.Values(visible(t, filepath.Join(dir, Folder, "replaced")))); !slices.Equal(kept, []string{table, numbers}) {
+	if kept := takeAside(t, dir); !slices.Equal(kept, []string{table, numbers}) {
 		t.Errorf("kept %q", kept)
 	}
+	holds(t, dir, files{"table1.csv": "new", "table1.pdf": "the user's", "table3.tex": table})
 }
 
 func TestFamiliesShareAFolder(t *testing.T) {

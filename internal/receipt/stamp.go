@@ -41,19 +41,14 @@ func (s Stamp) matches(found Stamp) bool {
 }
 
 func stampFile(ctx context.Context, path string, largest int64) (Stamp, error) {
-	return atomicfile.Reread(func() (Stamp, error) {
-		if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
-			return absent, nil
-		}
-		stamp, err := readStamp(ctx, path, largest)
-		if !errors.Is(err, fs.ErrNotExist) {
-			return stamp, err
-		}
-		if _, err := os.Readlink(path); err == nil {
-			return notAFile, nil
-		}
-		return absent, nil // removed just now
-	})
+	stamp, err := atomicfile.Reread(path, func() (Stamp, error) { return readStamp(ctx, path, largest) })
+	if !errors.Is(err, fs.ErrNotExist) {
+		return stamp, err
+	}
+	if _, err := os.Readlink(path); err == nil {
+		return notAFile, nil
+	}
+	return absent, nil
 }
 
 func readStamp(ctx context.Context, path string, largest int64) (Stamp, error) {

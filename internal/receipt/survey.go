@@ -13,19 +13,28 @@ import (
 
 // survey is what lies in a folder under the names that a batch may touch.
 type survey struct {
-	dir     string
-	family  Family
-	earlier receipts         // the family's own, in dir
-	stamps  map[string]Stamp // of the files that are there
-	// Every file is vouched for, presumed to be colep's, or the user's.
-	presumed, users map[string]bool
-	unrecorded      map[string]Stamp // the presumed files that have no receipt yet
+	dir        string
+	family     Family
+	earlier    receipts         // the family's own, in dir
+	stamps     map[string]Stamp // of the files that are there
+	authors    map[string]author
+	unrecorded map[string]Stamp // the presumed files that have no receipt yet
 }
+
+// author is who wrote a file.
+type author int
+
+const (
+	colep    author = iota // a receipt vouches for it
+	presumed               // it only looks like colep's
+	edited                 // a receipt names it, with other contents
+	user
+)
 
 // survey looks at the given names and the family's looks, and if asked to, at the
 // files of its earlier batches.
 func (f Family) survey(ctx context.Context, dir string, names []string, largest int64, withEarlier bool) (*survey, error) {
-	s := &survey{dir: dir, family: f, stamps: map[string]Stamp{}, presumed: map[string]bool{}, users: map[string]bool{}, unrecorded: map[string]Stamp{}}
+	s := &survey{dir: dir, family: f, stamps: map[string]Stamp{}, authors: map[string]author{}, unrecorded: map[string]Stamp{}}
 	own, err := readReceipts(dir)
 	if err != nil {
 		return nil, err
@@ -53,12 +62,16 @@ func (f Family) survey(ctx context.Context, dir string, names []string, largest 
 	}
 	for name, stamp := range s.stamps {
 		switch vouching := known.vouchingFor(name, stamp); {
+		case slices.ContainsFunc(vouching, func(r *receipt) bool { return !r.Presumed }):
+			s.authors[name] = colep
 		case len(vouching) > 0:
-			s.presumed[name] = !slices.ContainsFunc(vouching, func(r *receipt) bool { return !r.Presumed })
-		case stamp != notAFile && f.presumes(dir, name, known):
-			s.presumed[name], s.unrecorded[name] = true, stamp
+			s.authors[name] = presumed
+		case stamp != notAFile && len(known.naming(name)) > 0:
+			s.authors[name] = edited
+		case f.presumes(dir, name):
+			s.authors[name], s.unrecorded[name] = presumed, stamp
 		default:
-			s.users[name] = true
+			s.authors[name] = user
 		}
 	}
 	return s, nil
@@ -96,7 +109,7 @@ func readNearby(dir string, names []string) (receipts, error) {
 
 // refuse names all the user's files among those to be written.
 func (s *survey) refuse(names []string) error {
-	inTheWay := slices.DeleteFunc(slices.Sorted(slices.Values(names)), func(name string) bool { return !s.users[name] })
+	inTheWay := slices.DeleteFunc(slices.Sorted(slices.Values(names)), func(name string) bool { return s.authors[name] != user })
 	if len(inTheWay) == 0 {
 		return nil
 	}
@@ -105,15 +118,15 @@ func (s *survey) refuse(names []string) error {
 
 // InTheWay is the refusal to replace a user's files.
 func InTheWay(dir string, names ...string) error {
-	return badinput.Position{File: dir}.Errorf("colep will not replace what it did not write, or what has been changed since: %s. Move that away, or choose another folder",
+	return badinput.Position{File: dir}.Errorf("colep will not replace what it did not write: %s. Move that away, or choose another folder",
 		strings.Join(names, ", "))
 }
 
-func (s *survey) adopt() error {
+func (s *survey) adopt(origin Origin) error {
 	if len(s.unrecorded) == 0 {
 		return nil
 	}
-	return (&receipt{Family: s.family.name, Presumed: true, Files: s.unrecorded}).save(s.dir)
+	return (&receipt{Family: s.family.name, Origin: origin, Presumed: true, Files: s.unrecorded}).save(s.dir)
 }
 
 // Guard refuses now what a batch with these names would refuse after all its work.

@@ -3,6 +3,7 @@ package slurm
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -34,8 +35,8 @@ type run struct {
 
 // loadRuns reads an experiment file, or the experiments frozen in a folder. Those
 // take the SLURM settings of the folder's last submission.
-func (p *plan) loadRuns(options Options, fromFolder bool) error {
-	if fromFolder {
+func (p *plan) loadRuns(options Options) error {
+	if !p.fromFile {
 		return p.loadFrozenRuns(options.Set)
 	}
 	exp, err := experiment.Load(options.Experiment, options.Set)
@@ -55,9 +56,6 @@ func (p *plan) loadRuns(options Options, fromFolder bool) error {
 			return exp.At("sweep").Errorf("%s has slurm settings of its own, but a sweep is one job array", member.Name)
 		}
 		r := &run{name: member.Name, dir: filepath.Join(p.dir, member.Name), experiment: member.Experiment}
-		if err := folder.Guard(r.dir); err != nil {
-			return err
-		}
 		// A damaged manifest is replaced, as sampling would replace it.
 		r.stored, _ = folder.ReadManifest(r.dir)
 		p.runs = append(p.runs, r)
@@ -95,6 +93,9 @@ func runName(root, dir string) string {
 // survey pins the run's arithmetic, checks its images and models, and reads its
 // blocks whole, as only that shows damage.
 func (r *run) survey(ctx context.Context, kind string) error {
+	if err := errors.Join(folder.Guard(r.dir), folder.GuardPin(r.dir, pinFile)); err != nil {
+		return err
+	}
 	engine, err := r.expectEngine(kind)
 	if err != nil {
 		return err
@@ -105,6 +106,10 @@ func (r *run) survey(ctx context.Context, kind string) error {
 		r.experiment = &pinned
 	}
 	if r.needs, err = worker.Describe(ctx, r.experiment, engine, min(loginThreads, runtime.GOMAXPROCS(0)), r.stored); err != nil {
+		return err
+	}
+	r.needs.Replaces(r.stored)
+	if err := r.needs.GuardDraws(r.dir); err != nil {
 		return err
 	}
 	for _, at := range r.needs.Blocks() {

@@ -30,20 +30,25 @@ type plan struct {
 	settings experiment.Slurm
 	shards   int
 	resample bool
-	tasks    []int // to submit
-	waiting  int   // unfinished shards that are in the queue already
+
+	fromFile  bool
+	overrides []string
+
+	tasks   []int // to submit
+	waiting int   // unfinished shards that are in the queue already
 }
 
 func newPlan(ctx context.Context, options Options) (*plan, error) {
-	p := &plan{program: options.Program, resample: options.Resample}
+	p := &plan{program: options.Program, resample: options.Resample, overrides: options.Set}
 	fromFolder, err := p.locate(options)
 	if err != nil {
 		return nil, err
 	}
+	p.fromFile = !fromFolder
 	if p.history, err = readHistory(p.dir); err != nil {
 		return nil, err
 	}
-	if err := p.loadRuns(options, fromFolder); err != nil {
+	if err := p.loadRuns(options); err != nil {
 		return nil, err
 	}
 	if err := p.settle(options); err != nil {

@@ -16,6 +16,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"colep/internal/atomicfile"
 	"colep/internal/input/experiment"
 	"colep/internal/run/folder"
 	"colep/internal/run/needs"
@@ -59,7 +60,7 @@ func Submit(ctx context.Context, options Options, w io.Writer) error {
 	return p.submit(ctx, w)
 }
 
-func (p *plan) submit(ctx context.Context, w io.Writer) error {
+func (p *plan) submit(ctx context.Context, w io.Writer) (err error) {
 	s := &submission{
 		Format: folder.Format, Runs: p.runNames(), Shards: p.shards, Tasks: p.tasks, Settings: p.settings, User: os.Getuid(),
 		dir: p.history.next,
@@ -72,6 +73,13 @@ func (p *plan) submit(ctx context.Context, w io.Writer) error {
 	} else if err != nil {
 		return err
 	}
+	// Only sbatch knows whether it takes the settings, and its jobs may start at once.
+	restore := p.remember()
+	defer func() {
+		if err != nil && s.Array == "" && s.Certify == "" {
+			err = errors.Join(err, restore())
+		}
+	}()
 	if err := p.freeze(); err != nil {
 		return err
 	}
@@ -114,16 +122,39 @@ func (p *plan) freeze() error {
 		}
 	}
 	for _, r := range p.runs {
-		if err := folder.Unpin(r.dir, pinFile); err != nil {
+		if err := os.Remove(filepath.Join(r.dir, pinFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 		if r.changed() {
+			if p.fromFile {
+				r.needs.WarnOfChanges(r.dir, p.overrides)
+			}
 			if err := r.needs.Write(r.dir); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// remember returns a function that puts back the files that freeze replaces or removes.
+func (p *plan) remember() (restore func() error) {
+	paths := []string{filepath.Join(p.dir, folder.SweepFile)}
+	for _, r := range p.runs {
+		paths = append(paths, filepath.Join(r.dir, folder.ManifestFile), filepath.Join(r.dir, pinFile))
+	}
+	texts := map[string][]byte{}
+	for _, path := range paths {
+		if text, err := atomicfile.Read(path); err == nil {
+			texts[path] = text
+		}
+	}
+	return func() (err error) {
+		for path, text := range texts {
+			err = errors.Join(err, atomicfile.Update(path, text))
+		}
+		return err
+	}
 }
 
 func (p *plan) submitArray(ctx context.Context, s *submission) error {

@@ -235,7 +235,7 @@ func TestSubmitKeepsAUsersFiles(t *testing.T) {
 		c := newCluster(t)
 		c.must(os.MkdirAll(c.options.Out, 0o777))
 		c.must(os.WriteFile(c.path(name), []byte(`{"mine": 1}`), 0o666))
-		c.refused("did not write, or what has been changed since: "+name, nil)
+		c.refused("did not write: "+name, nil)
 		c.contains(c.read(name), "mine")
 	}
 }
@@ -251,4 +251,32 @@ func TestAFolderKeepsItsKernels(t *testing.T) {
 			t.Errorf("with %s the engine is %s", step.setting, manifest.Engine)
 		}
 	}
+}
+
+func TestARefusedJobLeavesThePredictorUp(t *testing.T) {
+	c := newCluster(t)
+	c.options.Set = []string{"smoothing.draws=4", "conformal.methods=[cp]", "knowledge=null"}
+	c.submit(nil)
+	c.sample(0, 1, 2, 3)
+	c.certify()
+	before := c.read(folder.ManifestFile) + c.read(pinFile)
+	c.command("sbatch", "echo invalid partition >&2; exit 1")
+	for _, change := range []string{"conformal.alpha=0.2", "conformal.methods=[cas, {name: aps, certificate: cas, score: aps}]"} {
+		c.refused("invalid partition", set(append(c.options.Set, change)...))
+		if _, err := folder.CheckOutputs(c.options.Out); err != nil || c.read(folder.ManifestFile)+c.read(pinFile) != before {
+			t.Errorf("%s changed the folder: %v", change, err)
+		}
+	}
+}
+
+func TestAMovedProjectIsSubmittedWhereItIs(t *testing.T) {
+	c := newCluster(t)
+	original, moved := filepath.Dir(c.options.Experiment), filepath.Join(t.TempDir(), "moved")
+	c.options.Out = filepath.Join(original, "run")
+	c.submit(nil)
+	c.must(os.Rename(original, moved))
+	c.options.Out = filepath.Join(moved, "run")
+	c.submit(func(o *Options) { o.Experiment = o.Out })
+	c.contains(c.read("slurm/0002/sample.sbatch"), c.options.Out)
+	c.sample(0)
 }

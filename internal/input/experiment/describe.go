@@ -66,6 +66,7 @@ func (e *Experiment) imageKey() []byte {
 func describe(member Member) describedMember {
 	e := member.Experiment
 	described := describedMember{Name: member.Name, Leaves: e.Leaves(), Rules: []describedRule{}, Experiment: *e}
+	described.Experiment.Slurm = Slurm{} // its lines may hold secrets, and an export is handed on
 	described.Experiment.Models = slices.Clone(e.Models)
 	for m := range e.Models {
 		heads := slices.Clone(e.Models[m].Heads)

@@ -28,12 +28,12 @@ type Summary struct {
 }
 
 // Write joins the runs, and puts each figure that they allow into dir. It removes
-// the others that it drew earlier, which would pass for these runs'.
+// the others that it drew earlier, which would pass for these runs', unless it draws none.
 func Write(ctx context.Context, dir string, runs []Run, threads int) (Summary, error) {
 	batch := receipt.Figures.Begin(ctx, dir)
 	defer batch.Discard()
 	summary, err := Add(batch, ".", runs, threads)
-	if err != nil {
+	if err != nil || len(summary.Drawn) == 0 {
 		return summary, err
 	}
 	return summary, batch.Commit(receipt.Origin{})

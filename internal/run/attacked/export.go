@@ -34,24 +34,29 @@ func Export(ctx context.Context, dir string, overrides []string, out string) ([]
 	if err != nil {
 		return nil, err
 	}
+	sets := slices.DeleteFunc(slices.Clone(run.ImageSets), func(set *needs.ImageSet) bool { return !set.Needs(needs.PixelsName) })
+	if len(sets) == 0 {
+		return nil, badinput.Position{File: dir}.Errorf("this run attacked no images itself; the experiment's attack section makes it do so")
+	}
+	// No file is put in place until all are known to be whole, and to have room.
 	var files []File
-	for _, set := range run.ImageSets {
-		if !slices.ContainsFunc(set.Statistics, func(needed needs.Statistic) bool { return needed.Kind == needs.AttackedPixels }) {
-			continue
-		}
+	var batches []*receipt.Batch
+	for _, set := range sets {
 		file := File{Name: set.Name + ".npz", Images: len(set.Images)}
+		if err := receipt.Single(file.Name).Guard(out, file.Name); err != nil {
+			return nil, err
+		}
 		batch := receipt.Single(file.Name).Begin(ctx, out)
 		defer batch.Discard()
 		if err := batch.Add(file.Name, func(w io.Writer) error { return write(w, dir, &run.Images, set) }); err != nil {
 			return nil, err
 		}
-		if err := batch.Commit(receipt.Origin{}); err != nil {
-			return nil, err
-		}
-		files = append(files, file)
+		files, batches = append(files, file), append(batches, batch)
 	}
-	if files == nil {
-		return nil, badinput.Position{File: dir}.Errorf("this run attacked no images itself; the experiment's attack section makes it do so")
+	for i, batch := range batches {
+		if err := batch.Commit(receipt.Origin{}); err != nil {
+			return files[:i], err
+		}
 	}
 	return files, nil
 }

@@ -136,7 +136,7 @@ func Reader(names ...string) func(path string) (*Block, error) {
 }
 
 func read(path string, wanted func(statistic string) bool) (*Block, error) {
-	return atomicfile.Reread(func() (*Block, error) { return readOnce(path, wanted) })
+	return atomicfile.Reread(path, func() (*Block, error) { return readOnce(path, wanted) })
 }
 
 func readOnce(path string, wanted func(statistic string) bool) (*Block, error) {

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
 
 	"colep/internal/atomicfile"
 )
@@ -37,13 +35,5 @@ func (m *Manifest) MatchFirstShard(path string) error {
 	return nil
 }
 
-// Unpin removes the record of MatchFirstShard, if dir has one of that name.
-func Unpin(dir, name string) error {
-	if err := guardRecord(dir, name, "engine"); err != nil {
-		return err
-	}
-	if err := os.Remove(filepath.Join(dir, name)); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
-}
+// GuardPin refuses a file of that name in dir that is no record of MatchFirstShard.
+func GuardPin(dir, name string) error { return guardRecord(dir, name, "engine") }

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"reflect"
+	"slices"
 
 	"colep/internal/atomicfile"
 	"colep/internal/device"
@@ -38,7 +38,22 @@ type Manifest struct {
 	Models     []readout.Record       `json:"models"`
 	Images     Images                 `json:"images"`
 
-	checksum string // of the file that it was read from or written to
+	file manifestFile // what the folder holds; blank if nothing
+}
+
+// manifestFile is a manifest with what concerns only its place in a folder.
+type manifestFile struct {
+	*Manifest
+	// Folder is where the run was when its paths held.
+	Folder string `json:"folder"`
+	// Extends has the checksums of the manifests before it that made the same promise.
+	Extends []string `json:"extends,omitempty"`
+
+	checksum string
+}
+
+func (f manifestFile) says(m *Manifest) bool {
+	return f.Manifest != nil && Digest(f.Manifest) == Digest(m)
 }
 
 // Images describes a run's images: those of data, then those of a calibration
@@ -76,7 +91,7 @@ type AttackedImages struct {
 // Shape is that of every image.
 func (i *Images) Shape() extent.Shape { return extent.Shape{H: i.Height, W: i.Width, C: i.Channels} }
 
-// ReadManifest reads the manifest of the run in dir.
+// ReadManifest reads the manifest of the run in dir. If the folder has moved, so have its paths.
 func ReadManifest(dir string) (*Manifest, error) {
 	path := filepath.Join(dir, ManifestFile)
 	text, err := atomicfile.Read(path)
@@ -86,14 +101,21 @@ func ReadManifest(dir string) (*Manifest, error) {
 	if err != nil {
 		return nil, err
 	}
-	manifest := Manifest{checksum: receipt.StampOf(text).SHA256}
-	if err := decode(path, text, &manifest); err != nil {
+	var manifest Manifest
+	manifest.file = manifestFile{Manifest: &manifest, checksum: receipt.StampOf(text).SHA256}
+	if err := decode(path, text, &manifest.file); err != nil {
 		return nil, err
 	}
 	images := &manifest.Images
 	if !manifest.Whole() || len(images.Names) != len(images.Labels) || images.SHA256 != images.Digest() {
 		return nil, fmt.Errorf("%s is damaged; delete it and sample the experiment again, which keeps the statistics", path)
 	}
+	absolute, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	manifest.relocate(absolute)
+	manifest.file.Manifest = new(manifest)
 	return &manifest, nil
 }
 
@@ -110,38 +132,6 @@ func (i *Images) Digest() string {
 
 func guardManifest(dir string) error { return guardRecord(dir, ManifestFile, "experiment") }
 
-// Write makes this the manifest of the run in dir. If it differs from the one
-// there, the folder's outputs become unfinished.
-func (m *Manifest) Write(dir string) error {
-	text, err := encode(m)
-	if err != nil {
-		return err
-	}
-	m.checksum = receipt.StampOf(text).SHA256
-	if stored, err := ReadManifest(dir); err != nil {
-		// A folder that is not a run yet must have room for the outputs too.
-		if err := Guard(dir); err != nil {
-			return err
-		}
-	} else if stored.checksum == m.checksum || Digest(stored) == Digest(m) {
-		m.checksum = stored.checksum
-		return nil
-	}
-	if err := receipt.Run.Adopt(dir); err != nil {
-		return err
-	}
-	return replace(filepath.Join(dir, ManifestFile), text)
-}
-
-// Reread reads the manifest in dir, which must still be the one that this was read from or written as.
-func (m *Manifest) Reread(dir string) (*Manifest, error) {
-	stored, err := ReadManifest(dir)
-	if err == nil && stored.checksum != m.checksum {
-		return nil, fmt.Errorf("%s: another command has put its own experiment in this folder meanwhile; give each its own, or run them in turn", dir)
-	}
-	return stored, err
-}
-
 // With applies overrides to the stored experiment. It refuses those that name
 // other images, models or arithmetic, which only sampling can take in.
 func (m *Manifest) With(overrides []string) (*Manifest, error) {
@@ -152,7 +142,7 @@ func (m *Manifest) With(overrides []string) (*Manifest, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !reflect.DeepEqual(sources(exp), sources(m.Experiment)) {
+	if !slices.Equal(sources(exp), sources(m.Experiment)) {
 		return nil, badinput.Position{File: "Options.Set"}.Errorf("other data, model files, precision or kernels need new samples: pass this setting to colep run")
 	}
 	changed := *m

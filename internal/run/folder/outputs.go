@@ -2,6 +2,7 @@ package folder
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -20,6 +21,8 @@ const (
 	SetsFile   = "sets.csv"
 	RadiiFile  = "radii.tsv"
 	ReportFile = "report.html"
+
+	FiguresFolder = "figures"
 )
 
 // ErrUnfinished marks outputs that are missing, mixed, or not those of the folder's experiment.
@@ -27,16 +30,30 @@ var ErrUnfinished = errors.New("this is not a finished run")
 
 // Guard refuses a folder in which a run would have to replace a user's files.
 func Guard(dir string) error {
+	for _, name := range []string{FiguresFolder, receipt.Folder} {
+		if info, err := os.Stat(filepath.Join(dir, name)); err == nil && !info.IsDir() {
+			return receipt.InTheWay(dir, name)
+		}
+	}
 	return errors.Join(guardManifest(dir), receipt.Run.Guard(dir, TableFile, SetsFile, RadiiFile, ReportFile, CalibrationFile, ResultsFile))
 }
 
-// Publish puts in place the outputs that were made from this stored manifest. It
-// fails unless they are then the folder's. Runs that one command certifies share a sweep.
+// Publish puts in place this manifest, so that its settings last, and the outputs that were
+// made from it. It fails unless they are then the folder's. Runs that one command certifies share a sweep.
 func (m *Manifest) Publish(dir string, outputs *receipt.Batch, sweep string) error {
-	if _, err := m.Reread(dir); err != nil {
+	if err := m.catchUp(dir); err != nil {
 		return err
 	}
-	if err := outputs.Commit(receipt.Origin{Manifest: m.checksum, Sweep: sweep}); err != nil {
+	var first []func() error
+	// Without Folder, the manifest leans on the calibration.json that is about to go.
+	if !m.file.says(m) || m.file.Folder == "" {
+		write, err := m.prepare(dir)
+		if err != nil {
+			return err
+		}
+		first = append(first, write)
+	}
+	if err := outputs.Commit(receipt.Origin{Manifest: m.file.checksum, Sweep: sweep}, first...); err != nil {
 		return err
 	}
 	for _, name := range []string{CalibrationFile, ResultsFile} {
@@ -53,6 +70,8 @@ func (m *Manifest) Publish(dir string, outputs *receipt.Batch, sweep string) err
 // ReadOutput reads ResultsFile or CalibrationFile. It fails with ErrUnfinished unless
 // all the outputs are from one certification, of the manifest that the folder has now.
 // The manifest stands for the statistics: it settles them, and is written before them.
+// CalibrationFile may also be that of a manifest which the present one extends, so that a
+// predictor stays up while more draws are sampled.
 // A folder with neither receipts nor manifest, as for predicting elsewhere, passes.
 func ReadOutput(dir, name string, into any) error {
 	text, _, err := readOutput(dir, name)
@@ -75,11 +94,6 @@ func unfinished(dir, format string, args ...any) error {
 		fault.Remedy = []string{"colep", "certify", dir}
 	}
 	return fault
-}
-
-func exists(dir, name string) bool {
-	_, err := os.Stat(filepath.Join(dir, name))
-	return err == nil
 }
 
 const outdated = "its %s was made before the experiment in its manifest.json changed"
@@ -108,8 +122,12 @@ func readOutput(dir, name string) (text []byte, origins []receipt.Origin, err er
 	case !exists(dir, ResultsFile):
 		return nil, nil, unfinished(dir, "it has no %s", ResultsFile)
 	}
-	checksum := receipt.StampOf(manifest).SHA256
-	if origins = slices.DeleteFunc(origins, func(o receipt.Origin) bool { return o.Manifest != checksum }); len(origins) == 0 {
+	var current struct{ Extends []string }
+	if name == CalibrationFile {
+		_ = json.Unmarshal(manifest, &current) // a damaged manifest extends nothing
+	}
+	fitting := append(current.Extends, receipt.StampOf(manifest).SHA256)
+	if origins = slices.DeleteFunc(origins, func(o receipt.Origin) bool { return !slices.Contains(fitting, o.Manifest) }); len(origins) == 0 {
 		return nil, nil, unfinished(dir, outdated, name)
 	}
 	return text, origins, nil

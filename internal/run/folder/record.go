@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -75,16 +74,4 @@ func encode(value any) ([]byte, error) {
 	var text bytes.Buffer
 	err := atomicfile.JSON(value)(&text)
 	return text.Bytes(), err
-}
-
-// replace leaves a file alone that has this text already, since on NFS each
-// replacement disturbs its readers.
-func replace(path string, text []byte) error {
-	if stored, err := atomicfile.Read(path); err == nil && bytes.Equal(stored, text) {
-		return nil
-	}
-	return atomicfile.Write(path, func(w io.Writer) error {
-		_, err := w.Write(text)
-		return err
-	})
 }

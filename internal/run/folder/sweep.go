@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"colep/internal/atomicfile"
 	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
 )
@@ -48,7 +49,7 @@ func RecordSweep(dir string, members []experiment.Member) error {
 	if err != nil {
 		return err
 	}
-	return replace(filepath.Join(dir, SweepFile), text)
+	return atomicfile.Update(filepath.Join(dir, SweepFile), text)
 }
 
 // Runs lists the run folders of the sweep in dir, or else dir itself.

@@ -22,21 +22,40 @@ import (
 // experiments may read them, so they are no part of the run's outputs: each says
 // where it is from, and stays until it is replaced.
 func (r *Run) ExportDraws(ctx context.Context, dir string) error {
-	draws := min(r.Experiment.Smoothing.KeepDraws, r.Experiment.Smoothing.Draws)
-	if draws == 0 {
-		return nil
+	for _, part := range r.recordings() {
+		if err := r.export(ctx, dir, part); err != nil {
+			return err
+		}
 	}
-	column := 0
-	for i, model := range r.Models {
-		if model.Runner != readout.Recorded {
-			recording := recording{name: fmt.Sprintf("draws/model-%d.npy", i), draws: draws, firstColumn: column, columns: model.Width()}
-			if err := r.export(ctx, dir, recording); err != nil {
-				return err
+	return nil
+}
+
+// GuardDraws refuses a folder in which ExportDraws would replace what it must not.
+func (r *Run) GuardDraws(dir string) error {
+	for _, part := range r.recordings() {
+		if target, err := os.Stat(filepath.Join(dir, part.name)); err == nil {
+			for _, model := range r.Experiment.Models {
+				if input, err := os.Stat(model.Recorded); err == nil && os.SameFile(input, target) {
+					return badinput.Position{File: dir}.Errorf("keep_draws would replace %s, which this experiment reads; move the recording out of the run folder", part.name)
+				}
 			}
+		}
+		if err := receipt.Draws(part.name).Guard(dir, part.name, readout.OriginPath(part.name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *Run) recordings() (parts []recording) {
+	draws, column := min(r.Experiment.Smoothing.KeepDraws, r.Experiment.Smoothing.Draws), 0
+	for i, model := range r.Models {
+		if draws > 0 && model.Runner != readout.Recorded {
+			parts = append(parts, recording{name: fmt.Sprintf("draws/model-%d.npy", i), draws: draws, firstColumn: column, columns: model.Width()})
 		}
 		column += model.Width()
 	}
-	return nil
+	return parts
 }
 
 // recording is one model's part of the kept draws.
@@ -46,13 +65,6 @@ type recording struct {
 }
 
 func (r *Run) export(ctx context.Context, dir string, part recording) error {
-	if target, err := os.Stat(filepath.Join(dir, part.name)); err == nil {
-		for _, model := range r.Experiment.Models {
-			if input, err := os.Stat(model.Recorded); err == nil && os.SameFile(input, target) {
-				return badinput.Position{File: dir}.Errorf("keep_draws would replace %s, which this experiment reads; move the recording out of the run folder", part.name)
-			}
-		}
-	}
 	batch := receipt.Draws(part.name).Begin(ctx, dir)
 	defer batch.Discard()
 	if err := batch.Add(part.name, func(w io.Writer) error { return r.writeDraws(w, dir, part) }); err != nil {
