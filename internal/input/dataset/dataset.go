@@ -30,6 +30,7 @@ type Set struct {
 	pastLimit []int32 // the classes of those that limit leaves out
 	warnings  []string
 	leftAskew atomic.Bool
+	kept      *kept
 }
 
 // source is a whole data set, or one published part of it.
@@ -39,12 +40,13 @@ type source struct {
 	// named says that labels have no order of their own, and so match classes by name.
 	named bool
 	// shape is zero where each image has its own.
-	shape  extent.Shape
-	floats bool
-	parts  bool // it is published with a training and a test part
-	name   func(image int) string
-	read   func(image int) (*picture, error)
-	close  func() error
+	shape   extent.Shape
+	floats  bool
+	decodes bool // its images are files
+	parts   bool // it is published with a training and a test part
+	name    func(image int) string
+	read    func(image int) (*picture, error)
+	close   func() error
 	// array holds the images of an .npz file. readArray sets shape, floats and read from it.
 	array *npz.Array
 	// groupings are the ways to group its images, by name.
@@ -181,19 +183,26 @@ func (s *Set) prepared(i int) (*picture, error) {
 }
 
 func (s *Set) prepare(i int) (*picture, error) {
-	p, err := s.source.read(int(s.chosen[i]))
+	if pixels := s.kept.get(i); pixels != nil {
+		return &picture{shape: s.shape, bytes: pixels}, nil
+	}
+	original, err := s.source.read(int(s.chosen[i]))
 	if err != nil {
 		return nil, err
 	}
-	return p.prepare(&s.entry, s.shape)
+	p, err := original.prepare(&s.entry, s.shape)
+	if err == nil && original.shape.H*original.shape.W >= leastKept {
+		s.kept.put(i, p.bytes)
+	}
+	return p, err
 }
 
 // Close releases the set's files.
 func (s *Set) Close() error {
 	if s.source == nil || s.source.close == nil {
-		return nil
+		return s.kept.close()
 	}
-	return s.source.close()
+	return errors.Join(s.kept.close(), s.source.close())
 }
 
 // findShape takes what the entry and the source leave open from the first

@@ -5,13 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"image"
-	"image/color"
 	_ "image/jpeg" // registers the format
 	_ "image/png"  // registers the format
 	"io"
 	"os"
 	"regexp"
-	"slices"
 	"strconv"
 
 	_ "golang.org/x/image/bmp"  // registers the format
@@ -62,7 +60,7 @@ func decodeStream(content io.Reader) (*picture, error) {
 	if err != nil {
 		return nil, undecodable(err)
 	}
-	p := fromImage(decoded, pick(format == "webp", videoToRGB, color.YCbCrToRGB))
+	p := fromImage(decoded, format == "webp")
 	p.orientation = orientationOf(raw, format)
 	const pngColourType, greyAndAlpha = 25, 4 // which the decoder gives as colour
 	p.grey = isGrey(config.ColorModel) || format == "png" && raw[pngColourType] == greyAndAlpha
@@ -71,59 +69,6 @@ func decodeStream(content io.Reader) (*picture, error) {
 
 func undecodable(err error) error {
 	return fmt.Errorf("it is damaged, or of a rare kind that colep cannot decode (%w): if other programs open it, save it again as PNG", err)
-}
-
-// videoToRGB is BT.601 with black at 16 and white at 235, as lossy WebP has it. JPEG uses all of 0 to 255.
-func videoToRGB(y, cb, cr uint8) (r, g, b uint8) {
-	luma, blue, red := 298*(int(y)-16)+128, int(cb)-128, int(cr)-128
-	level := func(scaled int) uint8 { return uint8(min(max(scaled>>8, 0), 255)) }
-	return level(luma + 409*red), level(luma - 100*blue - 208*red), level(luma + 516*blue)
-}
-
-func isGrey(model color.Model) bool {
-	if palette, ok := model.(color.Palette); ok {
-		return !slices.ContainsFunc(palette, func(c color.Color) bool {
-			r, g, b := opaque(c)
-			return r != g || g != b
-		})
-	}
-	return model == color.GrayModel || model == color.Gray16Model
-}
-
-// fromImage drops any alpha and keeps the colour under it, as Pillow's
-// convert("RGB") does. Grey survives the way back to one channel exactly.
-func fromImage(decoded image.Image, toRGB func(y, cb, cr uint8) (r, g, b uint8)) *picture {
-	if withAlpha, ok := decoded.(*image.NYCbCrA); ok {
-		decoded = &withAlpha.YCbCr
-	}
-	bounds := decoded.Bounds()
-	p := &picture{shape: extent.Shape{H: bounds.Dy(), W: bounds.Dx(), C: 3}}
-	p.bytes = make([]uint8, 0, p.shape.Size())
-	colourAt := func(x, y int) (r, g, b uint8) { return opaque(decoded.At(x, y)) }
-	if photo, ok := decoded.(*image.YCbCr); ok { // spares an allocation per pixel
-		colourAt = func(x, y int) (r, g, b uint8) {
-			c := photo.YCbCrAt(x, y)
-			return toRGB(c.Y, c.Cb, c.Cr)
-		}
-	}
-	for y := bounds.Min.Y; y < bounds.Max.Y; y++ {
-		for x := bounds.Min.X; x < bounds.Max.X; x++ {
-			r, g, b := colourAt(x, y)
-			p.bytes = append(p.bytes, r, g, b)
-		}
-	}
-	return p
-}
-
-func opaque(c color.Color) (r, g, b uint8) {
-	switch c := c.(type) {
-	case color.NRGBA:
-		return c.R, c.G, c.B
-	case color.NRGBA64:
-		return uint8(c.R >> 8), uint8(c.G >> 8), uint8(c.B >> 8)
-	}
-	red, green, blue, _ := c.RGBA()
-	return uint8(red >> 8), uint8(green >> 8), uint8(blue >> 8)
 }
 
 const ppmNumber = `(?:\s|#[^\n]*\n)+(\d{1,9})`

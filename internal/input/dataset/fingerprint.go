@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+	"slices"
 	"strings"
 )
 
@@ -13,12 +14,14 @@ import (
 // tuned on is known again under any name. It is the first 8 bytes, little
 // endian, of SHA-256 over the pixels as little-endian float32.
 func Fingerprint(pixels []float32) uint64 {
-	raw := make([]byte, 4*len(pixels))
-	for i, value := range pixels {
-		binary.LittleEndian.PutUint32(raw[4*i:], math.Float32bits(value))
+	hash, raw := sha256.New(), [4096]byte{}
+	for piece := range slices.Chunk(pixels, len(raw)/4) {
+		for i, value := range piece {
+			binary.LittleEndian.PutUint32(raw[4*i:], math.Float32bits(value))
+		}
+		hash.Write(raw[:4*len(piece)])
 	}
-	hash := sha256.Sum256(raw)
-	return binary.LittleEndian.Uint64(hash[:])
+	return binary.LittleEndian.Uint64(hash.Sum(raw[:0]))
 }
 
 // EncodeFingerprints gives the form that tuned_on and a model's colep.trained_on

@@ -66,9 +66,10 @@ func isClutter(name string) bool {
 // fileSource reads images from files, which are named by their path below root.
 func fileSource(root string, files []string, labels []int32) *source {
 	return &source{
-		labels: labels,
-		name:   func(image int) string { return files[image] },
-		read:   func(image int) (*picture, error) { return decodeFile(filepath.Join(root, files[image])) },
+		labels:  labels,
+		decodes: true,
+		name:    func(image int) string { return files[image] },
+		read:    func(image int) (*picture, error) { return decodeFile(filepath.Join(root, files[image])) },
 	}
 }
 

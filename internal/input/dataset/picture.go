@@ -31,13 +31,21 @@ func checkSize(shape extent.Shape) error {
 	return nil
 }
 
+// levels spares a division for each value.
+var levels = func() (levels [256]float32) {
+	for value := range levels {
+		levels[value] = float32(value) / 255
+	}
+	return levels
+}()
+
 func (p *picture) fill(pixels []float32) error {
 	if size := p.shape.Size(); len(pixels) != size {
 		return fmt.Errorf("a buffer of %d values cannot take an image of %d", len(pixels), size)
 	}
 	copy(pixels, p.floats)
 	for i, value := range p.bytes {
-		pixels[i] = float32(value) / 255
+		pixels[i] = levels[value]
 	}
 	return nil
 }

@@ -3,7 +3,11 @@ package dataset
 import (
 	"bytes"
 	"fmt"
+	"image"
+	"image/color"
 	"math"
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -55,6 +59,31 @@ func TestTallImagesKeepTheirPixels(t *testing.T) {
 	for i, value := range got {
 		if math.Abs(math.Round(float64(value)*255)-pillows[i]) > 1 {
 			t.Fatalf("value %d is %v, and Pillow gives %v", i, value*255, pillows[i])
+		}
+	}
+}
+
+// Stored fingerprints depend on every byte that the standard library's conversions give.
+func TestFastConversionsEqualTheGeneralOne(t *testing.T) {
+	random, area := rand.NewChaCha8([32]byte{}), image.Rect(0, 0, 67, 35)
+	noise := func(planes ...[]uint8) {
+		for _, plane := range planes {
+			must(random.Read(plane))
+		}
+	}
+	rgba, nrgba, grey := image.NewRGBA(area), image.NewNRGBA(area), image.NewGray(area)
+	noise(rgba.Pix, nrgba.Pix, grey.Pix)
+	for _, decoded := range []image.Image{rgba, nrgba, grey} {
+		equal(t, fromImage(decoded, false), fromImage(struct{ image.Image }{decoded}, false))
+	}
+	for ratio := range image.YCbCrSubsampleRatio410 + 1 {
+		photo := image.NewYCbCr(area.Inset(-8).Add(image.Pt(8, 8)), ratio).SubImage(area).(*image.YCbCr)
+		noise(photo.Y, photo.Cb, photo.Cr)
+		for i, rgb := range slices.Collect(slices.Chunk(fromImage(photo, false).bytes, 3)) {
+			c := photo.YCbCrAt(i%area.Dx(), i/area.Dx())
+			if r, g, b := color.YCbCrToRGB(c.Y, c.Cb, c.Cr); !bytes.Equal(rgb, []uint8{r, g, b}) {
+				t.Fatalf("%v: pixel %d is %v, not %v", ratio, i, rgb, []uint8{r, g, b})
+			}
 		}
 	}
 }

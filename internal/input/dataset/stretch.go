@@ -42,12 +42,12 @@ func (p *picture) stretch(entry *experiment.Data, shape extent.Shape) (float64, 
 func (a axis) squaredStretch(bytes bool) float64 {
 	costs := make([]float64, a.from)
 	for _, w := range a.windows() {
-		rounded := w.roundedCost()
+		cost := w.roundedCost()
 		for j, weight := range w.weights {
 			if !bytes {
 				costs[w.start+j] += weight
 			} else if w.fixed[j] > 0 {
-				costs[w.start+j] += rounded
+				costs[w.start+j] += cost
 			}
 		}
 	}

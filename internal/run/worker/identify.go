@@ -93,6 +93,11 @@ func (w *Inputs) identify(ctx context.Context, images *folder.Images) error {
 		}
 	}
 	var measures []scale.Measures
+	for _, set := range w.sets {
+		if w.Devices != nil { // sampling will read them again
+			set.KeepPrepared()
+		}
+	}
 	meter := progress.Start("reading", "images", int64(w.Len()))
 	defer meter.Stop()
 	for indices := range slices.Chunk(w.Indices(), folder.BlockSize) {
