@@ -7,10 +7,8 @@ import (
 	"slices"
 	"strconv"
 
-	"colep/internal/certificate"
 	"colep/internal/device"
 	"colep/internal/hardware"
-	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
 	"colep/internal/models/ensemble"
 	"colep/internal/models/readout"
@@ -56,51 +54,6 @@ func Infer(ctx context.Context, exp *experiment.Experiment, choice hardware.Choi
 			_ = out.Write(append([]string{strconv.Itoa(indices[i]), strconv.Itoa(label)}, numbers(leaves[i*heads.Leaves:][:heads.Leaves])...))
 		}
 		meter.Add(len(indices))
-	}
-	out.Flush()
-	return out.Error()
-}
-
-// Reason writes the corrected probabilities for the leaves in a CSV file or,
-// given a second file of upper ends, bounds on them.
-func Reason(exp *experiment.Experiment, path, upperPath, reasoning, bounds string, w io.Writer) error {
-	if err := exp.Require(experiment.NeedKnowledge); err != nil {
-		return err
-	}
-	leaves, err := exp.ReadProbabilities(path)
-	if err != nil {
-		return err
-	}
-	circuits := certificate.NewCircuits(exp)
-	names, values := header(exp.Classes, ""), []float64(nil)
-	if upperPath == "" {
-		reasoner, err := circuits.Circuit(reasoning)
-		if err != nil {
-			return exp.At("knowledge").Errorf("%w", err)
-		}
-		if values, err = reasoner.Marginals(leaves); err != nil {
-			return badinput.Position{File: path}.Errorf("%w", err)
-		}
-	} else {
-		names = interleave(header(exp.Classes, "_lower"), header(exp.Classes, "_upper"))
-		upper, err := exp.ReadProbabilities(upperPath)
-		if err != nil {
-			return err
-		}
-		intervals, err := circuits.Intervals(reasoning, bounds)
-		if err != nil {
-			return exp.At("knowledge").Errorf("%w", err)
-		}
-		low, high, err := intervals.Bounds(leaves, upper)
-		if err != nil {
-			return badinput.Position{File: upperPath}.Errorf("%w", err)
-		}
-		values = interleave(low, high)
-	}
-	out := csv.NewWriter(w)
-	_ = out.Write(names)
-	for row := range slices.Chunk(values, len(names)) {
-		_ = out.Write(numbers(row))
 	}
 	out.Flush()
 	return out.Error()

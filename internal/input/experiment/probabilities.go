@@ -13,25 +13,66 @@ import (
 
 const maxTableSize = 1 << 30
 
-// ReadProbabilities reads a CSV with a column per leaf, and returns its values
-// as [row][leaf] in the order of Leaves. It ignores other columns. A concept
-// that no rule names cannot change a result, and is 0 if it has no column.
-func (e *Experiment) ReadProbabilities(path string) ([]float64, error) {
-	values, err := e.readProbabilities(path)
+// Probabilities is an open CSV with a column per leaf. Other columns are ignored. A
+// concept that no rule names cannot change a result, and is 0 if it has no column.
+type Probabilities struct {
+	table   *table.Table
+	header  table.Row
+	leaves  []string
+	columns []int // of each leaf
+	begun   bool
+}
+
+// OpenProbabilities reads a file up to its header.
+func (e *Experiment) OpenProbabilities(path string) (*Probabilities, error) {
+	t, err := table.Open(path, maxTableSize)
 	if err != nil {
 		return nil, &badinput.Error{Err: err}
+	}
+	p := &Probabilities{table: t, leaves: e.leaves}
+	if p.header, err = e.leafHeader(t); err == nil {
+		p.columns, err = e.leafColumns(p.header)
+	}
+	if err != nil {
+		t.Close()
+		return nil, &badinput.Error{Err: err}
+	}
+	return p, nil
+}
+
+// Close releases the file.
+func (p *Probabilities) Close() { p.table.Close() }
+
+// Next gives up to so many further rows as [row][leaf], in the order of Leaves, and none at the end.
+func (p *Probabilities) Next(rows int) (values []float64, err error) {
+	for range rows {
+		row, ok := p.table.Next()
+		if !ok {
+			break
+		}
+		for leaf, column := range p.columns {
+			value, ok := 0.0, true
+			if column != table.Missing {
+				value, ok = table.Number(row.Cells[column])
+			}
+			if !ok || value < 0 || value > 1 {
+				return nil, row.Errorf("%q under %q is not a probability from 0 to 1", row.Cells[column], p.leaves[leaf])
+			}
+			values = append(values, value)
+		}
+	}
+	if err := p.table.Err(); err != nil {
+		return nil, &badinput.Error{Err: err}
+	}
+	if p.begun = p.begun || values != nil; !p.begun {
+		return nil, p.header.Errorf("there are no rows below the header")
 	}
 	return values, nil
 }
 
-func (e *Experiment) readProbabilities(path string) ([]float64, error) {
-	t, err := table.Open(path, maxTableSize)
-	if err != nil {
-		return nil, err
-	}
-	defer t.Close()
+func (e *Experiment) leafHeader(t *table.Table) (table.Row, error) {
 	leaves := table.NewIndex(e.leaves)
-	header, err := t.Header(fmt.Sprintf("the names of the classes and concepts, such as %q", e.leaves[0]), func(row table.Row) bool {
+	return t.Header(fmt.Sprintf("the names of the classes and concepts, such as %q", e.leaves[0]), func(row table.Row) bool {
 		named := 0
 		for i, cell := range row.Cells {
 			if leaves.Find(cell) < 0 { // infer guards a name such as +1 from spreadsheets
@@ -43,30 +84,6 @@ func (e *Experiment) readProbabilities(path string) ([]float64, error) {
 		}
 		return named >= min(2, len(e.leaves))
 	})
-	if err != nil {
-		return nil, err
-	}
-	columns, err := e.leafColumns(header)
-	if err != nil {
-		return nil, err
-	}
-	var values []float64
-	for row, ok := t.Next(); ok; row, ok = t.Next() {
-		for leaf, column := range columns {
-			value, ok := 0.0, true
-			if column != table.Missing {
-				value, ok = table.Number(row.Cells[column])
-			}
-			if !ok || value < 0 || value > 1 {
-				return nil, row.Errorf("%q under %q is not a probability from 0 to 1", row.Cells[column], e.leaves[leaf])
-			}
-			values = append(values, value)
-		}
-	}
-	if t.Err() == nil && values == nil {
-		return nil, header.Errorf("there are no rows below the header")
-	}
-	return values, t.Err()
 }
 
 // leafColumns matches columns to leaves, not the reverse, so that two leaves

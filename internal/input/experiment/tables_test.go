@@ -80,11 +80,24 @@ func TestPublishedAwA2Matrix(t *testing.T) {
 
 func TestReadProbabilities(t *testing.T) {
 	e := load(t, files(t, "e.yaml", "classes: [a, b]\nmodels: [{file: m, outputs: [unused, round]}]\nknowledge: {circuits: [{rules: a => round}]}"))
+	read := func(content string) (values []float64, err error) {
+		p, err := e.OpenProbabilities(files(t, "p.csv", content))
+		if err != nil {
+			return nil, err
+		}
+		defer p.Close()
+		for {
+			row, err := p.Next(1)
+			if values = append(values, row...); row == nil {
+				return values, err
+			}
+		}
+	}
 	for _, content := range []string{
 		"index,label,'a,b,round\n0,b,0.25,0.75,1\n1,a,1e-8,0,0.5\n",
 		"Run 3;;\r\nROUND;B;A\r\n\r\n1;0,75;25%\r\n0,5;0;1E-08\r\n",
 	} {
-		values, err := e.ReadProbabilities(files(t, "p.csv", content))
+		values, err := read(content)
 		equal(t, err, nil)
 		equal(t, values, []float64{0.25, 0.75, 0, 1, 1e-8, 0, 0, 0.5})
 	}
@@ -98,7 +111,7 @@ func TestReadProbabilities(t *testing.T) {
 		"0.1,0.9,1\n":            "no header row",
 		"a,b,round\n":            "no rows",
 	} {
-		_, err := e.ReadProbabilities(files(t, "p.csv", content))
+		_, err := read(content)
 		wantError(t, err, want)
 	}
 }
