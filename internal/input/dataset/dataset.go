@@ -183,8 +183,9 @@ func (s *Set) prepared(i int) (*picture, error) {
 }
 
 func (s *Set) prepare(i int) (*picture, error) {
-	if pixels := s.kept.get(i); pixels != nil {
-		return &picture{shape: s.shape, bytes: pixels}, nil
+	if s.Keeps(i) {
+		pixels, err := s.kept.get(i)
+		return &picture{shape: s.shape, bytes: pixels}, err
 	}
 	original, err := s.source.read(int(s.chosen[i]))
 	if err != nil {

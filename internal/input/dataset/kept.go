@@ -17,7 +17,7 @@ const (
 )
 
 // kept holds prepared photographs in a temporary file, as many of a set's first as there
-// is room for. It only spares work: whatever it lacks or loses is decoded again.
+// is room for. It only spares work: whatever it lacks is decoded again.
 type kept struct {
 	file *os.File
 	size int // of an image
@@ -48,16 +48,15 @@ func room(file *os.File) int64 {
 	return int64(min(volume.Bavail*uint64(volume.Bsize)/8, pick[uint64](volume.Type == tmpfs, maxKeptInMemory, maxKeptOnDisk)))
 }
 
-// get gives nil for an image that is not kept.
-func (k *kept) get(image int) []uint8 {
-	if k == nil || image >= len(k.has) || !k.has[image].Load() {
-		return nil
-	}
+// Keeps reports whether Read will give an image as it did before, whatever has become of its file.
+func (s *Set) Keeps(image int) bool {
+	return s.kept != nil && image < len(s.kept.has) && s.kept.has[image].Load()
+}
+
+func (k *kept) get(image int) ([]uint8, error) {
 	pixels := make([]uint8, k.size)
-	if _, err := k.file.ReadAt(pixels, int64(image)*int64(k.size)); err != nil {
-		return nil
-	}
-	return pixels
+	_, err := k.file.ReadAt(pixels, int64(image)*int64(k.size))
+	return pixels, err
 }
 
 func (k *kept) put(image int, pixels []uint8) {

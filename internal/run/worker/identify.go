@@ -5,8 +5,10 @@ import (
 	"context"
 	"math"
 	"slices"
+	"sync/atomic"
 
 	"github.com/sirupsen/logrus"
+	"golang.org/x/sync/errgroup"
 
 	"colep/internal/certificate"
 	"colep/internal/input/badinput"
@@ -86,48 +88,61 @@ func (w *Inputs) checkRunners() error {
 }
 
 func (w *Inputs) identify(ctx context.Context, images *folder.Images) error {
+	for _, set := range w.sets {
+		if w.Devices != nil { // sampling will read them again
+			set.KeepPrepared()
+		}
+	}
+	measures, fingerprints, err := w.survey(ctx)
+	if err != nil {
+		return w.Explain(ctx, err)
+	}
 	trainedOn := map[uint64]bool{}
 	for _, model := range w.Models.Models {
 		for _, fingerprint := range model.TrainedOn {
 			trainedOn[fingerprint] = true
 		}
 	}
-	var measures []scale.Measures
-	for _, set := range w.sets {
-		if w.Devices != nil { // sampling will read them again
-			set.KeepPrepared()
+	for index, fingerprint := range fingerprints {
+		set, at := w.locate(index)
+		if err := measures[index].CheckNoise(w.Experiment.Smoothing.Sigma); err != nil && set.HasPixels() {
+			return badinput.Position{File: set.Entry().Path}.Errorf("image %d: %w", at, err)
 		}
-	}
-	meter := progress.Start("reading", "images", int64(w.Len()))
-	defer meter.Stop()
-	for indices := range slices.Chunk(w.Indices(), folder.BlockSize) {
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
+		if images.Names = append(images.Names, set.Name(at)); trainedOn[fingerprint] {
+			images.TrainedOn = append(images.TrainedOn, index)
 		}
-		read, err := w.Read(indices)
-		if err != nil {
-			return w.Explain(ctx, err)
-		}
-		for i, image := range read {
-			set, at := w.locate(indices[i])
-			measured := scale.Measure(image.Pixels)
-			if err := measured.CheckNoise(w.Experiment.Smoothing.Sigma); err != nil && set.HasPixels() {
-				return badinput.Position{File: set.Entry().Path}.Errorf("image %d: %w", at, err)
-			}
-			fingerprint := dataset.Fingerprint(image.Pixels)
-			measures = append(measures, measured)
-			images.Names, images.Fingerprints = append(images.Names, set.Name(at)), append(images.Fingerprints, fingerprint)
-			if trainedOn[fingerprint] {
-				images.TrainedOn = append(images.TrainedOn, indices[i])
-			}
-		}
-		meter.Add(len(read))
 	}
 	if w.sets[0].HasPixels() {
 		images.Scale = scale.Summarise(measures)
 	}
-	images.SHA256, w.fingerprints = images.Digest(), images.Fingerprints
+	images.Fingerprints, w.fingerprints = fingerprints, fingerprints
+	images.SHA256 = images.Digest()
 	return nil
+}
+
+// survey measures and fingerprints every image, on all the threads.
+func (w *Inputs) survey(ctx context.Context) ([]scale.Measures, []uint64, error) {
+	measures, fingerprints := make([]scale.Measures, w.Len()), make([]uint64, w.Len())
+	meter := progress.Start("reading", "images", int64(w.Len()))
+	defer meter.Stop()
+	var taken atomic.Int64
+	group, stopped := errgroup.WithContext(ctx)
+	for range max(1, w.Threads) {
+		group.Go(func() error {
+			pixels := make([]float32, w.sets[0].Shape().Size())
+			for index := int(taken.Add(1) - 1); index < len(measures) && stopped.Err() == nil; index = int(taken.Add(1) - 1) {
+				set, at := w.locate(index)
+				if err := set.Read(at, pixels); err != nil {
+					return err
+				}
+				measures[index], fingerprints[index] = scale.Measure(pixels), dataset.Fingerprint(pixels)
+				meter.Add(1)
+			}
+			return nil
+		})
+	}
+	err := group.Wait()
+	return measures, fingerprints, cmp.Or(context.Cause(ctx), err)
 }
 
 // measureAttacked finds how far each of attack.images lies from its original.

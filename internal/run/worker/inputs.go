@@ -157,10 +157,11 @@ func (w *Inputs) Read(indices []int) ([]device.Image, error) {
 		group.Go(func() error {
 			set, at := w.locate(index)
 			pixels := make([]float32, set.Shape().Size())
+			mayDiffer := w.fingerprints != nil && !set.Keeps(at)
 			if err := set.Read(at, pixels); err != nil {
 				return err
 			}
-			if w.fingerprints != nil && dataset.Fingerprint(pixels) != w.fingerprints[index] {
+			if mayDiffer && dataset.Fingerprint(pixels) != w.fingerprints[index] {
 				return fmt.Errorf("image %d (%s) changed on disk during the run", index, set.Name(at))
 			}
 			images[i] = device.Image{Index: uint32(index), Pixels: pixels, Uniform: split.Uniform(w.Experiment.Seed, index)}

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"colep/internal/hardware"
+	"colep/internal/input/dataset"
 	"colep/internal/input/experiment"
 	"colep/internal/input/extent"
 )
@@ -50,9 +51,13 @@ func TestAPhotographIsDecodedOnce(t *testing.T) {
 	exp := amongPhotographs(t, 2, "data={path: photos, size: 8}", extent.Shape{H: 8, W: 8, C: 3})
 	inputs := must(Open(exp, hardware.Choice{Device: "cpu"}))
 	defer inputs.Close()
-	must(inputs.Needs(t.Context()))
+	run := must(inputs.Needs(t.Context()))
 	must(0, os.RemoveAll(exp.Data.Path))
-	must(inputs.Read(inputs.Indices())) // which compares their fingerprints
+	for i, image := range must(inputs.Read(inputs.Indices())) {
+		if dataset.Fingerprint(image.Pixels) != run.Images.Fingerprints[i] {
+			t.Errorf("image %d is not the one that was identified", i)
+		}
+	}
 }
 
 func cpuTime() time.Duration {
