@@ -63,7 +63,15 @@ type sampling struct {
 }
 
 // check opens and tries all that the run needs, and changes nothing.
-func (s *sampling) check(ctx context.Context) (err error) {
+func (s *sampling) check(ctx context.Context) error {
+	if err := s.survey(ctx); err != nil {
+		return err
+	}
+	return s.loadModels()
+}
+
+// survey opens the inputs, and finds what work is left.
+func (s *sampling) survey(ctx context.Context) (err error) {
 	// A manifest that cannot be read settles nothing, and is replaced or refused.
 	s.stored, _ = folder.ReadManifest(s.dir())
 	if err := folder.Guard(s.dir()); err != nil {
@@ -83,9 +91,12 @@ func (s *sampling) check(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := statuses.RefuseStale(s.dir(), s.options.Resample); err != nil {
-		return err
-	}
+	s.own = statuses.Where(func(f needs.Status) bool { return f.Number%max(1, s.options.Shards) == s.options.Shard })
+	return statuses.RefuseStale(s.dir(), s.options.Resample)
+}
+
+// loadModels also tries them on a few images, if there is work for them.
+func (s *sampling) loadModels() (err error) {
 	for _, dev := range s.work.Devices {
 		sampler, err := s.work.Worker(dev, s.run)
 		if err != nil {
@@ -93,7 +104,6 @@ func (s *sampling) check(ctx context.Context) (err error) {
 		}
 		s.workers = append(s.workers, sampler)
 	}
-	s.own = statuses.Where(func(f needs.Status) bool { return f.Number%max(1, s.options.Shards) == s.options.Shard })
 	if left, _ := s.own.Work(); left > 0 {
 		_, err = s.work.Accuracies(s.workers[0], s.run, glanceImages)
 	}

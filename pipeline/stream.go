@@ -3,6 +3,7 @@ package pipeline
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -18,7 +19,7 @@ import (
 var saveInterval = 10 * time.Second
 
 // stream overlaps reading, sampling and writing. Each queue holds about one
-// block per device, so memory depends on neither the images nor the draws.
+// span per device, so memory depends on neither the images nor the draws.
 type stream struct {
 	dir      string
 	work     *worker.Inputs
@@ -26,24 +27,36 @@ type stream struct {
 	meter    *progress.Meter
 	shards   int
 	resample bool
-	// beforeSaving is called before each block is written.
+	// beforeSaving is called before each write of blocks.
 	beforeSaving func() error
+
+	pace atomic.Pointer[pace]
 }
 
-type loadedBlock struct {
-	needs.Block
-	task worker.Task
+// pace is how many blocks at a stage a device can take at once, as last measured.
+type pace struct {
+	stage  string
+	blocks int
 }
 
+// span is blocks at one stage, which share the device's calls.
+type span struct {
+	stage  string
+	places []needs.Block
+	tasks  []worker.Task
+}
+
+// snapshot is a span's blocks, to be saved.
 type snapshot struct {
-	needs.Block
-	block    *folder.Block
+	places   []needs.Block
+	blocks   []*folder.Block
 	finished bool
 }
 
 func (s *stream) flow(parent context.Context, statuses needs.Statuses, workers []*worker.Worker) error {
 	group, ctx := errgroup.WithContext(parent)
-	loaded := make(chan loadedBlock, len(workers))
+	loaded := make(chan span, len(workers))
+	s.pace.Store(&pace{})
 	group.Go(func() error {
 		defer close(loaded)
 		return s.read(ctx, statuses, loaded)
@@ -74,54 +87,87 @@ func (s *stream) flow(parent context.Context, statuses needs.Statuses, workers [
 	return nil
 }
 
-func (s *stream) read(ctx context.Context, statuses needs.Statuses, loaded chan<- loadedBlock) error {
-	for _, earlier := range statuses {
+func (s *stream) read(ctx context.Context, statuses needs.Statuses, loaded chan<- span) error {
+	var next span
+	send := func() {
+		if len(next.tasks) > 0 {
+			select {
+			case loaded <- next:
+			case <-ctx.Done():
+			}
+		}
+		next = span{}
+	}
+	for _, status := range statuses {
 		if ctx.Err() != nil {
 			return nil
 		}
-		// Another process may have moved on, and only a whole read shows damage.
-		status, block, err := needs.ReadStatus(s.dir, earlier.Block, folder.ReadBlock)
+		task, err := s.load(status.Block)
 		if err != nil {
 			return err
 		}
-		if status.Finished() {
+		if task == nil {
 			continue
 		}
-		if status.Damage != nil {
-			logrus.Warnf("%s is %v; sampling it again", status.Path, status.Damage)
+		stage := status.Set.Name + task.Stage()
+		if stage != next.stage {
+			send()
 		}
-		if status.Costly && !s.resample {
-			return needs.Statuses{status}.RefuseStale(s.dir, false)
-		}
-		for name := range status.Stale {
-			delete(block.Statistics, name)
-		}
-		block.Shards = s.shards
-		task, err := s.work.Task(s.run, status.Block, block)
-		if err != nil {
-			return err
-		}
-		select {
-		case loaded <- loadedBlock{status.Block, task}:
-		case <-ctx.Done():
+		next = span{stage, append(next.places, status.Block), append(next.tasks, *task)}
+		if known := s.pace.Load(); known.stage != stage || len(next.tasks) >= known.blocks {
+			send()
 		}
 	}
+	send()
 	return nil
 }
 
-func (s *stream) fill(ctx context.Context, sampler *worker.Worker, loaded <-chan loadedBlock, snapshots chan<- snapshot) error {
+// load gives nil for a finished block.
+func (s *stream) load(at needs.Block) (*worker.Task, error) {
+	// Another process may have moved on, and only a whole read shows damage.
+	status, block, err := needs.ReadStatus(s.dir, at, folder.ReadBlock)
+	if err != nil || status.Finished() {
+		return nil, err
+	}
+	if status.Damage != nil {
+		logrus.Warnf("%s is %v; sampling it again", status.Path, status.Damage)
+	}
+	if status.Costly && !s.resample {
+		return nil, needs.Statuses{status}.RefuseStale(s.dir, false)
+	}
+	for name := range status.Stale {
+		delete(block.Statistics, name)
+	}
+	block.Shards = s.shards
+	task, err := s.work.Task(s.run, at, block)
+	return &task, err
+}
+
+func (s *stream) fill(ctx context.Context, sampler *worker.Worker, loaded <-chan span, snapshots chan<- snapshot) error {
 	for next := range loaded {
-		task, saved, unsaved := next.task, time.Now(), false
-		task.Stepped = func(passes int) {
+		started := time.Now()
+		saved, unsaved := started, false
+		save := func(finished bool) {
+			taken := snapshot{places: next.places, finished: finished}
+			for _, task := range next.tasks {
+				block := task.Block
+				if !finished {
+					block = block.Clone()
+				}
+				taken.blocks = append(taken.blocks, block)
+			}
+			snapshots <- taken
+			saved = time.Now()
+		}
+		err := sampler.Fill(ctx, next.tasks, func(passes int) {
 			s.meter.Add(passes)
 			if unsaved = time.Since(saved) < saveInterval; !unsaved {
-				snapshots <- snapshot{next.Block, task.Block.Clone(), false}
-				saved = time.Now()
+				save(false)
 			}
-		}
-		err := sampler.Fill(ctx, task)
+		})
+		s.pace.Store(&pace{next.stage, sampler.NextSpan(next.tasks, time.Since(started))})
 		if unsaved {
-			snapshots <- snapshot{next.Block, task.Block, err == nil}
+			save(err == nil)
 		}
 		if ctx.Err() != nil {
 			return nil
@@ -133,18 +179,25 @@ func (s *stream) fill(ctx context.Context, sampler *worker.Worker, loaded <-chan
 	return nil
 }
 
+// write saves a snapshot's blocks side by side, so that they wait for the disk together.
 func (s *stream) write(snapshots <-chan snapshot) error {
 	for next := range snapshots {
-		if !next.finished {
-			// Never set back a block that a second process on this shard has finished.
-			if onDisk, _, err := needs.ReadStatus(s.dir, next.Block, folder.ReadBlock); err == nil && onDisk.Finished() {
-				continue
-			}
-		}
 		if err := s.beforeSaving(); err != nil {
 			return err
 		}
-		if err := next.block.Write(next.Set.Path(s.dir, next.Index)); err != nil {
+		var group errgroup.Group
+		for i, at := range next.places {
+			group.Go(func() error {
+				if !next.finished {
+					// Never set back a block that a second process on this shard has finished.
+					if onDisk, _, err := needs.ReadStatus(s.dir, at, folder.ReadBlock); err == nil && onDisk.Finished() {
+						return nil
+					}
+				}
+				return next.blocks[i].Write(at.Set.Path(s.dir, at.Index))
+			})
+		}
+		if err := group.Wait(); err != nil {
 			return fmt.Errorf("%w; what was saved before is whole, and the same command resumes from it", err)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"colep/internal/device"
 	"colep/internal/run/folder"
 	"colep/internal/run/needs"
+	"colep/internal/run/worker"
 )
 
 // specimen is a small block that was really sampled and written.
@@ -45,7 +46,7 @@ func (t *trial) sampleSpecimen(ctx context.Context) (*specimen, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := t.worker.Fill(ctx, task); err != nil {
+	if err := t.worker.Fill(ctx, []worker.Task{task}, func(int) {}); err != nil {
 		return nil, err
 	}
 	s := &specimen{block: task.Block, labels: task.Labels, perImage: map[string]float64{}}

@@ -28,7 +28,7 @@ func (t *trial) task(statistics []needs.Statistic, indices []int) (worker.Task, 
 	images, err := t.inputs.Read(indices)
 	return worker.Task{
 		Statistics: statistics, Depends: t.run.Depends, Block: folder.NewBlock(), Images: images,
-		Labels: t.inputs.Labels(indices), Noise: t.run.Noise(t.run.ImageSets[0]), Stepped: func(int) {},
+		Labels: t.inputs.Labels(indices), Noise: t.run.Noise(t.run.ImageSets[0]),
 	}, err
 }
 
@@ -71,7 +71,7 @@ func (t *trial) secondsPerPass(ctx context.Context, statistics []needs.Statistic
 	defer stop()
 	started, last := time.Now(), time.Now()
 	passes, seconds := 0, 0.0
-	task.Stepped = func(done int) {
+	stepped := func(done int) {
 		if last.Sub(started) > budget/4 {
 			passes, seconds = passes+done, seconds+time.Since(last).Seconds()
 		}
@@ -81,7 +81,7 @@ func (t *trial) secondsPerPass(ctx context.Context, statistics []needs.Statistic
 	}
 	for timed.Err() == nil {
 		task.Block = folder.NewBlock()
-		if err := t.worker.Fill(timed, task); err != nil && timed.Err() == nil {
+		if err := t.worker.Fill(timed, []worker.Task{task}, stepped); err != nil && timed.Err() == nil {
 			return 0, err
 		}
 	}

@@ -105,8 +105,8 @@ func (a *Array) Close() error {
 // readHeader parses the start of a stream of size bytes, and checks that the
 // rest is exactly the elements.
 func readHeader(stream io.Reader, size int64) (Header, error) {
-	prefix, err := io.ReadAll(io.LimitReader(stream, maxHeader))
-	if err != nil {
+	prefix := make([]byte, max(0, min(size, maxHeader)))
+	if _, err := io.ReadFull(stream, prefix); err != nil {
 		return Header{}, err
 	}
 	parsed, start, err := parseHeader(prefix)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync"
 	"unsafe"
 
 	"codeberg.org/sbinet/npyio/npy"
@@ -34,20 +35,25 @@ func NewEntry[T Number](name string, values []T, shape ...int) Entry {
 }
 
 // method deflates only what is mostly zeros. On sums, logits and pixels it would
-// save little, and take far longer than the disk.
+// save little, and take far longer than the disk. So it would on less than a page.
 func (e Entry) method() uint16 {
-	if zeros := bytes.Count(e.data, []byte{0}); 3*zeros >= 2*len(e.data) {
+	const page = 4096
+	if len(e.data) > page && 3*bytes.Count(e.data, []byte{0}) >= 2*len(e.data) {
 		return zip.Deflate
 	}
 	return zip.Store
 }
 
+// compressors are reused, as each holds a megabyte of tables.
+var compressors = sync.Pool{New: func() any {
+	compressor, _ := flate.NewWriter(nil, flate.BestSpeed) // only a bad level fails
+	return compressor
+}}
+
 // Write writes an .npz file. It records no times.
 func Write(w io.Writer, entries ...Entry) error {
-	compressor, err := flate.NewWriter(nil, flate.BestSpeed)
-	if err != nil {
-		return err
-	}
+	compressor := compressors.Get().(*flate.Writer)
+	defer compressors.Put(compressor)
 	archive := zip.NewWriter(w)
 	archive.RegisterCompressor(zip.Deflate, func(out io.Writer) (io.WriteCloser, error) {
 		compressor.Reset(out)

@@ -1,12 +1,14 @@
 package folder
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -140,7 +142,7 @@ func read(path string, wanted func(statistic string) bool) (*Block, error) {
 }
 
 func readOnce(path string, wanted func(statistic string) bool) (*Block, error) {
-	archive, err := npz.OpenArchive(path)
+	archive, err := openBlock(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return NewBlock(), nil
 	}
@@ -170,6 +172,23 @@ func readOnce(path string, wanted func(statistic string) bool) (*Block, error) {
 		}
 	}
 	return block, nil
+}
+
+// openBlock reads a small file at once, as each of its arrays would take several calls.
+func openBlock(path string) (*npz.Archive, error) {
+	const small = 256 << 10
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() || info.Size() > small {
+		return npz.OpenArchive(path)
+	}
+	contents, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return npz.NewArchive(path, bytes.NewReader(contents), int64(len(contents)))
 }
 
 // classify keeps a failure of the file system, which may pass, from being taken

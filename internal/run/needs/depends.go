@@ -13,21 +13,31 @@ import (
 
 // Depends is everything that shapes one statistic of one block.
 func (s *ImageSet) Depends(needed Statistic, block int) map[string]string {
-	indices := s.BlockImages(block)
+	depends := maps.Clone(needed.depends)
+	depends["images"] = s.identity(block, s.Attack != nil || needed.Kind == LeafIntervals)
+	return depends
+}
+
+// identity is a hash of a block's images, which all its statistics ask for.
+func (s *ImageSet) identity(block int, labelled bool) string {
+	key := [2]any{block, labelled}
+	if known, found := s.identities.Load(key); found {
+		return known.(string)
+	}
 	images := &s.manifest.Images
 	identity := []any{images.Height, images.Width, images.Channels}
-	for i, index := range indices {
+	for i, index := range s.BlockImages(block) {
 		identity = append(identity, index, images.Fingerprints[index])
 		if s.Attack != nil && s.Attack.Given() {
 			identity = append(identity, images.Attacked.Fingerprints[block*folder.BlockSize+i])
 		}
-		if s.Attack != nil || needed.Kind == LeafIntervals {
+		if labelled {
 			identity = append(identity, images.Labels[index])
 		}
 	}
-	depends := maps.Clone(needed.depends)
-	depends["images"] = folder.Digest(identity...)
-	return depends
+	digest := folder.Digest(identity...)
+	s.identities.Store(key, digest)
+	return digest
 }
 
 // Depends is everything but the images that shapes a statistic of clean images.

@@ -2,6 +2,7 @@ package needs
 
 import (
 	"slices"
+	"sync"
 
 	"colep/internal/run/folder"
 )
@@ -17,7 +18,8 @@ type ImageSet struct {
 	Extras []Statistic
 	Attack *Attack // nil for clean images
 
-	manifest *folder.Manifest
+	manifest   *folder.Manifest
+	identities sync.Map
 }
 
 // Needs reports whether the named statistic is among the Statistics.

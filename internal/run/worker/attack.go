@@ -23,23 +23,23 @@ func (w *Worker) prepareAttack(wanted *needs.Attack, noise device.Noise) (settin
 }
 
 // attackStep takes one step. The pixels are its whole state, so it resumes exactly.
-func (w *Worker) attackStep(ctx context.Context, task Task, needed needs.Statistic) (int, error) {
+func (w *Worker) attackStep(ctx context.Context, task Task, needed needs.Statistic) error {
 	settings, err := w.prepareAttack(task.Attack, task.Noise)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	pixels, step := attack.Pixels(task.Images), task.done(needed.Name)
 	if step > 0 {
 		pixels = task.Block.Statistics[needed.Name].Values
 	}
 	if pixels, err = w.attacker.Step(ctx, settings, step, task.Images, task.Labels, pixels); err != nil {
-		return 0, err
+		return err
 	}
 	shape := w.models.Image
 	statistic := task.statistic(needed, len(task.Images), shape.H, shape.W, shape.C)
 	statistic.Values = pixels
 	statistic.Done++
-	return int(needed.Passes), nil
+	return nil
 }
 
 // AttackCost estimates the seconds that this device needs to make a set's attacked

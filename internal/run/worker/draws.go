@@ -14,19 +14,21 @@ const stepTime = time.Second
 
 // draw advances the statistics that have come least far. It stops where another
 // statistic joins or ends, so each draw is run once and counted once.
-func (w *Worker) draw(task Task, pending []needs.Statistic) (int, error) {
+func (w *Worker) draw(tasks span, pending []needs.Statistic) (int, error) {
+	task, images := tasks[0], tasks.images()
 	draws := device.Draws{From: device.MaxDraws}
 	for _, needed := range pending {
 		draws.From = min(draws.From, task.done(needed.Name))
 	}
-	draws.To = draws.From + w.stride
+	stride := max(1, w.stride/len(images))
+	draws.To = draws.From + stride
 	kept := 0
 	// Only what the task needs has been checked for staleness.
 	if slices.ContainsFunc(task.Statistics, func(needed needs.Statistic) bool { return needed.Kind == needs.DrawLogits }) {
 		kept = task.done(needs.DrawsName)
 	}
 	if draws.From < kept {
-		draws.To = min(kept, draws.From+max(1, 1<<22/len(task.Images)/w.Job.Width()))
+		draws.To = min(kept, draws.From+max(1, 1<<22/len(images)/w.Job.Width()))
 	}
 	var active []needs.Statistic
 	for _, needed := range pending {
@@ -37,39 +39,39 @@ func (w *Worker) draw(task Task, pending []needs.Statistic) (int, error) {
 		}
 	}
 
-	fresh := w.Job.NewStatisticsOf(len(task.Images), draws)
+	fresh := w.Job.NewStatisticsOf(len(images), draws)
 	started, passes := time.Now(), draws.Len()
 	var logits []float32
 	var err error
 	switch {
 	case draws.From < kept:
 		passes = 0
-		err = w.sampler.Reduce(task.Block.Statistics[needs.DrawsName].DrawLogits(draws), task.Images, draws, fresh)
+		for _, task := range tasks {
+			logits = append(logits, task.Block.Statistics[needs.DrawsName].DrawLogits(draws)...)
+		}
+		err = w.sampler.Reduce(logits, images, draws, fresh)
 	case slices.ContainsFunc(active, func(needed needs.Statistic) bool { return needed.Kind == needs.DrawLogits }):
-		if logits, err = w.sampler.Logits(task.Noise, task.Images, draws); err == nil {
-			err = w.sampler.Reduce(logits, task.Images, draws, fresh)
+		if logits, err = w.sampler.Logits(task.Noise, images, draws); err == nil {
+			err = w.sampler.Reduce(logits, images, draws, fresh)
 		}
 	default:
-		err = w.sampler.Sample(task.Noise, task.Images, draws, fresh)
+		err = w.sampler.Sample(task.Noise, images, draws, fresh)
 	}
 	if err != nil {
 		return 0, err
 	}
-	w.adapt(passes, time.Since(started))
+	// A step that a target cut short says little of the pace, unless it was slow.
+	if took := time.Since(started); passes == stride || took > stepTime && passes > 0 {
+		w.stride = NextDraws(passes, took, stepTime) * len(images)
+	}
 	for _, needed := range active {
 		if needed.Kind == needs.DrawLogits {
-			w.keep(task, needed, logits, draws)
+			share(tasks, logits, func(task Task, own []float32) { w.keep(task, needed, own, draws) })
 		} else {
-			w.merge(task, needed, fresh, draws)
+			share(tasks, fresh, func(task Task, own []device.Statistics) { w.merge(task, needed, own, draws) })
 		}
 	}
 	return passes, nil
-}
-
-func (w *Worker) adapt(draws int, took time.Duration) {
-	if draws == w.stride || took > stepTime && draws > 0 {
-		w.stride = NextDraws(draws, took, stepTime)
-	}
 }
 
 // NextDraws sizes a step by the last one, to last at most the given time.

@@ -12,7 +12,7 @@ import (
 
 const previewSide = 64
 
-func (w *Worker) preview(task Task, needed needs.Statistic) {
+func (w *Worker) preview(task Task, needed needs.Statistic) error {
 	shape := w.models.Image
 	step := (max(shape.H, shape.W) + previewSide - 1) / previewSide
 	statistic := task.statistic(needed, 1, (shape.H+step-1)/step, (shape.W+step-1)/step, shape.C)
@@ -28,15 +28,18 @@ func (w *Worker) preview(task Task, needed needs.Statistic) {
 		}
 	}
 	statistic.Values, statistic.Done = pixels, 1
+	return nil
 }
 
-func (w *Worker) noiseless(task Task, needed needs.Statistic) error {
-	logits, err := w.Logits(device.Noise{}, task.Images, device.Draws{To: 1})
+func (w *Worker) noiseless(tasks span, needed needs.Statistic) error {
+	logits, err := w.Logits(device.Noise{}, tasks.images(), device.Draws{To: 1})
 	if err != nil {
 		return err
 	}
-	statistic := task.statistic(needed, len(task.Images), w.Job.Width())
-	statistic.Values, statistic.Done = logits, 1
+	share(tasks, logits, func(task Task, own []float32) {
+		statistic := task.statistic(needed, len(task.Images), w.Job.Width())
+		statistic.Values, statistic.Done = own, 1
+	})
 	return nil
 }
 

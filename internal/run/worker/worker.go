@@ -4,6 +4,7 @@ package worker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -26,10 +27,6 @@ type Task struct {
 
 	Attack *needs.Attack // if set, Images are attacked first
 	Labels []int
-
-	// Stepped is called after each step, when Block is consistent, with the
-	// forward passes that the step took.
-	Stepped func(passes int)
 }
 
 // Worker is a device with a run's models loaded.
@@ -43,7 +40,7 @@ type Worker struct {
 	sampler  device.Sampler
 	attacker *attack.Attacker
 	threads  int
-	stride   int // draws per step
+	stride   int // passes per step of draws
 }
 
 // New loads the models and the given scores on a device.
@@ -72,46 +69,64 @@ func (w *Worker) Close() error {
 	return w.sampler.Close()
 }
 
-// Fill brings every statistic of the task to its target. Whenever it returns,
-// also with an error, the block holds only whole steps and may be saved.
-func (w *Worker) Fill(ctx context.Context, task Task) error {
+// Fill brings every statistic of some tasks at one Stage to its target. After each step
+// it calls stepped with the forward passes that the step took. Then, and whenever it
+// returns, also with an error, each block holds only whole steps and may be saved.
+func (w *Worker) Fill(ctx context.Context, tasks []Task, stepped func(passes int)) error {
+	first := tasks[0]
+	if slices.ContainsFunc(tasks, func(task Task) bool { return task.Stage() != first.Stage() }) {
+		return errors.New("blocks at different stages cannot be filled together")
+	}
 	for ctx.Err() == nil {
-		pending := slices.DeleteFunc(slices.Clone(task.Statistics), func(needed needs.Statistic) bool { return task.done(needed.Name) >= needed.Target })
+		pending := slices.DeleteFunc(slices.Clone(first.Statistics), func(needed needs.Statistic) bool { return first.done(needed.Name) >= needed.Target })
 		if len(pending) == 0 {
 			return nil
 		}
-		started := time.Now()
-		passes, err := w.step(ctx, task, pending)
+		started, images := time.Now(), span(tasks).count()
+		passes, err := w.step(ctx, tasks, pending)
 		if err != nil {
 			return err
 		}
-		task.Block.Seconds += time.Since(started).Seconds()
-		task.Stepped(passes * len(task.Images))
+		perImage := time.Since(started).Seconds() / float64(images)
+		for _, task := range tasks {
+			task.Block.Seconds += perImage * float64(len(task.Images))
+		}
+		stepped(passes * images)
 	}
 	return context.Cause(ctx)
 }
 
 // step does a little of what is pending, and returns the passes per image. The
 // attack comes first, since all else reads its images, and the long work last.
-func (w *Worker) step(ctx context.Context, task Task, pending []needs.Statistic) (int, error) {
-	if i := slices.IndexFunc(pending, func(s needs.Statistic) bool { return s.Kind == needs.AttackedPixels }); i >= 0 {
-		return w.attackStep(ctx, task, pending[i])
+func (w *Worker) step(ctx context.Context, tasks span, pending []needs.Statistic) (int, error) {
+	each := func(needed needs.Statistic, do func(Task, needs.Statistic) error) (int, error) {
+		for _, task := range tasks {
+			if err := do(task, needed); err != nil {
+				return 0, err
+			}
+		}
+		return int(needed.Passes), nil
 	}
-	if task.Attack != nil {
-		task.Images = withPixels(task.Images, task.Block.Statistics[needs.PixelsName].Values)
+	if i := slices.IndexFunc(pending, func(s needs.Statistic) bool { return s.Kind == needs.AttackedPixels }); i >= 0 {
+		return each(pending[i], func(task Task, needed needs.Statistic) error { return w.attackStep(ctx, task, needed) })
+	}
+	if tasks[0].Attack != nil {
+		tasks = slices.Clone(tasks)
+		for i, task := range tasks {
+			tasks[i].Images = withPixels(task.Images, task.Block.Statistics[needs.PixelsName].Values)
+		}
 	}
 	i := slices.IndexFunc(pending, func(s needs.Statistic) bool { return !s.Kind.Noisy() })
 	if i < 0 {
-		return w.draw(task, pending)
+		return w.draw(tasks, pending)
 	}
 	switch needed := pending[i]; needed.Kind {
 	case needs.Preview:
-		w.preview(task, needed)
-		return 0, nil
+		return each(needed, w.preview)
 	case needs.NoiselessLogits:
-		return 1, w.noiseless(task, needed)
+		return 1, w.noiseless(tasks, needed)
 	case needs.LeafIntervals:
-		return 1, w.propagate(task, needed)
+		return each(needed, w.propagate)
 	}
 	return 0, fmt.Errorf("no step makes %s", pending[i].Kind)
 }

@@ -34,7 +34,7 @@ func firstBlock(t *testing.T, file string, block *folder.Block, draws int, overr
 	t.Cleanup(func() { _ = worker.Close() })
 	return worker, Task{
 		Statistics: set.Statistics, Block: block, Images: must(inputs.Read(set.BlockImages(0))), Noise: run.Noise(set),
-		Depends: func(needed needs.Statistic) map[string]string { return set.Depends(needed, 0) }, Stepped: func(int) {},
+		Depends: func(needed needs.Statistic) map[string]string { return set.Depends(needed, 0) },
 	}
 }
 
@@ -42,8 +42,7 @@ func firstBlock(t *testing.T, file string, block *folder.Block, draws int, overr
 func fill(t *testing.T, file string, block *folder.Block, draws int, overrides ...string) (passes int) {
 	t.Helper()
 	worker, task := firstBlock(t, file, block, draws, overrides...)
-	task.Stepped = func(more int) { passes += more }
-	if err := worker.Fill(t.Context(), task); err != nil {
+	if err := worker.Fill(t.Context(), []Task{task}, func(more int) { passes += more }); err != nil {
 		t.Fatal(err)
 	}
 	return passes / len(task.Images)
@@ -75,8 +74,7 @@ func TestAStoppedBlockGoesOnToTheSameStatistics(t *testing.T) {
 	stops := 0
 	for ; !reflect.DeepEqual(stopped.Statistics, whole.Statistics); stops++ {
 		ctx, stop := context.WithCancel(t.Context())
-		task.Stepped = func(int) { stop() }
-		err := worker.Fill(ctx, task)
+		err := worker.Fill(ctx, []Task{task}, func(int) { stop() })
 		if stop(); !errors.Is(err, context.Canceled) {
 			t.Fatalf("after %d stops the block differs, and Fill gives %v", stops, err)
 		}

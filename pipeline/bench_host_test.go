@@ -1,0 +1,125 @@
+//go:build gpu
+
+package pipeline
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+	"time"
+
+	"colep/internal/device"
+	"colep/internal/hardware"
+	"colep/internal/input/npz"
+	"colep/internal/run/folder"
+	"colep/internal/run/needs"
+)
+
+// BenchmarkHost times the host's share of sampling 10,000 images of CIFAR-10's size at 32
+// draws, and of reading their blocks. It needs the stand-in driver, whose kernels it idles:
+//
+//	scripts/test-gpu ./pipeline -run '^$' -bench Host
+func BenchmarkHost(b *testing.B) {
+	const images = 10_000
+	if os.Getenv("COLEP_STANDIN") == "" {
+		b.Skip("needs the stand-in driver")
+	}
+	b.Setenv("COLEP_STANDIN_IDLE", "all")
+	pixels, labels := make([]byte, images*32*32*3), make([]int64, images)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(pixels)
+	for i := range labels {
+		labels[i] = int64(i % 10)
+	}
+	var file bytes.Buffer
+	data := filepath.Join(b.TempDir(), "images.npz")
+	must(b, npz.Write(&file, npz.NewEntry("x", pixels, images, 32, 32, 3), npz.NewEntry("y", labels)))
+	must(b, os.WriteFile(data, file.Bytes(), 0o666))
+	options := Options{Experiment: "../configs/trained/cifar10.yaml", Device: "cuda", Set: []string{
+		"data={path: " + data + "}", "smoothing.draws=32", "attack=null", "conformal.methods=[cp, quorum, colep-quorum]",
+	}}
+
+	var run *needs.Run
+	calls := 0
+	sample := func() {
+		options.Out, _ = os.MkdirTemp(filepath.Dir(data), "")
+		runs, err := listRuns(options)
+		must(b, err)
+		s := &sampling{listedRun: runs[0], options: options}
+		defer s.close()
+		must(b, s.survey(b.Context()))
+		// Idle kernels would fail the audit, as they must.
+		s.work.Devices.Close()
+		s.work.Devices, err = hardware.OpenUnaudited(options.choice())
+		must(b, err)
+		s.work.Devices[0] = idleDevice{s.work.Devices[0], &calls}
+		must(b, s.loadModels())
+		must(b, s.sample(b.Context(), runs))
+		run = s.run
+	}
+	b.Run("sample", func(b *testing.B) {
+		loopWithCPUTime(b, sample)
+		b.ReportMetric(float64(calls)/float64(b.N), "calls/op")
+	})
+	if run == nil {
+		sample()
+	}
+	b.Run("read", func(b *testing.B) {
+		loopWithCPUTime(b, func() {
+			for _, at := range run.Blocks() {
+				status, _, err := needs.ReadStatus(options.Out, at, folder.ReadBlock)
+				if must(b, err); !status.Finished() {
+					b.Fatalf("%s is unfinished", status.Path)
+				}
+			}
+		})
+	})
+}
+
+func loopWithCPUTime(b *testing.B, work func()) {
+	used := func() time.Duration {
+		var usage syscall.Rusage
+		must(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+		return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+	}
+	before := used()
+	for b.Loop() {
+		work()
+	}
+	b.ReportMetric((used()-before).Seconds()/float64(b.N), "cpu-s/op")
+}
+
+// idleDevice counts calls, and gives zeros for the logits that no kernel wrote.
+type idleDevice struct {
+	device.Device
+	calls *int
+}
+
+type idleSampler struct {
+	device.Sampler
+	calls *int
+}
+
+func (d idleDevice) Sampler(job *device.Job) (device.Sampler, error) {
+	sampler, err := d.Device.Sampler(job)
+	return idleSampler{sampler, d.calls}, err
+}
+
+func (s idleSampler) Sample(noise device.Noise, images []device.Image, draws device.Draws, into []device.Statistics) error {
+	*s.calls++
+	return s.Sampler.Sample(noise, images, draws, into)
+}
+
+func (s idleSampler) Logits(noise device.Noise, images []device.Image, draws device.Draws) ([]float32, error) {
+	*s.calls++
+	logits, err := s.Sampler.Logits(noise, images, draws)
+	clear(logits)
+	return logits, err
+}
+
+func (s idleSampler) Reduce(logits []float32, images []device.Image, draws device.Draws, into []device.Statistics) error {
+	*s.calls++
+	return s.Sampler.Reduce(logits, images, draws, into)
+}
