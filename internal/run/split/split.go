@@ -17,16 +17,22 @@ type Parts struct{ Tuning, Calibration, Test []int }
 
 // Of returns the given repeat's split. The tuning images depend on neither the
 // repeat nor the seed, so settings tuned once serve a whole sweep.
-func Of(m *folder.Manifest, repeat int) Parts {
-	settings := m.Experiment.Split
-	all := upTo(len(m.Images.Labels))
-	var parts Parts
-	pool := all[:len(all)-m.Images.OwnCalibration]
-	parts.Tuning, parts.Test = take(m, pool, settings.Tuning, settings.Shuffle, 0, "tuning")
-	if parts.Calibration = all[len(pool):]; len(parts.Calibration) == 0 {
-		parts.Calibration, parts.Test = take(m, parts.Test, calibrating(m, len(parts.Test)), settings.Shuffle, m.Experiment.Seed, splitPurpose(repeat))
+func Of(m *folder.Manifest, repeat int) (parts Parts) {
+	parts.Tuning, parts.Test = setAside(m)
+	if parts.Calibration = ownCalibration(m); len(parts.Calibration) == 0 {
+		parts.Calibration, parts.Test = take(m, parts.Test, calibrating(m, len(parts.Test)), m.Experiment.Split.Shuffle, m.Experiment.Seed, splitPurpose(repeat))
 	}
 	return parts
+}
+
+// setAside parts the tuning images from the other images of data.
+func setAside(m *folder.Manifest) (tuning, rest []int) {
+	settings := m.Experiment.Split
+	return take(m, upTo(len(m.Images.Labels)-m.Images.OwnCalibration), settings.Tuning, settings.Shuffle, 0, "tuning")
+}
+
+func ownCalibration(m *folder.Manifest) []int {
+	return upTo(len(m.Images.Labels))[len(m.Images.Labels)-m.Images.OwnCalibration:]
 }
 
 func splitPurpose(repeat int) string { return fmt.Sprint("split ", repeat) }
