@@ -86,7 +86,7 @@ func TestUselessSetsComeWithWhatIsNeeded(t *testing.T) {
 }
 
 func TestDefaultMethodsAreSkippedWithAReason(t *testing.T) {
-	all, err := results.Read(filepath.Join(run(t, fixture.Experiment(t), "conformal.methods=null", "knowledge=null"), "results.json"))
+	all, err := results.Read(filepath.Join(run(t, fixture.Experiment(t), "conformal.methods=[comparison]", "knowledge=null"), "results.json"))
 	must(t, err)
 	var names []string
 	for _, row := range all.Results {

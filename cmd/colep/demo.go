@@ -10,6 +10,7 @@ import (
 
 	"colep/internal/demo"
 	"colep/internal/input/badinput"
+	"colep/internal/shell"
 	"colep/pipeline"
 )
 
@@ -31,7 +32,8 @@ func demoCommand() *cobra.Command {
 			if err := pipeline.Run(cmd.Context(), options); err != nil {
 				return err
 			}
-			_, err = fmt.Fprintf(options.Table, "\nOpen %s, or start your own experiment from %s.\n", filepath.Join(options.Out, "report.html"), options.Experiment)
+			_, err = fmt.Fprintf(options.Table, "\nSee the sets and figures:  open %s in a browser\nGet certified sets:        %s\nUse your model and data:   edit a copy of %s, then colep run COPY --out runs/mine\n",
+				filepath.Join(options.Out, "report.html"), shell.Join("colep", "predict", options.Out, filepath.Join(options.Out, "example", "images.npz"))+" | less", options.Experiment)
 			return err
 		},
 	}

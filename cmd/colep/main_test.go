@@ -108,7 +108,7 @@ func TestBadUsageAndInputExitWithTwo(t *testing.T) {
 func TestDemo(t *testing.T) {
 	out := t.TempDir()
 	stdout, _ := colep(t, 0, "demo", "--out", out, "--device", "cpu", "--set", "data.limit=200", "--set", "split.calibration=100", "--set", "smoothing.draws=16")
-	contains(t, stdout, "colep-joint", "certified:", "NO guarantee", filepath.Join(out, "example", "experiment.yaml"))
+	contains(t, stdout, "colep-quorum", "certified:", "colep predict "+out, filepath.Join(out, "example", "experiment.yaml"))
 	if first := readResults(t, out)[0]; first.Method != "quorum" || !(first.Coverage > 0.85 && first.SetSize < 2) {
 		t.Errorf("%+v", first)
 	}

@@ -15,8 +15,6 @@ import (
 // Names lists the methods that have a name.
 func Names() []string { return slices.Sorted(maps.Keys(named)) }
 
-var defaults = []experiment.Method{{Name: "quorum"}, {Name: "colep-quorum"}, {Name: "colep-joint"}, {Name: "colep"}, {Name: "bincp"}, {Name: "rscp+"}, {Name: "cp"}}
-
 // Skipped is a default method that the experiment cannot support.
 type Skipped struct {
 	Method string `json:"method"`
@@ -32,20 +30,16 @@ type Set struct {
 
 // Resolve completes and checks the experiment's methods. One that the
 // experiment cannot support is an error if it was asked for, and is skipped if
-// it is only a default.
+// it only came with a group.
 func Resolve(exp *experiment.Experiment) (*Set, error) {
-	set := &Set{Skipped: []Skipped{}, Rules: NewCircuits(exp)}
-	wanted := exp.Conformal.Methods
-	if len(wanted) == 0 {
-		wanted = defaults
-	}
-	for _, given := range wanted {
-		m, err := complete(given, exp.Smoothing.Draws)
+	set, draws := &Set{Skipped: []Skipped{}, Rules: NewCircuits(exp)}, WithDefaults(exp, nil).Smoothing.Draws
+	for given, grouped := range listed(exp) {
+		m, err := complete(given, draws)
 		if err == nil {
 			err = set.supports(exp, m)
 		}
 		switch {
-		case err != nil && len(exp.Conformal.Methods) == 0:
+		case err != nil && grouped:
 			set.Skipped = append(set.Skipped, Skipped{Method: m.Name, Reason: err.Error()})
 		case err != nil:
 			return nil, given.At.Errorf("method %q: %w", m.Name, err)

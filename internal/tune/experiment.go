@@ -53,6 +53,7 @@ func Tune(ctx context.Context, exp *experiment.Experiment, options Options, w io
 	if err != nil {
 		return err
 	}
+	exp = run.Experiment // which has its draws
 	m, err := choose(run, options.Method)
 	if err != nil {
 		return err

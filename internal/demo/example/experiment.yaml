@@ -49,7 +49,7 @@ knowledge:
 
 smoothing:
   sigma: 0.25   # Gaussian noise on each pixel; use what the models were trained with
-  draws: 1000   # noisy copies of each image; more give smaller sets and take longer
+  draws: 1000   # noisy copies of each image: colep and rscp+ need many, and 64 do for quorum
 
 conformal:
   alpha: 0.1             # sets should hold the true label 90% of the time...
@@ -57,14 +57,9 @@ conformal:
   methods:
     - quorum        # certified, from 32 noisy copies a query: the one to use
     - colep-quorum  # the same, with the rules applied to every copy
+    - colep         # certified, with the rules: the COLEP paper's method
+    - rscp+         # certified, without them: the repaired form of the paper's rival
     - cp            # ordinary conformal prediction: for clean images only
-    - smoothed-cp   # the same on scores averaged over noise: for clean images only
-    - rscp          # robust, but only in the limit of endless draws
-    - rscp+         # certified
-    - bincp         # certified
-    - colep         # certified, with the rules: the paper's method
-    - colep-paper   # the same, calibrated as in the paper: no guarantee
-    - colep-joint   # certified, with the rules applied to every draw
 
 # Only scripts/train.py reads this, and each model's "train".
 training:

@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 
 	"colep/internal/input/badinput"
 )
@@ -128,7 +129,7 @@ type Columns []int
 // Smoothing is the noise.
 type Smoothing struct {
 	Sigma     float64 `json:"sigma,omitempty" range:"[1e-9,1e9]"`
-	Draws     int     `json:"draws" range:"[1,8388608]"`
+	Draws     int     `json:"draws,omitempty" range:"[1,8388608]"` // 0 until the methods have chosen
 	KeepDraws int     `json:"keep_draws" range:"[0,8388608]"`
 }
 
@@ -157,6 +158,17 @@ type Method struct {
 	QueryDraws  int    `json:"query_draws,omitempty" range:"[1,256]"`
 
 	At badinput.Position `json:"-"`
+}
+
+// These names stand for several methods: those of a file that lists none, and those to compare with the literature.
+const (
+	DefaultMethods  = "default"
+	ComparedMethods = "comparison"
+)
+
+// Is reports whether the method is just this name.
+func (m Method) Is(name string) bool {
+	return m == Method{Name: m.Name, At: m.At} && strings.EqualFold(m.Name, name)
 }
 
 // RAPS is the penalty on each rank past the free ones.
@@ -207,7 +219,6 @@ func (t Training) MarshalJSON() ([]byte, error) {
 
 func (e *Experiment) setDefaults() {
 	e.Split = Split{Repeats: 1, Shuffle: true}
-	e.Smoothing.Draws = 1000
 	e.Conformal = Conformal{Alpha: []float64{0.1}, Eta: 0.01, Gamma: 0.05, RAPS: RAPS{Penalty: 0.01, FreeRanks: 1}}
 }
 

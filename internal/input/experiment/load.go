@@ -181,6 +181,9 @@ func resolve(tree *node, tolerated []string) (*Experiment, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(e.Conformal.Methods) == 0 {
+		e.Conformal.Methods = []Method{{Name: DefaultMethods}}
+	}
 	for _, fault := range e.faults() {
 		if !slices.Contains(tolerated, fault.Error()) {
 			return nil, fault

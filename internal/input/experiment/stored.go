@@ -18,10 +18,13 @@ func (e *Experiment) UnmarshalJSON(stored []byte) error {
 		return err
 	}
 	restored, err := decodeTree(tree)
-	if err == nil {
-		*e = *restored
+	if err != nil {
+		return err
 	}
-	return err
+	if *e = *restored; len(e.Conformal.Methods) == 0 { // formats 1 and 2 ran these by default
+		e.Conformal.Methods = []Method{{Name: ComparedMethods}}
+	}
+	return nil
 }
 
 // With returns a copy with overrides applied, and no sweep. It needs none of

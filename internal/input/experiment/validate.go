@@ -105,11 +105,14 @@ func (e *Experiment) resolveSettings() error {
 	if e.Attack != nil {
 		radii = slices.Compact(slices.Sorted(slices.Values(slices.Concat(radii, e.Attack.Radii))))
 	}
-	const defaultMethods = 8 // at most
-	if rows := len(conformal.Alpha) * len(radii) * cmp.Or(len(conformal.Methods), defaultMethods); rows > maxRows {
+	methods := len(conformal.Methods)
+	if slices.ContainsFunc(conformal.Methods, func(m Method) bool { return m.Is(DefaultMethods) || m.Is(ComparedMethods) }) {
+		methods += 7 // at most
+	}
+	if rows := len(conformal.Alpha) * len(radii) * methods; rows > maxRows {
 		return e.At("conformal").Errorf("%d values of alpha and %d radii, for each method, are past the limit of %d result rows", len(conformal.Alpha), len(radii), maxRows)
 	}
-	if e.Smoothing.KeepDraws > e.Smoothing.Draws {
+	if e.Smoothing.KeepDraws > e.Smoothing.Draws && e.Smoothing.Draws > 0 {
 		return e.At("smoothing.keep_draws").Errorf("smoothing.keep_draws is %d, more than the %d draws", e.Smoothing.KeepDraws, e.Smoothing.Draws)
 	}
 	for _, class := range slices.Sorted(maps.Keys(conformal.ClassAlpha)) {

@@ -10,13 +10,20 @@ import (
 	"colep/internal/run/folder"
 )
 
-func TestSplitsTakeAFixedNumberOfWholeGroups(t *testing.T) {
+func TestSplitsTakeAFixedNumberOfImages(t *testing.T) { checkSplits(t, false) }
+
+func TestSplitsTakeAFixedNumberOfWholeGroups(t *testing.T) { checkSplits(t, true) }
+
+func checkSplits(t *testing.T, grouped bool) {
 	random := rand.New(rand.NewPCG(1, 3))
 	m := &folder.Manifest{Experiment: &experiment.Experiment{
 		Split: experiment.Split{Tuning: 30, Calibration: experiment.Calibration{Count: 100}, Repeats: 30, Shuffle: true},
 	}}
 	for range 300 {
 		m.Images.Labels, m.Images.Groups = append(m.Images.Labels, 0), append(m.Images.Groups, random.IntN(1+random.IntN(50)))
+	}
+	if !grouped {
+		m.Images.Groups = nil
 	}
 	own, redrawn, first := Repeat(m), Redraw(m, 30), Of(m, 0)
 	kept := func(r *Repeats) (tests [][]int) {

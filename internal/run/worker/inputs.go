@@ -8,6 +8,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/errgroup"
 
+	"colep/internal/certificate"
 	"colep/internal/device"
 	"colep/internal/hardware"
 	"colep/internal/input/dataset"
@@ -79,6 +80,7 @@ func (w *Inputs) open(choice hardware.Choice) error {
 }
 
 func (w *Inputs) openInputs() error {
+	w.Experiment = certificate.WithDefaults(w.Experiment, cmp.Or(w.stored, &folder.Manifest{}).Experiment)
 	exp := w.Experiment
 	if err := exp.Require(experiment.NeedData, experiment.NeedModels); err != nil {
 		return err
