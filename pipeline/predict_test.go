@@ -95,7 +95,7 @@ func TestPredictRefusesWhatWasNotCalibrated(t *testing.T) {
 		t.Error("a bad image is not ErrBadInput")
 	}
 	_, err = predictor.Predict(t.Context(), append([]float32{float32(math.NaN())}, grey[1:]...))
-	refused(t, err, "outside [0, 1]")
+	refused(t, err, "must be finite")
 	must(t, predictor.Close())
 	_, err = predictor.Predict(t.Context(), grey)
 	refused(t, err, "closed")

@@ -59,7 +59,7 @@ var arrows = [][2]string{
 	{"certificate", "circuit smoothing conformal input device models"},
 	{"results", "shell certificate"},
 	{"run/folder", "smoothing atomicfile input/badinput receipt input device models"},
-	{"predict", "input/badinput input device hardware models certificate run/folder"},
+	{"predict", "atomicfile input/badinput input network device hardware models certificate run/folder"},
 	{"run", "circuit smoothing conformal atomicfile progress input/badinput receipt input network device cgo hardware models certificate results run/folder"},
 	{"tune", "circuit progress input/badinput input device hardware certificate run/folder run"},
 	{"output", "circuit smoothing receipt input certificate results run/folder run"},
@@ -68,7 +68,7 @@ var arrows = [][2]string{
 	{"demo", "atomicfile receipt"},
 	{"fixture", "input network"},
 	{"pipeline", "atomicfile progress shell input/badinput receipt input device hardware results run/folder predict run output"},
-	{"cmd", "shell input/badinput input network hardware models certificate results run/folder run tune output inspect slurm demo pipeline"},
+	{"cmd", "shell input/badinput input network device hardware models certificate results run/folder predict run tune output inspect slurm demo pipeline"},
 	{"configs", ""},
 }
 

@@ -89,17 +89,15 @@ func (p *Predictor) Predict(ctx context.Context, pixels []float32) (*Prediction,
 		if shape := p.manifest.Images.Shape(); len(pixels) != shape.Size() {
 			return dataset.Query{}, badinput.Errorf("the image has %d values, not %d×%d×%d", len(pixels), shape.H, shape.W, shape.C)
 		}
-		return dataset.Query{Pixels: pixels, Stretch: 1}, p.checkRange(pixels)
+		err := dataset.CheckRange(pixels, p.entry())
+		if err == nil {
+			err = p.checkScale(pixels)
+		}
+		if err != nil {
+			return dataset.Query{}, badinput.Errorf("the image: %w", err)
+		}
+		return dataset.Query{Pixels: pixels, Stretch: 1}, nil
 	})
-}
-
-func (p *Predictor) checkRange(pixels []float32) error {
-	entry := &p.manifest.Images.Entry
-	if err := dataset.CheckRange(pixels, entry); err != nil {
-		low, high := entry.Bounds()
-		return badinput.Errorf("the image has values outside [%g, %g]: %w", low, high, err)
-	}
-	return nil
 }
 
 // PredictFile prepares an image file as the run's images were, and predicts.
@@ -136,15 +134,19 @@ func (p *Predictor) PredictEach(ctx context.Context, path string, visit func(nam
 	if p.recorded {
 		return p.predictRecording(ctx, path, visit)
 	}
-	queries, err := dataset.OpenQueries(path, &p.manifest.Images.Entry, p.manifest.Images.Shape())
+	queries, err := dataset.OpenQueries(path, p.entry(), p.manifest.Images.Shape())
 	if err != nil {
 		return err
 	}
 	defer queries.Close()
+	checked, err := p.checked(queries, path)
+	if err != nil {
+		return err
+	}
 	var bad []error
 	info, _ := os.Stat(path)
 	read := func(image int) (query, error) {
-		next, err := images(queries.Read)(image)
+		next, err := images(checked)(image)
 		if errors.Is(err, badinput.Err) && info != nil && info.IsDir() {
 			bad = append(bad, err)
 			return query{skipped: true}, nil

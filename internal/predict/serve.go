@@ -32,6 +32,8 @@ type greeting struct {
 	Sigma  float64      `json:"sigma"`
 	Draws  int          `json:"draws"`
 	Models []readsModel `json:"models"`
+	// InputColumns are the names of a table's columns, if the run has them.
+	InputColumns []string `json:"input_columns,omitempty"`
 }
 
 type readsModel struct {
@@ -44,8 +46,10 @@ type readsModel struct {
 type request struct {
 	Shape   []int `json:"shape"`
 	Explain bool  `json:"explain"`
+	// Inputs is the shape of what logits were made from, which then follows them, to be checked.
+	Inputs []int `json:"inputs"`
 
-	values []float32
+	values, inputs []float32
 }
 
 type reply struct {
@@ -92,6 +96,7 @@ func (p *Predictor) greeting() greeting {
 	g := greeting{
 		Protocol: 1, Classes: exp.Classes, Method: t.Method.Name, Alpha: t.Alpha, Radius: t.Radius, Guarantee: string(t.Guarantee),
 		Tries: p.tries(), Caveats: append([]string{}, p.caveats...), Takes: "images", Sigma: exp.Smoothing.Sigma, Draws: p.draws(),
+		InputColumns: p.manifest.Images.Entry.Columns,
 	}
 	if p.recorded {
 		g.Takes = "logits"
@@ -117,18 +122,25 @@ func (r *request) read(in *bufio.Reader) error {
 	if err != nil || json.Unmarshal(line, r) != nil || len(r.Shape) == 0 {
 		return badinput.Errorf(`a request must start with a line such as {"shape": [1, 32, 32, 3]}, not %.40q`, line)
 	}
+	if r.values, err = readArray(in, r.Shape); err == nil && r.Inputs != nil {
+		r.inputs, err = readArray(in, r.Inputs)
+	}
+	return err
+}
+
+func readArray(in io.Reader, shape []int) ([]float32, error) {
 	count := 1
-	for _, extent := range r.Shape {
+	for _, extent := range shape {
 		if extent < 1 || extent > mostServedValues/count {
-			return badinput.Errorf("a request of shape %v is empty, or past the limit of %d values", r.Shape, mostServedValues)
+			return nil, badinput.Errorf("a request of shape %v is empty, or past the limit of %d values", shape, mostServedValues)
 		}
 		count *= extent
 	}
-	r.values = make([]float32, count)
-	if binary.Read(in, binary.LittleEndian, r.values) != nil {
-		return badinput.Errorf("a request of shape %v ends before its %d values do", r.Shape, count)
+	values := make([]float32, count)
+	if binary.Read(in, binary.LittleEndian, values) != nil {
+		return nil, badinput.Errorf("a request of shape %v ends before its %d values do", shape, count)
 	}
-	return nil
+	return values, nil
 }
 
 func (p *Predictor) reply(ctx context.Context, r request) (answered reply, err error) {
@@ -148,23 +160,34 @@ func (p *Predictor) reply(ctx context.Context, r request) (answered reply, err e
 	return answered, err
 }
 
-func (p *Predictor) queriesOf(r request) (read func(image int) (query, error), err error) {
-	if p.recorded {
-		size := len(r.values) / r.Shape[0]
-		return func(image int) (query, error) {
-			return query{logits: r.values[image*size:][:size]}, nil
-		}, p.checkLogitsShape(r.Shape)
+func (p *Predictor) queriesOf(r request) (func(image int) (query, error), error) {
+	if !p.recorded {
+		read, err := p.arrayQueries(r.Shape, r.values)
+		return images(read), err
 	}
+	size := len(r.values) / r.Shape[0]
+	logits := func(image int) (query, error) { return query{logits: r.values[image*size:][:size]}, nil }
+	if err := p.checkLogitsShape(r.Shape); err != nil || len(r.Inputs) == 0 || p.manifest.Images.Entry.LabelsOnly() {
+		return logits, err
+	}
+	read, err := p.arrayQueries(r.Inputs, r.inputs)
+	for i := 0; i < r.Inputs[0] && err == nil; i++ {
+		_, err = read(i)
+	}
+	return logits, err
+}
+
+func (p *Predictor) arrayQueries(extents []int, values []float32) (func(image int) (dataset.Query, error), error) {
 	shape := p.manifest.Images.Shape()
 	// With nothing to resize, the greeting's radius holds for every set.
-	if len(r.values) != r.Shape[0]*shape.Size() {
-		return nil, badinput.Errorf("x has shape %v, not a first axis and then an image of %d×%d×%d", r.Shape, shape.H, shape.W, shape.C)
+	if len(values) != extents[0]*shape.Size() {
+		return nil, badinput.Errorf("x has shape %v, not a first axis and then an image of %d×%d×%d", extents, shape.H, shape.W, shape.C)
 	}
-	unprepared := p.manifest.Images.Entry
+	unprepared := p.entry()
 	unprepared.Size, unprepared.Resize = nil, 0
-	queries, err := dataset.ArrayQueries(r.Shape, r.values, &unprepared, shape)
+	queries, err := dataset.ArrayQueries(extents, values, unprepared, shape)
 	if err != nil {
 		return nil, err
 	}
-	return images(queries.Read), nil
+	return p.checked(queries, "x")
 }

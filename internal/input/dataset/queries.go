@@ -130,6 +130,9 @@ func (q *Queries) Len() int {
 	return len(q.files)
 }
 
+// IsArray is false for image files.
+func (q *Queries) IsArray() bool { return q.stack != nil }
+
 // Name is an image's path, or its array's path and its row, as in x.npy[3].
 func (q *Queries) Name(i int) string {
 	if q.stack != nil {
