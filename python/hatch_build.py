@@ -1,6 +1,7 @@
 """Builds the colep command into the wheel, so that installing the wheel needs no Go."""
 
 import os
+import re
 import shutil
 import subprocess
 import sysconfig
@@ -9,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+OLDEST_GLIBC_MINOR = 17  # pip knows no older tag for some processors
 
 
 class CommandHook(BuildHookInterface):
@@ -32,9 +35,7 @@ class CommandHook(BuildHookInterface):
         build_data["shared_scripts"] = {str(command): command.name for command in commands}
         build_data["extra_metadata"] = {str(notices): notices.name}
         build_data["pure_python"] = False
-        build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_").replace(
-            ".", "_"
-        )
+        build_data["tag"] = f"py3-none-{platform_tag(commands)}"
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self.staging.cleanup()
@@ -47,3 +48,13 @@ class CommandHook(BuildHookInterface):
     def source_of(self, command: Path) -> list[bytes]:
         lines = self.output("go", "version", "-m", command).splitlines()
         return [line for line in lines if b"vcs.revision" in line]
+
+
+def platform_tag(commands: list[Path]) -> str:
+    """On Linux it names the newest glibc whose symbols are used, so that pip can refuse older."""
+    platform = re.sub(r"[-.]", "_", sysconfig.get_platform())
+    symbols = b"".join(command.read_bytes() for command in commands)
+    minors = [int(minor) for minor in re.findall(rb"\0GLIBC_2\.(\d+)", symbols)]
+    if not minors:
+        return platform
+    return platform.replace("linux", f"manylinux_2_{max(OLDEST_GLIBC_MINOR, *minors)}")
