@@ -15,6 +15,8 @@ import torch
 import colep
 from colep.training.networks import Shape, build
 
+QUERY_DRAWS = 32
+
 
 def processor_seconds() -> float:
     """Of this process, and of its children that have ended."""
@@ -23,15 +25,17 @@ def processor_seconds() -> float:
 
 
 class Timed(torch.nn.Module):
+    seconds, passes = 0.0, 0  # of the class, since colep runs a copy
+
     def __init__(self, network: torch.nn.Module, clock: Callable[[], float]) -> None:
         super().__init__()
-        self.network, self.clock, self.seconds, self.passes = network, clock, 0.0, 0
+        self.network, self.clock = network, clock
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         started = self.clock()
         logits = self.network(x)
-        self.seconds += self.clock() - started
-        self.passes += len(x)
+        Timed.seconds += self.clock() - started
+        Timed.passes += len(x)
         return logits
 
 
@@ -52,7 +56,7 @@ def main() -> None:
     bare = model.seconds / model.passes * args.images * args.draws
     print(f"calibrate: {total:.1f} s, against {bare:.1f} s of passes: {total / bare - 1:+.1%}")
 
-    added, model.seconds = [], 0
+    added, Timed.seconds, Timed.passes = [], 0, 0
     for image in x[: args.queries].split(1):
         started = clock() - model.seconds
         predictor.predict(image)
@@ -61,9 +65,11 @@ def main() -> None:
     predictor.close()
     # The child's processor time shows only now. Its start is charged to the queries too.
     child = (clock() - started) / len(added) if args.cpu_time else 0
+    spent = model.seconds / len(added)
+    bare = model.seconds / model.passes * min(args.draws, QUERY_DRAWS)  # the rest are probes
     print(
-        f"predict: {1000 * (statistics.median(added) + child):.1f} ms added to "
-        f"{1000 * model.seconds / len(added):.1f} ms of passes (median of {len(added)})"
+        f"predict: {1000 * (statistics.median(added) + child + spent - bare):.1f} ms added to "
+        f"{1000 * bare:.1f} ms of passes (median of {len(added)})"
     )
 
 

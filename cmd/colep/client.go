@@ -2,27 +2,66 @@ package main
 
 import (
 	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strconv"
+	"syscall"
+	"time"
 
+	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
 	"colep/internal/certificate"
+	"colep/internal/device"
 	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
 	"colep/internal/input/extent"
 	"colep/internal/models/ensemble"
+	"colep/internal/network/onnx"
+	"colep/internal/predict"
+	"colep/internal/run/worker"
 )
 
-// These hidden commands serve the Python package, which ships with this program.
+// This file serves the Python package, which ships with this program.
 
-func init() { commands = append(commands, validateCommand, countOutputsCommand) }
+func init() {
+	commands = append(commands, validateCommand, countOutputsCommand, readMetadataCommand, saveCommand)
+	if client, err := strconv.Atoi(os.Getenv("COLEP_PARENT")); err == nil && client > 0 {
+		signal.Ignore(syscall.SIGPIPE) // a log that nobody reads must not cost the last save
+		go endWith(client, os.Getppid())
+	}
+}
+
+// endWith stops this process once the client has gone. A pipe from it would be kept
+// open by its forks, and Linux's own signal comes when the starting thread ends.
+func endWith(client, parent int) {
+	const interval, timeToSave = 200 * time.Millisecond, 20 * time.Second
+	for os.Getppid() == parent && syscall.Kill(client, 0) != syscall.ESRCH { //nolint:errorlint // it returns a bare Errno
+		time.Sleep(interval)
+	}
+	_ = syscall.Kill(os.Getpid(), syscall.SIGTERM)
+	time.Sleep(timeToSave)
+	os.Exit(exitFailure)
+}
 
 func validateCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "validate EXPERIMENT", Short: "Check an experiment whose files need not exist yet", Args: cobra.ExactArgs(1), Hidden: true}
+	const standInDraws = 2
+	cmd := &cobra.Command{Use: "validate EXPERIMENT", Short: "Check an experiment whose recordings are stand-ins of two draws", Args: cobra.ExactArgs(1), Hidden: true}
 	return experimentCommand(cmd, func(exp *experiment.Experiment, _ []string) error {
 		if err := exp.Require(experiment.NeedModels, experiment.NeedSplit, experiment.NeedSmoothing); err != nil {
 			return err
 		}
-		_, err := certificate.Resolve(exp)
+		if _, err := certificate.Resolve(exp); err != nil {
+			return err
+		}
+		logrus.SetLevel(logrus.ErrorLevel) // the run will give the warnings
+		brief := *exp
+		brief.Smoothing.Draws, brief.Conformal.Methods = standInDraws, slices.Clone(exp.Conformal.Methods)
+		for i := range brief.Conformal.Methods {
+			brief.Conformal.Methods[i].QueryDraws = 0
+		}
+		_, err := worker.Describe(cmd.Context(), &brief, device.Engine{}, 1, nil)
 		return err
 	})
 }
@@ -40,4 +79,31 @@ func countOutputsCommand() *cobra.Command {
 			return err
 		},
 	}
+}
+
+func readMetadataCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "read-metadata MODEL.onnx KEY", Short: "Print an entry of a model's metadata", Args: cobra.ExactArgs(2), Hidden: true,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			contents, err := onnx.ReadContents(args[0])
+			if err != nil {
+				return badinput.Errorf("%w", err)
+			}
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), contents.Metadata[args[1]])
+			return err
+		},
+	}
+}
+
+func saveCommand() *cobra.Command {
+	options := predict.LoadOptions{}
+	cmd := &cobra.Command{
+		Use: "save DIR EMPTY-DIR", Short: "Copy what one calibration needs to predict", Args: cobra.ExactArgs(2), Hidden: true,
+		RunE: func(_ *cobra.Command, args []string) error { return predict.Save(args[0], args[1], options) },
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&options.Method, "method", "", "")
+	flags.StringVar(&options.ModelDir, "models", "", "")
+	options.Radius, options.Alpha = flags.Float64("radius", 0, ""), flags.Float64("alpha", 0, "")
+	return cmd
 }

@@ -1,40 +1,54 @@
 """Calibrating a model on arrays, by writing an experiment and running it."""
 
+import shutil
 import tempfile
-import weakref
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from . import _arrays
-from ._arrays import Array
-from ._command import InputError, PathLike, call, overrides
-from ._predictor import Predictor, argument_name, by_concepts, check_batch_size, is_file, load
-from ._run import run
-from ._workspace import Workspace, write_json
-
-if TYPE_CHECKING:
-    from ._modules import Module
-    from ._predictor import Concepts, Model
+from . import _arrays, _inputs, _provenance
+from ._arrays import Floated
+from ._child import finally_here
+from ._classes import Classes, is_whole
+from ._command import InputError, PathLike, absolute, call, flags, overrides
+from ._lock import made, sole_writer
+from ._models import TRIAL_INPUTS, Model, as_model, describe_probes
+from ._predictor import (
+    AnyModel,
+    Concepts,
+    Given,
+    Predictor,
+    argument_name,
+    by_concepts,
+    check_batch_size,
+    is_file,
+    warned,
+)
+from ._summary import callers_terms, summarise
+from ._workspace import FOLDER, Workspace, write_json
 
 # One circuit's rules, each circuit's by its name, or the path of a knowledge file.
 Rules = Sequence[str] | Mapping[str, Sequence[str]] | PathLike
 
+SPLITS = 20  # over which coverage and set size are estimated
+ROUNDING = 1e-6  # by which values may pass the ends of [0, 1]
+
 
 def calibrate(
-    model: "Model",
-    x: Array,
-    y: Array,
+    model: AnyModel,
+    x: Any,
+    y: Any = None,
     *,
-    sigma: float,
+    sigma: float | None = None,
     radius: float | Sequence[float] | None = None,
     alpha: float | Sequence[float] = 0.1,
     draws: int = 256,
     out: PathLike | None = None,
-    classes: Sequence[str] | int | None = None,
-    concepts: "Concepts | None" = None,
+    classes: Any = None,
+    concepts: Concepts | None = None,
     rules: Rules | None = None,
     method: str | None = None,
     query_draws: int | None = None,
@@ -51,128 +65,175 @@ def calibrate(
     Its sets hold the true label with probability 1 − alpha under any ℓ2 attack within `radius`,
     provided that x is exchangeable with future clean inputs and no model was fitted on it.
 
-    `model` is the path of an ONNX file, or a torch.nn.Module from a batch to logits. `x` is in
-    the shape that the model takes, and `y` has its class numbers. Noise of scale `sigma` is
-    added to x, so any normalisation belongs inside the model. After an interruption, the same
-    call resumes from `out`. docs/python.md describes the other arguments.
+    `model` is the path of an ONNX file, a torch.nn.Module, a fitted scikit-learn classifier, or a
+    function from a batch to logits. `x` is in the shape that the model takes, and `y` has its
+    labels, unless x is a Dataset or DataLoader. Noise of scale `sigma` is added to x, so any
+    normalisation belongs inside the model. After an interruption, the same call resumes from
+    `out`. docs/python.md describes the other arguments.
     """
-    x = _arrays.as_batch(x)
-    labels = _arrays.as_labels(y, len(x))
-    if len(x) == 0:
-        raise InputError("x holds no inputs")
     check_batch_size(batch_size)
+    set = dict(set or {})  # the passes are made here, so what shapes them must be known here
+    sigma, draws = set.pop("smoothing.sigma", sigma), set.pop("smoothing.draws", draws)
+    sigma, seed = known_sigma(model) if sigma is None else sigma, set.pop("seed", seed)
     given = by_concepts(model, concepts)
-    modules = as_modules(given)
-    names = class_names(count_classes(model, modules, x) if classes is None else classes)
-    for module, leaves in zip(modules, given, strict=False):
-        columns, wanted = module.columns(x), len(leaves or names)
-        if columns != wanted:
-            raise InputError(f"{module.name} gives {columns} columns, but has {wanted} names")
-    if labels.max() >= len(names):
-        raise InputError(f"y holds the label {labels.max()}, but there are {len(names)} classes")
+    models = as_models(given)
+    inputs = _inputs.read(x, y)
+    if len(inputs.x) == 0 or inputs.y is None:
+        raise InputError(
+            "y is missing, and x has no labels" if len(inputs.x) else "x holds no inputs"
+        )
+    floats = Floated(inputs.x, all(each.divides_bytes for each in models))
+    known_classes = match_classes(classes, given, models, inputs, floats)
+    labels = known_classes.columns_of(inputs.y)
 
-    scratch = tempfile.TemporaryDirectory(prefix="colep-")
-    folder = Path(scratch.name if out is None else out).expanduser().absolute()
-    workspace = Workspace(folder)
-    default_method = "colep-quorum" if rules else "quorum"
-    experiment = {
-        "name": folder.name,
-        "classes": names,
-        "data": {"path": workspace.data},
-        "split": {"calibration": "all"},
-        "models": [
-            describe_model(given_model, workspace.recording(index), leaves)
-            for index, (leaves, given_model) in enumerate(given.items())
-        ],
-        "knowledge": describe_knowledge(rules),
-        "smoothing": {"sigma": sigma, "draws": draws},
-        "conformal": {
-            "alpha": alpha,
-            "radii": radius,
-            "methods": [{"name": method or default_method, "query_draws": query_draws}],
-        },
-        "seed": seed,
-    }
-    settings: dict[str, Any] = {"x": _arrays.digest(x)}
-    arrays: dict[str, Any] = {"y": labels}
-    if modules:
-        # A mistake in the settings must show before hours of forward passes, not after.
-        write_json(trial := Path(scratch.name, "experiment.yaml"), experiment)
-        call("validate", trial, *overrides(set))
-        for module in modules:
-            module.require_independence(x, sigma)
-        settings |= {"sigma": float(sigma), "draws": int(draws), "seed": int(seed)}
+    with ExitStack() as unless_done:
+        scratch = Path(tempfile.mkdtemp(prefix="colep-"))
+        unless_done.callback(shutil.rmtree, scratch, ignore_errors=True)
+        folder = scratch / "run" if out is None else absolute(out)
+        draft, workspace = Workspace(scratch / "draft"), Workspace(folder / FOLDER)
+        wording = callers_terms(scratch, workspace.folder, list(map(argument_name, given)))
+        data = describe_data(draft.data.name, inputs, floats)
+        methods = [method] if method else ["quorum", "colep-quorum"] if rules else ["quorum"]
+        experiment = {
+            "name": "calibration" if out is None else folder.name,
+            "classes": known_classes.names,
+            "data": data,
+            "split": {"calibration": "all", "repeats": SPLITS},
+            "models": [
+                describe_model(each, draft.recording(index).name, leaves)
+                for index, (leaves, each) in enumerate(given.items())
+            ],
+            "knowledge": describe_knowledge(rules),
+            "smoothing": {"sigma": sigma, "draws": draws},
+            "conformal": {
+                "alpha": alpha,
+                "radii": radius,
+                "methods": [{"name": name, "query_draws": query_draws} for name in methods],
+            },
+            "seed": seed,
+        }
+        draft.folder.mkdir()
+        write_json(draft.experiment, experiment, indent=1)
+        write_data(draft, floats, labels, as_rows=bool(models))
+        settings: dict[str, Any] = {"x": _arrays.digest(floats)}
+        identities = []
+        if models:
+            # A mistake must show before hours of forward passes, not after.
+            draft.write_stand_ins([each.width or 0 for each in models], len(floats), sigma)
+            call("validate", draft.experiment, *overrides(set), wording=wording)
+            require_held_out(given, floats)
+            settings |= {"sigma": float(sigma), "draws": int(draws), "seed": int(seed)}
+            probe = describe_probes(floats, sigma)
+            for each in models:
+                each.require_independence(floats, sigma)
+                identities.append(each.identify(probe) | {"takes_bytes": "range" not in data})
+        source = {"settings": settings, "modules": identities}
+
+        with sole_writer(folder), made(workspace.folder):
+            batches = batch_size or (models[0].usual_batch_size(floats) if models else 0)
+            with workspace.filled(draft, source, models, floats, batches, resample, progress):
+                # With recordings, all that is left is cheap, and can be done again from them.
+                device, resample = ("cpu", True) if models else (device, resample)
+                options = flags(out=folder, resample=resample, device=device, threads=threads)
+                arguments = [workspace.experiment, *options, *overrides(set)]
+                call("run", *arguments, progress=progress and not models, wording=wording)
+            met = dict(zip(given, models, strict=True)) if models else {}
+            place = {"device": device, "threads": threads}
+            predictor = Predictor(folder, met, place, batch_size, progress)
+            summarise(predictor, models[0] if models else None, floats, labels, wording, progress)
+        shutil.rmtree(draft.folder)
+        finally_here(predictor, shutil.rmtree, scratch, True)
+        unless_done.pop_all()
+    return warned(predictor)
+
+
+def known_sigma(model: AnyModel) -> float:
+    if is_file(model):
+        stored = call("read-metadata", absolute(model), _provenance.SIGMA_KEY).strip()
+        sigma = float(stored) if stored else None
     else:
-        arrays["x"] = floats = _arrays.as_floats(x)
-        if floats.min() < 0 or floats.max() > 1:
-            experiment["data"] = {"path": workspace.data, "range": "none"}
-
-    workspace.claim(settings, modules, x, resample)
-    np.savez(workspace.data, **arrays)
-    write_json(workspace.experiment, experiment)
-    if modules:
-        workspace.record(modules, x, batch_size or modules[0].usual_batch_size(x), progress)
-        # All that is left is cheap, and can be done again from the recordings.
-        device, resample = "cpu", True
-    run(
-        workspace.experiment,
-        folder,
-        set=set,
-        resample=resample,
-        device=device,
-        threads=threads,
-        progress=progress and not modules,
-    )
-    predictor = load(
-        folder,
-        model=model if modules else None,
-        concepts=concepts,
-        batch_size=batch_size,
-        device=device,
-        threads=threads,
-        progress=progress,
-    )
-    weakref.finalize(predictor, scratch.cleanup)
-    return predictor
+        sigma = _provenance.sigma_of(model)
+    if not sigma:
+        raise InputError(
+            "sigma is missing: give the noise that model was trained with. If it had none, "
+            "first call model = colep.adapt(model, x_train, y_train, radius=radius)"
+        )
+    return sigma
 
 
-def as_modules(given: "dict[tuple[str, ...], Model]") -> "list[Module]":
-    """None, if the models are ONNX files."""
+def as_models(given: Given) -> list[Model]:
+    """None, if they are ONNX files."""
+    if () not in given:
+        raise InputError("model is missing")
     if all(map(is_file, given.values())):
         return []
     if any(map(is_file, given.values())):
         raise InputError("all models must see one noisy copy, so modules and ONNX files cannot mix")
-    from ._modules import Module
-
-    return [Module(model, argument_name(names), not names) for names, model in given.items()]
+    return [as_model(model, argument_name(names), not names) for names, model in given.items()]
 
 
-def count_classes(model: Any, modules: "list[Module]", x: Array) -> int:
-    if modules:
-        return modules[0].columns(x)
-    columns = int(call("count-outputs", Path(model).expanduser().absolute()))
-    return max(2, columns)  # a lone column is the second class's
+def match_classes(
+    classes: Any, given: Given, models: list[Model], inputs: _inputs.Inputs, x: Floated
+) -> Classes:
+    """Also makes each model's first call, which shows whether its columns have a name each."""
+    if not models:
+        if classes is None:  # a lone column is the second class's
+            classes = max(2, int(call("count-outputs", absolute(given[()]))))
+        return Classes.of(classes)
+    main, sample = models[0], x[_arrays.spread(len(x), TRIAL_INPUTS)]
+    if classes is None and main.labels is None:
+        highest = max(filter(is_whole, np.ravel(inputs.y).tolist()), default=-1)
+        classes = max(2, main.meet(inputs, sample, int(highest) + 1))
+    known = Classes.of(classes, main.labels)
+    for model, leaves in zip(models, given, strict=True):
+        wanted = len(leaves or known.names)
+        columns = model.meet(inputs, sample, wanted)
+        if (columns if leaves else max(2, columns)) != wanted:
+            raise InputError(f"{model.name} gives {columns} columns, but has {wanted} names")
+    return known
 
 
-def class_names(classes: Sequence[str] | int) -> list[str]:
-    if isinstance(classes, str):
-        raise InputError("classes is a list of names, or their number")
-    return [
-        str(name) for name in (range(classes) if isinstance(classes, int | np.integer) else classes)
-    ]
+def require_held_out(given: Given, x: Floated) -> None:
+    for names, model in given.items():
+        if len(trained_on := _provenance.trained_on(model)):
+            seen = np.flatnonzero(np.isin(_provenance.fingerprints(x), trained_on))
+            if len(seen):
+                raise InputError(
+                    f"{argument_name(names)} was trained on {len(seen)} of these inputs, such as "
+                    f"x[{seen[0]}], which would void the guarantee; use held-out inputs"
+                )
 
 
-def describe_model(model: Any, recording: Path, concepts: tuple[str, ...]) -> dict[str, Any]:
-    outputs = {"outputs": concepts or "classes"}
-    if is_file(model):
-        return {"file": Path(model).expanduser().absolute(), **outputs}
-    return {"recorded": recording, **outputs}
+def describe_data(path: str, inputs: _inputs.Inputs, x: Floated) -> dict[str, Any]:
+    """Without a range, x is taken for images, for which a query may be bytes."""
+    data: dict[str, Any] = {"path": path}
+    given_type = _arrays.number_type(inputs.x)
+    if any(part.min() < -ROUNDING or part.max() > 1 + ROUNDING for part in _arrays.parts(x)):
+        data["range"] = "none"
+    elif given_type.kind != "f" and given_type != np.uint8:
+        data["range"] = [0, 1]
+    if inputs.columns:
+        data["columns"] = [str(name) for name in inputs.columns]
+    return data
+
+
+def write_data(draft: Workspace, x: Floated, labels: Any, as_rows: bool) -> None:
+    """As rows, x may have any shape. Their order is the one that fingerprints take."""
+    parts = _arrays.parts(x)
+    if as_rows and _provenance.channels_first(x.shape):
+        parts = (np.moveaxis(part, 1, -1) for part in parts)
+    draft.write_data((len(x), x[:1].size) if as_rows else x.shape, parts, labels)
+
+
+def describe_model(model: AnyModel, recording: str, concepts: tuple[str, ...]) -> dict[str, Any]:
+    where = {"file": absolute(model)} if is_file(model) else {"recorded": recording}
+    return {**where, "outputs": concepts or "classes"}
 
 
 def describe_knowledge(rules: Any) -> Any:
     if not rules:
         return None
     if is_file(rules) and "=>" not in str(rules):
-        return Path(rules).expanduser().absolute()
+        return absolute(rules)
     circuits = rules if isinstance(rules, Mapping) else {"rules": rules}
     return {"circuits": [{"name": name, "rules": lines} for name, lines in circuits.items()]}

@@ -1,37 +1,41 @@
 """A `colep predict --pipe` that stays alive between queries. docs/predict.md has the protocol."""
 
 import json
+import os
 import subprocess
 import tempfile
 import weakref
+from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import IO, Any
 
 from ._arrays import Floats
-from ._command import BAD_INPUT_STATUS, Error, executable, failure, relay
+from ._command import BAD_INPUT_STATUS, Error, environment, executable, failure, flags, relay
 
 
 class Child:
     """One process. It serves one query at a time, and none after a query was cut short."""
 
-    def __init__(self, arguments: list[str]) -> None:
+    def __init__(self, folder: Path, options: dict[str, Any]) -> None:
         self.log = tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace")  # noqa: SIM115
         self.process = subprocess.Popen(
-            [executable(), "--quiet", "predict", "--pipe", *arguments],
+            [executable(), "--quiet", "predict", "--pipe", folder, *flags(**options)],
+            env=environment(),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self.log,
             start_new_session=True,  # a Ctrl-C that is meant for other work must not reach it
         )
-        self.stop = weakref.finalize(self, stop, self.process, self.log)
+        self.stop = finally_here(self, stop, self.process, self.log)
         self.greeting = self.exchange()
 
     def alive(self) -> bool:
         return self.stop.alive and self.process.poll() is None
 
-    def ask(self, values: Floats, explain: bool) -> dict[str, Any]:
-        request = json.dumps({"shape": values.shape, "explain": explain}) + "\n"
-        reply = self.exchange(request.encode(), values.astype("<f4", copy=False).tobytes())
+    def ask(self, request: dict[str, Any], *arrays: Floats) -> dict[str, Any]:
+        values = (array.astype("<f4", copy=False).tobytes() for array in arrays)
+        reply = self.exchange(json.dumps(request).encode() + b"\n", *values)
         if "error" in reply:
             raise failure(reply["error"], BAD_INPUT_STATUS)
         return reply
@@ -60,3 +64,9 @@ def stop(process: subprocess.Popen[bytes], log: IO[str]) -> None:
     # Leaving the block closes the pipes and waits. The child writes no file, so it loses nothing.
     with suppress(BrokenPipeError), log, process:
         process.kill()
+
+
+def finally_here(owner: object, action: Callable[..., object], *arguments: Any) -> Any:
+    """Is weakref.finalize, but does nothing in a forked process, to which nothing belongs."""
+    process = os.getpid()
+    return weakref.finalize(owner, lambda: os.getpid() == process and action(*arguments))

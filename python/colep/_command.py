@@ -2,16 +2,20 @@
 
 import functools
 import importlib.metadata
+import importlib.util
 import json
 import os
 import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 PathLike = str | os.PathLike[str]
+# Turns a message of the command's into the terms of the caller.
+Wording = Callable[[str], str]
 
 BAD_INPUT_STATUS = 2
 FAILURE_PREFIX = "colep: "
@@ -37,11 +41,29 @@ def executable() -> str:
 @functools.cache
 def installed_executable() -> str:
     """The command that came with this package, whether or not it is on PATH."""
+    # pip install --target puts it beside the package, and records another place.
+    places = [Path(__file__).parents[1] / "bin/colep"]
     for package in importlib.metadata.distributions(name="colep"):
-        for file in package.files or []:
-            if file.name == "colep":
-                return str(file.locate())
+        places += [Path(file.locate()) for file in package.files or [] if file.name == "colep"]
+    for place in places:
+        if place.is_file():
+            return str(place)
     raise Error("the colep command was not installed with this package: name it in COLEP_COMMAND")
+
+
+def environment() -> dict[str, str]:
+    """Makes the command end when this process does, and shows it an importable ONNX Runtime."""
+    variables = os.environ | {"COLEP_PARENT": str(os.getpid())}
+    if not variables.get("COLEP_ONNXRUNTIME"):
+        package = importlib.util.find_spec("onnxruntime")
+        for folder in package and package.submodule_search_locations or []:
+            for library in Path(folder).glob("capi/libonnxruntime.*"):
+                variables["COLEP_ONNXRUNTIME"] = str(library)
+    return variables
+
+
+def absolute(path: PathLike) -> Path:
+    return Path(path).expanduser().absolute()
 
 
 def flags(**options: object) -> list[str]:
@@ -66,7 +88,7 @@ def as_yaml(value: Any, indent: int | None = None) -> str:
     return json.dumps(value, default=plain, ensure_ascii=False, indent=indent)
 
 
-def relay(log: Iterable[str]) -> str:
+def relay(log: Iterable[str], wording: Wording = str) -> str:
     """Shows the command's log where a notebook sees it, and returns its closing complaint."""
     complaint = ""
     for line in log:
@@ -74,8 +96,8 @@ def relay(log: Iterable[str]) -> str:
             complaint += line
         else:
             shown = LOG_PREFIX.sub(lambda level: "" if level[1] == "info" else "warning: ", line)
-            print(shown, end="", file=sys.stderr, flush=True)
-    return complaint.removeprefix(FAILURE_PREFIX).strip()
+            print(wording(shown), end="", file=sys.stderr, flush=True)
+    return wording(complaint.removeprefix(FAILURE_PREFIX)).strip()
 
 
 def failure(complaint: str, status: int) -> Error:
@@ -86,13 +108,14 @@ def failure(complaint: str, status: int) -> Error:
     return InputError(message) if status == BAD_INPUT_STATUS and complaint else Error(message)
 
 
-def call(*arguments: PathLike, progress: bool = False) -> str:
+def call(*arguments: PathLike, progress: bool = False, wording: Wording = str) -> str:
     """Runs the command to its end, and returns its output."""
     command = [executable(), *flags(quiet=not progress), *arguments]
     with (
         tempfile.TemporaryFile("w+", encoding="utf-8") as output,
         subprocess.Popen(
             command,
+            env=environment(),
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=subprocess.PIPE,
@@ -102,7 +125,7 @@ def call(*arguments: PathLike, progress: bool = False) -> str:
     ):
         assert child.stderr
         try:
-            complaint = relay(child.stderr)
+            complaint = relay(child.stderr, wording)
         except BaseException:
             child.terminate()  # on which it saves its work
             child.communicate()

@@ -26,6 +26,32 @@ class HalfSpace(torch.nn.Module):
         return torch.stack([margin, -margin], dim=1)
 
 
+class Then(HalfSpace):
+    """HalfSpace, followed by any function. A copy shares that function."""
+
+    def __init__(self, change):
+        super().__init__()
+        self.change = change
+
+    def forward(self, x):
+        return self.change(super().forward(x))
+
+
+def quickly(model, x, y=None, **options):
+    usual = {"sigma": 0.1, "draws": 32, "radius": 0.02, "progress": False}
+    return colep.calibrate(model, x, y, **usual | options)
+
+
+def answers_rightly(predictor, form=np.asarray):
+    """Whether two inputs far from HalfSpace's plane get their own labels alone."""
+    sets = predictor.predict(form([[0.15] * 4, [-0.15] * 4]))
+    return sets[:, :2].tolist() == [[True, False], [False, True]] and not sets[:, 2:].any()
+
+
+def files_in(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
 def margins(count, push=0.0):
     """Inputs at evenly spaced quantiles of distance from the plane, less `push`."""
     distance = [NormalDist(0.15 - push, 0.05).inv_cdf((i + 1) / (count + 1)) for i in range(count)]

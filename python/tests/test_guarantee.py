@@ -6,7 +6,7 @@ import torch
 from conftest import HalfSpace, margins
 
 import colep
-from colep import _modules
+from colep._models import Model
 
 QUERIES = 4000
 SLACK = 3 * np.sqrt(0.1 * 0.9 / QUERIES)
@@ -27,7 +27,8 @@ def test_that_attack_defeats_radius_0_and_queries_without_noise(
     half_space_run, known_secrets, monkeypatch
 ):
     assert worst_case_coverage(half_space_run, radius=0) < 0.8
-    monkeypatch.setattr(_modules, "gaussian", lambda _seed, shape, _device: torch.zeros(shape))
+    noisy = Model.noisy
+    monkeypatch.setattr(Model, "noisy", lambda m, x, rows, _, *rest: noisy(m, x, rows, 0, *rest))
     assert worst_case_coverage(half_space_run) < 0.8
 
 
@@ -58,10 +59,11 @@ class Spy(HalfSpace):
 
     def __init__(self):
         super().__init__()
-        self.seen = []
+        self.seen = seen = []
+        self.note = lambda x: seen.append(x)  # which a copy shares
 
     def forward(self, x):
-        self.seen.append(x.clone())
+        self.note(x.clone())
         logits = super().forward(x)
         x.zero_()
         return logits
@@ -81,26 +83,27 @@ def test_noise_is_fresh_shared_and_secret(tmp_path):
         classes=["light", "dark"],
         concepts=concepts,
         rules=["light => bright", "dark => dim"],
-        set={"conformal.methods": ["colep-quorum", "quorum"]},
         out=tmp_path,
+    )
+    assert predictor.method == "quorum"  # as nothing has shown that the rules help
+    predictor = colep.load(
+        tmp_path, model=main, concepts=concepts, method="colep-quorum", batch_size=100
     )
 
     def noise_of(inputs, draws):
-        copies, shared = (torch.cat(spy.seen)[-len(inputs) * draws :] for spy in (main, concept))
+        copies, shared = (torch.cat([x[:100] for x in spy.seen]) for spy in (main, concept))
         assert torch.equal(copies, shared)
         return copies.numpy() - np.repeat(inputs, draws, axis=0)
-
-    def passes_of(spy):
-        return sum(map(len, spy.seen))
 
     recorded = np.load(tmp_path / "python/logits-0.npy")[..., 0]
     noise = [(recorded / main.slope - (x @ main.direction)[:, None]).ravel()]
     for _ in range(2):
         torch.manual_seed(0)
         np.random.seed(0)
-        before = passes_of(main)
+        main.seen.clear()
+        concept.seen.clear()
         predictor.predict(x)
-        assert passes_of(main) - before == 32 * len(x)
+        assert 32 * len(x) <= sum(map(len, main.seen)) < 1.01 * 32 * len(x)
         noise.append(noise_of(x, 32) @ main.direction)
     for part in noise:
         assert abs(part.mean()) < 0.01 and part.std() == pytest.approx(0.1, rel=0.06)
@@ -113,7 +116,7 @@ def test_noise_is_fresh_shared_and_secret(tmp_path):
     assert any(reason["rules"] for reason in explained["reasons"])
     with pytest.raises(colep.InputError, match=r"concepts\['bright', 'dim'\]"):
         colep.load(tmp_path, model=main, method="colep-quorum")
-    assert colep.load(tmp_path, model=main, method="quorum").predict(x).shape == (100, 2)
+    assert colep.load(tmp_path, model=main).predict(x).shape == (100, 2)
 
 
 def test_all_of_x_calibrates():
