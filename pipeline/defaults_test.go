@@ -38,11 +38,11 @@ func TestDefaultDrawsSuitTheMethods(t *testing.T) {
 func TestAStoredRunKeepsItsDrawsAndMethods(t *testing.T) {
 	experiment, small := fixture.Experiment(t), []string{"data.limit=40", "split={calibration: 20}"}
 	dir := t.TempDir()
-	must(t, Sample(t.Context(), Options{Experiment: experiment, Out: dir, Set: append(small, "conformal.methods=[comparison]")}))
+	must(t, Sample(t.Context(), Options{Experiment: experiment, Out: dir, Set: append(small, "conformal.methods=[comparison]", "smoothing.draws=1100")}))
 	manifest := regexp.MustCompile(`"methods": \[[^\]]*\],`).ReplaceAllString(read(t, dir, "manifest.json"), "")
 	must(t, os.WriteFile(filepath.Join(dir, "manifest.json"), []byte(manifest), 0o666))
 	for _, options := range []Options{{Experiment: dir}, {Experiment: experiment, Out: dir, Set: append(small, "smoothing={sigma: 0.25}", "conformal.methods=null")}} {
-		if must(t, Run(t.Context(), options)); methodsAndDraws(t, dir) != "[quorum colep-quorum colep-joint colep bincp rscp+ cp] 200" {
+		if must(t, Run(t.Context(), options)); methodsAndDraws(t, dir) != "[quorum colep-quorum colep-joint colep bincp rscp+ cp] 1100" {
 			t.Errorf("%+v gives %s", options, methodsAndDraws(t, dir))
 		}
 	}
