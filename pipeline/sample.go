@@ -2,16 +2,21 @@ package pipeline
 
 import (
 	"context"
+	"errors"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"github.com/sirupsen/logrus"
 
 	"colep/internal/atomicfile"
+	"colep/internal/input/dataset"
+	"colep/internal/input/experiment"
 	"colep/internal/progress"
 	"colep/internal/run/folder"
 	"colep/internal/run/needs"
 	"colep/internal/run/worker"
+	"colep/internal/tune"
 )
 
 // glanceImages is how many images the models are tried on before sampling.
@@ -22,6 +27,12 @@ const glanceImages = 64
 func sampleEach(ctx context.Context, runs []listedRun, options Options, finish func(dir string, sampled *folder.Manifest) error) error {
 	if err := folder.CheckKind(runs[0].out, sweepOf(runs)); err != nil {
 		return err
+	}
+	for i, r := range runs {
+		var err error
+		if runs[i].experiment, err = r.withSigma(ctx, options); err != nil {
+			return err
+		}
 	}
 	for i, r := range runs[1:] {
 		logrus.Infof("checking run %d of %d: %s", i+2, len(runs), r.member)
@@ -48,6 +59,23 @@ func sampleEach(ctx context.Context, runs []listedRun, options Options, finish f
 		}
 	}
 	return nil
+}
+
+// withSigma settles smoothing.sigma: auto. A folder keeps the σ that it has, unless it is sampled anew.
+func (r listedRun) withSigma(ctx context.Context, options Options) (*experiment.Experiment, error) {
+	if !r.experiment.Smoothing.AutoSigma {
+		return r.experiment, nil
+	}
+	stored, err := folder.ReadManifest(r.dir())
+	if err != nil || options.Resample || stored.Experiment.Smoothing.Sigma == 0 {
+		return tune.ChooseSigma(ctx, r.experiment, options.choice())
+	}
+	kept := r.experiment.WithSigma(stored.Experiment.Smoothing.Sigma)
+	own, ownErr := dataset.DecodeFingerprints(kept.TunedOn)
+	earlier, err := dataset.DecodeFingerprints(stored.Experiment.TunedOn)
+	kept.TunedOn = dataset.EncodeFingerprints(slices.Compact(slices.Sorted(slices.Values(append(own, earlier...)))))
+	logrus.Infof("σ stays %g, as %s has it; sampling anew chooses it again", kept.Smoothing.Sigma, r.dir())
+	return kept, errors.Join(ownErr, err)
 }
 
 // sampling is the costly stage of one run.

@@ -67,7 +67,7 @@ var arrows = [][2]string{
 	{"slurm", "atomicfile progress shell input/badinput input device hardware run/folder run"},
 	{"demo", "atomicfile receipt"},
 	{"fixture", "input network"},
-	{"pipeline", "atomicfile progress shell input/badinput receipt input device hardware results run/folder predict run output"},
+	{"pipeline", "atomicfile progress shell input/badinput receipt input device hardware results run/folder predict run tune output"},
 	{"cmd", "shell input/badinput input network device hardware models certificate results run/folder predict run tune output inspect slurm demo pipeline"},
 	{"configs", ""},
 }

@@ -25,6 +25,10 @@ const checkImages = 256
 // Check validates all that a run would, then prints how accurate the models
 // are and what each stage will cost.
 func Check(ctx context.Context, exp *experiment.Experiment, choice hardware.Choice, w io.Writer) error {
+	if radius := exp.LargestRadius(); exp.Smoothing.AutoSigma && radius > 0 {
+		exp = exp.WithSigma(radius)
+		fmt.Fprintf(w, "The run will choose σ, which can double the time of sampling. Here it is %g, the radius.\n", radius)
+	}
 	inputs, err := worker.Open(exp, choice)
 	if err != nil {
 		return suggestTraining(exp, err)

@@ -11,19 +11,11 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"colep/internal/certificate"
-	"colep/internal/device"
 	"colep/internal/hardware"
-	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
 	"colep/internal/progress"
-	"colep/internal/run/folder"
 	"colep/internal/run/needs"
-	"colep/internal/run/split"
-	"colep/internal/run/worker"
 )
-
-// maxLogits bounds the tuning images' logits, which are held in memory.
-const maxLogits = 1 << 28
 
 // Options say what to tune for. Zero values take the experiment's preferred
 // method among those that reason, jointly if any does, and its largest radius.
@@ -37,56 +29,29 @@ type Options struct {
 
 // Tune writes the tuned experiment as YAML. It records the tuning images in the
 // same file, so that the settings cannot be used without that record.
-func Tune(ctx context.Context, exp *experiment.Experiment, options Options, w io.Writer) error {
-	if exp.Split.Tuning == 0 {
-		return exp.At("split").Errorf("tuning needs images of its own: set split.tuning, to a few hundred")
-	}
+func Tune(ctx context.Context, exp *experiment.Experiment, options Options, w io.Writer) (err error) {
 	if len(exp.Members) > 0 {
 		logrus.Warn("the sweep is left out: choose one of its settings with --set")
 	}
-	work, err := worker.Open(exp, options.Choice)
+	if exp.Smoothing.AutoSigma {
+		if exp, err = ChooseSigma(ctx, exp, options.Choice); err != nil {
+			return err
+		}
+	}
+	images, err := openImages(ctx, exp, options.Choice)
 	if err != nil {
 		return err
 	}
-	defer work.Close()
-	run, err := work.Needs(ctx)
-	if err != nil {
-		return err
-	}
-	exp = run.Experiment // which has its draws
+	defer images.close()
+	run := images.run
 	m, err := choose(run, options.Method)
 	if err != nil {
 		return err
 	}
-	radius := options.Radius
-	if radius == 0 {
-		radius = slices.Max(run.Radii())
-	}
-	parts := run.Split(0)
-	// A run refuses settings that were tuned on a copy of one of its own images.
-	copies := split.Matching(run.Manifest, parts.Tuning, split.Fingerprints(run.Manifest, parts.HeldOut()))
-	images := slices.DeleteFunc(parts.Tuning, func(index int) bool { _, copied := slices.BinarySearch(copies, index); return copied })
-	if len(images) == 0 {
-		return exp.At("split.tuning").Errorf("every tuning image is an exact copy of a calibration or test image; name the copies in split.groups, or leave them out")
-	} else if len(copies) > 0 {
-		logrus.Infof("%d tuning images are left out, being exact copies of calibration or test images", len(copies))
-	}
-	problem := Problem{
-		Labels: work.Labels(images), Draws: min(options.Draws, exp.Smoothing.Draws), Heads: run.Heads.List,
-		Knowledge: run.Knowledge, TieWeights: options.TieWeights, Steps: options.Steps, Seed: exp.Seed,
-		Method: m, Alpha: exp.Conformal.Alpha[0],
-		Settings: certificate.Settings{Conformal: exp.Conformal, Draws: exp.Smoothing.Draws, Sigma: run.Sigma(m), Radius: radius},
-	}
-	if run.Images.Groups != nil {
-		for _, index := range images {
-			problem.Groups = append(problem.Groups, run.Images.Groups[index])
-		}
-	}
-	noise := run.Noise(run.ImageSets[0])
-	if !m.Noisy() {
-		noise, problem.Draws = device.Noise{}, 1
-	}
-	if problem.Logits, err = sampleLogits(ctx, work, images, noise, problem.Draws); err != nil {
+	radius := cmp.Or(options.Radius, exp.LargestRadius())
+	problem := images.problem(run.Setup, m, radius, options.Draws)
+	problem.TieWeights, problem.Steps = options.TieWeights, options.Steps
+	if err := images.sample(ctx, run.Setup, &problem); err != nil {
 		return err
 	}
 	meter := progress.Start("tuning", "steps", int64((folds+1)*options.Steps))
@@ -96,11 +61,11 @@ func Tune(ctx context.Context, exp *experiment.Experiment, options Options, w io
 		return err
 	}
 
-	tuned, err := withSettings(run, m, result, images)
+	tuned, err := withSettings(images, m, result)
 	if err != nil {
 		return err
 	}
-	summary := fmt.Sprintf("Tuned for %s at radius %g on %d images.\n%s", m.Name, radius, len(images), result.describe())
+	summary := fmt.Sprintf("Tuned for %s at radius %g on %d images.\n%s", m.Name, radius, len(images.indices), result.describe())
 	for line := range strings.SplitSeq(summary, "\n") {
 		logrus.Info(line)
 	}
@@ -135,34 +100,4 @@ func choose(run *needs.Run, name string) (certificate.Method, error) {
 	return slices.MaxFunc(methods, func(a, b certificate.Method) int {
 		return cmp.Or(reasoning[a.Reasoning]-reasoning[b.Reasoning], certificate.Preferring(run.Experiment)(a, b))
 	}), nil
-}
-
-func sampleLogits(ctx context.Context, work *worker.Inputs, indices []int, noise device.Noise, draws int) ([]float32, error) {
-	if most := maxLogits / len(indices) / work.Models.Heads.Columns; draws > most {
-		return nil, badinput.Errorf("at most %d draws of these %d images fit in memory", most, len(indices))
-	}
-	sampler, err := work.Sampler()
-	if err != nil {
-		return nil, err
-	}
-	defer sampler.Close()
-	meter := progress.Start("sampling", "draws", int64(len(indices)*draws))
-	defer meter.Stop()
-	var all []float32
-	for part := range slices.Chunk(indices, folder.BlockSize) {
-		if ctx.Err() != nil {
-			return nil, context.Cause(ctx)
-		}
-		images, err := work.Read(part)
-		if err != nil {
-			return nil, err
-		}
-		logits, err := sampler.Logits(noise, images, device.Draws{To: draws})
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, logits...)
-		meter.Add(len(part) * draws)
-	}
-	return all, nil
 }

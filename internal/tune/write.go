@@ -2,36 +2,29 @@ package tune
 
 import (
 	"encoding/json"
-	"fmt"
 	"io"
 	"slices"
+	"strconv"
 
 	"go.yaml.in/yaml/v3"
 
 	"colep/internal/certificate"
-	"colep/internal/input/dataset"
 	"colep/internal/input/experiment"
-	"colep/internal/run/needs"
-	"colep/internal/run/split"
 )
 
 // This file writes the tuned experiment.
 
-func withSettings(run *needs.Run, m certificate.Method, result *Result, images []int) (*experiment.Experiment, error) {
-	tuned, err := run.Experiment.With(nil)
+func withSettings(images *tuningImages, m certificate.Method, result *Result) (*experiment.Experiment, error) {
+	tuned, err := images.run.Experiment.With(nil)
 	if err != nil {
 		return nil, err
 	}
-	fingerprints, err := dataset.DecodeFingerprints(tuned.TunedOn)
-	if err != nil {
+	if tuned.TunedOn, err = images.record(); err != nil {
 		return nil, err
 	}
-	fingerprints = append(fingerprints, split.Fingerprints(run.Manifest, images)...)
-	slices.Sort(fingerprints)
-	tuned.TunedOn = dataset.EncodeFingerprints(slices.Compact(fingerprints))
 	if m.Reasoning != certificate.None {
 		if tuned.Knowledge.KeptFor = m.Reasoning; result.Choice == NoRules {
-			dropRules(tuned, run.Methods)
+			dropRules(tuned, images.run.Methods)
 		}
 	}
 	if result.Choice != Fitted {
@@ -75,8 +68,10 @@ func dropRules(tuned *experiment.Experiment, methods []certificate.Method) {
 }
 
 // rounded keeps four significant digits, which is more than tuning can tell apart.
-func rounded(value float64) float64 {
-	_, _ = fmt.Sscanf(fmt.Sprintf("%.4g", value), "%g", &value)
+func rounded(value float64) float64 { return significant(value, 4) }
+
+func significant(value float64, digits int) float64 {
+	value, _ = strconv.ParseFloat(strconv.FormatFloat(value, 'g', digits, 64), 64)
 	return value
 }
 

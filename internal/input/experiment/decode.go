@@ -35,6 +35,11 @@ func (d *decoder) decode(n *node, into reflect.Value, key string, tag reflect.St
 			return nil
 		}
 		return decodeScalar(n, reflect.ValueOf(&target.Count).Elem(), key, `range:"[1,16777216]"`)
+	case *Smoothing:
+		if sigma := n.get("sigma"); !sigma.null() && strings.EqualFold(sigma.text, "auto") {
+			n, target.AutoSigma, d.positions[key+".sigma"] = n.clone(), true, sigma.Position
+			n.take("sigma")
+		}
 	case *Columns:
 		return decodeColumns(n, target, key)
 	case *Range:

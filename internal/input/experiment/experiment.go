@@ -7,6 +7,7 @@
 package experiment
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -131,6 +132,20 @@ type Smoothing struct {
 	Sigma     float64 `json:"sigma,omitempty" range:"[1e-9,1e9]"`
 	Draws     int     `json:"draws,omitempty" range:"[1,8388608]"` // 0 until the methods have chosen
 	KeepDraws int     `json:"keep_draws" range:"[0,8388608]"`
+	// AutoSigma stands for sigma: auto. Only the chosen σ is ever stored.
+	AutoSigma bool `json:"-"`
+}
+
+// LargestRadius is that of the sets and the attack, or 0.
+func (e *Experiment) LargestRadius() float64 {
+	return slices.Max(slices.Concat([]float64{0}, e.Conformal.Radii, cmp.Or(e.Attack, &Attack{}).Radii))
+}
+
+// WithSigma is a copy with another noise.
+func (e *Experiment) WithSigma(sigma float64) *Experiment {
+	changed := *e
+	changed.Smoothing.Sigma, changed.Smoothing.AutoSigma = sigma, false
+	return &changed
 }
 
 // Conformal says which sets to build.

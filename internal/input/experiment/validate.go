@@ -43,8 +43,10 @@ func (e *Experiment) Require(parts ...Part) error {
 			return e.At("split").Errorf("split.calibration is missing: give the number of calibration images")
 		case part == NeedSplit && e.Smoothing.Sigma == 0 && e.Attack != nil && len(e.Attack.Radii) == 0 && len(e.Members) == 0:
 			return e.At("attack").Errorf("the attack has no radius: give attack.radii, conformal.radii or smoothing.sigma")
+		case part == NeedSmoothing && e.Smoothing.AutoSigma:
+			return e.At("smoothing.sigma").Errorf("this command runs no network, so it cannot choose σ: give it the experiment that colep tune prints")
 		case part == NeedSmoothing && e.Smoothing.Sigma == 0:
-			return e.At("smoothing").Errorf("smoothing.sigma is missing: give the noise that the models were trained with")
+			return e.At("smoothing").Errorf("smoothing.sigma is missing: give the noise that the models were trained with, or auto")
 		}
 	}
 	return nil
