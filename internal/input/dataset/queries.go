@@ -203,7 +203,7 @@ func fileQuery(decode func() (*picture, error), entry *experiment.Data, shape ex
 			return p.upright(), nil
 		}
 		if err == nil && p.askew() && entry.Orientation == "" {
-			logrus.Warn("a photograph is not turned as its EXIF tag says, since this run's own were not: run the experiment again to change that")
+			logrus.Warn("a photograph is not turned as its EXIF tag says, since this run's own were not: to turn it, run the experiment into a new folder")
 		}
 		return p, err
 	}, &preparation, shape)

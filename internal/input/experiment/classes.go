@@ -2,6 +2,7 @@ package experiment
 
 import (
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -100,7 +101,7 @@ func (e *Experiment) checkNamesakes() error {
 			check(head.At, head.Outputs...)
 		}
 	}
-	for class := range e.Conformal.ClassAlpha {
+	for _, class := range slices.Sorted(maps.Keys(e.Conformal.ClassAlpha)) {
 		check(e.At("conformal.class_alpha."+class), class)
 	}
 	return first

@@ -74,6 +74,8 @@ func TestDoubtfulClassListsAreRefused(t *testing.T) {
 		{"c.csv", "animal\ncat\ndog", "no header"},
 		{"", "{a: 0, b: 2}", `e.yaml:1: the number "2"`},
 		{"", "{a: b}", "number"},
+		{"c.json", `{"0": "a", "1": null}`, "a name is empty"},
+		{"c.json", "[" + strings.Repeat("0,", 2*maxNodes) + "]", "past the limit"},
 		{"", "999999999", "from 1 to 10000"},
 		{"", "absent.txt", "absent.txt: no such file"},
 	} {

@@ -84,12 +84,12 @@ func fromZero(readings []reading) []reading {
 	return readings
 }
 
-// listKeysOfTools are where other programs' settings keep their classes.
-var listKeysOfTools = []string{"id2label", "label2id", "names", "classes", "categories"}
+// classKeys are where other programs' settings keep their classes.
+var classKeys = []string{"id2label", "label2id", "names", "classes", "categories"}
 
 // classesOfTree reads a list of names or of records, or a mapping of names and numbers either way round.
 func classesOfTree(tree *node) ([]table.Row, error) {
-	for _, key := range listKeysOfTools {
+	for _, key := range classKeys {
 		if inner := tree.get(key); inner != nil && inner.kind != yaml.ScalarNode {
 			return classesOfTree(inner)
 		}
@@ -98,18 +98,18 @@ func classesOfTree(tree *node) ([]table.Row, error) {
 	for _, item := range tree.list() {
 		switch {
 		case item.kind == yaml.ScalarNode:
-			names = append(names, rowAt(item, item.text))
+			names = append(names, rowAt(item, cellOf(item)))
 		case item == tree || len(item.keys) == 1:
 			for i, value := range item.items {
 				if value.kind == yaml.SequenceNode && len(value.items) > 0 { // as in ["n01440764", "tench"]
 					value = value.items[len(value.items)-1]
 				}
-				pairs = append(pairs, rowAt(value, item.keys[i], value.text))
+				pairs = append(pairs, rowAt(value, item.keys[i], cellOf(value)))
 			}
 		default:
 			record := rowAt(item)
 			for _, key := range tree.items[0].keys {
-				record.Cells = append(record.Cells, cmp.Or(item.get(key), item).text)
+				record.Cells = append(record.Cells, cellOf(item.get(key)))
 			}
 			records = append(records, record)
 		}
@@ -132,6 +132,13 @@ func classesOfTree(tree *node) ([]table.Row, error) {
 		return byKey.names, keyErr
 	}
 	return byValue.names, valueErr
+}
+
+func cellOf(n *node) string {
+	if n.null() {
+		return ""
+	}
+	return n.text
 }
 
 const (

@@ -99,7 +99,7 @@ func (e *Experiment) readNamedGrid(path string, wanted []string) (*grid, error) 
 	}
 	// Under data.keep, numbers could be the source's labels as well as the classes'.
 	if numbers < 0 || len(rows) != len(e.Classes) || e.Data != nil && e.Data.Keep != nil {
-		return nil, header.Errorf("no column names the classes: the matrix needs a row per class and a column per attribute")
+		return nil, header.Errorf("no column names the classes, or numbers just them: the matrix needs a row per class and a column per attribute")
 	}
 	numbering, err := table.NumberingOf(rows, numbers)
 	if err != nil {

@@ -43,6 +43,10 @@ func readTree(path string, namedAt origin) (*node, error) {
 	if err != nil {
 		return nil, namedAt.Errorf("%w", err)
 	}
+	// Parsing takes a hundred times the size of a file of short values.
+	if max(strings.Count(text, ","), strings.Count(text, "\n")) > maxNodes {
+		return nil, namedAt.Errorf("%s is past the limit of %d values or lines", path, maxNodes)
+	}
 	directory, err := filepath.Abs(filepath.Dir(path))
 	if err != nil {
 		return nil, err
