@@ -18,8 +18,8 @@ import (
 	"colep/internal/run/needs"
 )
 
-// BenchmarkHost times the host's share of sampling 10,000 images of CIFAR-10's size at 32
-// draws, and of reading their blocks. It needs the stand-in driver, whose kernels it idles:
+// BenchmarkHost times the host's share of identifying 10,000 images of CIFAR-10's size, sampling
+// them at 32 draws and reading their blocks. It needs the stand-in driver, whose kernels it idles:
 //
 //	scripts/test-gpu ./pipeline -run '^$' -bench Host
 func BenchmarkHost(b *testing.B) {
@@ -37,39 +37,46 @@ func BenchmarkHost(b *testing.B) {
 	data := filepath.Join(b.TempDir(), "images.npz")
 	must(b, npz.Write(&file, npz.NewEntry("x", pixels, images, 32, 32, 3), npz.NewEntry("y", labels)))
 	must(b, os.WriteFile(data, file.Bytes(), 0o666))
-	options := Options{Experiment: "../configs/trained/cifar10.yaml", Device: "cuda", Set: []string{
+	options := Options{Experiment: "../configs/trained/cifar10.yaml", Out: b.TempDir(), Device: "cuda", Set: []string{
 		"data={path: " + data + "}", "smoothing.draws=32", "attack=null", "conformal.methods=[cp, quorum, colep-quorum]",
 	}}
 
-	var run *needs.Run
+	// Idle kernels would fail the audit, as they must. The device is kept, since the stand-in is slow to allocate.
+	devices, err := hardware.OpenUnaudited(options.choice())
+	must(b, err)
+	defer devices.Close()
+	runs, err := listRuns(options)
+	must(b, err)
 	calls := 0
-	sample := func() {
-		options.Out, _ = os.MkdirTemp(filepath.Dir(data), "")
-		runs, err := listRuns(options)
-		must(b, err)
+	survey := func() *sampling {
 		s := &sampling{listedRun: runs[0], options: options}
-		defer s.close()
 		must(b, s.survey(b.Context()))
-		// Idle kernels would fail the audit, as they must.
-		s.work.Devices.Close()
-		s.work.Devices, err = hardware.OpenUnaudited(options.choice())
-		must(b, err)
-		s.work.Devices[0] = idleDevice{s.work.Devices[0], &calls}
-		must(b, s.loadModels())
-		must(b, s.sample(b.Context(), runs))
-		run = s.run
+		return s
 	}
+	s := survey()
+	s.work.Devices.Close()
+	s.work.Devices = hardware.Devices{idleDevice{devices[0], &calls}}
+	defer func() { s.work.Devices = nil; s.close() }()
+	must(b, s.loadModels())
+	must(b, s.sample(b.Context(), runs))
+
+	b.Run("identify", func(b *testing.B) {
+		runs[0].out = b.TempDir()
+		loopWithCPUTime(b, func() { survey().close() })
+	})
 	b.Run("sample", func(b *testing.B) {
-		loopWithCPUTime(b, sample)
+		calls = 0
+		loopWithCPUTime(b, func() {
+			s.out, err = os.MkdirTemp(options.Out, "")
+			must(b, err)
+			must(b, s.sample(b.Context(), runs))
+		})
 		b.ReportMetric(float64(calls)/float64(b.N), "calls/op")
 	})
-	if run == nil {
-		sample()
-	}
 	b.Run("read", func(b *testing.B) {
 		loopWithCPUTime(b, func() {
-			for _, at := range run.Blocks() {
-				status, _, err := needs.ReadStatus(options.Out, at, folder.ReadBlock)
+			for _, at := range s.run.Blocks() {
+				status, _, err := needs.ReadStatus(s.dir(), at, folder.ReadBlock)
 				if must(b, err); !status.Finished() {
 					b.Fatalf("%s is unfinished", status.Path)
 				}

@@ -183,7 +183,7 @@ func (s *Set) prepared(i int) (*picture, error) {
 }
 
 func (s *Set) prepare(i int) (*picture, error) {
-	if s.Keeps(i) {
+	if s.keeps(i) {
 		pixels, err := s.kept.get(i)
 		return &picture{shape: s.shape, bytes: pixels}, err
 	}

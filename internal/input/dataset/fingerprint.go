@@ -5,23 +5,28 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"errors"
-	"math"
-	"slices"
+	"hash/maphash"
 	"strings"
+	"unsafe"
 )
 
 // Fingerprint identifies a prepared image, so that one that was trained or
 // tuned on is known again under any name. It is the first 8 bytes, little
 // endian, of SHA-256 over the pixels as little-endian float32.
 func Fingerprint(pixels []float32) uint64 {
-	hash, raw := sha256.New(), [4096]byte{}
-	for piece := range slices.Chunk(pixels, len(raw)/4) {
-		for i, value := range piece {
-			binary.LittleEndian.PutUint32(raw[4*i:], math.Float32bits(value))
-		}
-		hash.Write(raw[:4*len(piece)])
-	}
-	return binary.LittleEndian.Uint64(hash.Sum(raw[:0]))
+	hash := sha256.Sum256(bytesOf(pixels))
+	return binary.LittleEndian.Uint64(hash[:])
+}
+
+var checksumSeed = maphash.MakeSeed()
+
+// Checksum tells whether an image has changed, far more cheaply than its
+// Fingerprint. It holds only within one process.
+func Checksum(pixels []float32) uint64 { return maphash.Bytes(checksumSeed, bytesOf(pixels)) }
+
+// bytesOf views pixels in memory order, which is little endian on amd64 and arm64.
+func bytesOf(pixels []float32) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(pixels))), 4*len(pixels))
 }
 
 // EncodeFingerprints gives the form that tuned_on and a model's colep.trained_on

@@ -48,8 +48,8 @@ func room(file *os.File) int64 {
 	return int64(min(volume.Bavail*uint64(volume.Bsize)/8, pick[uint64](volume.Type == tmpfs, maxKeptInMemory, maxKeptOnDisk)))
 }
 
-// Keeps reports whether Read will give an image as it did before, whatever has become of its file.
-func (s *Set) Keeps(image int) bool {
+// keeps reports whether Read will give an image as it did before, whatever has become of its file.
+func (s *Set) keeps(image int) bool {
 	return s.kept != nil && image < len(s.kept.has) && s.kept.has[image].Load()
 }
 

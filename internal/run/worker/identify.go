@@ -5,10 +5,8 @@ import (
 	"context"
 	"math"
 	"slices"
-	"sync/atomic"
 
 	"github.com/sirupsen/logrus"
-	"golang.org/x/sync/errgroup"
 
 	"colep/internal/certificate"
 	"colep/internal/input/badinput"
@@ -115,7 +113,7 @@ func (w *Inputs) identify(ctx context.Context, images *folder.Images) error {
 	if w.sets[0].HasPixels() {
 		images.Scale = scale.Summarise(measures)
 	}
-	images.Fingerprints, w.fingerprints = fingerprints, fingerprints
+	images.Fingerprints = fingerprints
 	images.SHA256 = images.Digest()
 	return nil
 }
@@ -125,24 +123,24 @@ func (w *Inputs) survey(ctx context.Context) ([]scale.Measures, []uint64, error)
 	measures, fingerprints := make([]scale.Measures, w.Len()), make([]uint64, w.Len())
 	meter := progress.Start("reading", "images", int64(w.Len()))
 	defer meter.Stop()
-	var taken atomic.Int64
-	group, stopped := errgroup.WithContext(ctx)
-	for range max(1, w.Threads) {
-		group.Go(func() error {
-			pixels := make([]float32, w.sets[0].Shape().Size())
-			for index := int(taken.Add(1) - 1); index < len(measures) && stopped.Err() == nil; index = int(taken.Add(1) - 1) {
-				set, at := w.locate(index)
-				if err := set.Read(at, pixels); err != nil {
-					return err
-				}
-				measures[index], fingerprints[index] = scale.Measure(pixels), dataset.Fingerprint(pixels)
-				meter.Add(1)
-			}
-			return nil
-		})
+	checksums, buffers := make([]uint64, w.Len()), make([][]float32, max(1, w.Threads))
+	err := w.inParallel(ctx, w.Len(), func(thread, index int) error {
+		set, at := w.locate(index)
+		if buffers[thread] == nil {
+			buffers[thread] = make([]float32, set.Shape().Size())
+		}
+		pixels := buffers[thread]
+		if err := set.Read(at, pixels); err != nil {
+			return err
+		}
+		measures[index], fingerprints[index], checksums[index] = scale.Measure(pixels), dataset.Fingerprint(pixels), dataset.Checksum(pixels)
+		meter.Add(1)
+		return nil
+	})
+	if err == nil {
+		w.checksums = checksums
 	}
-	err := group.Wait()
-	return measures, fingerprints, cmp.Or(context.Cause(ctx), err)
+	return measures, fingerprints, err
 }
 
 // measureAttacked finds how far each of attack.images lies from its original.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/errgroup"
@@ -27,11 +28,11 @@ type Inputs struct {
 	Devices    hardware.Devices
 	Threads    int
 
-	engine       device.Engine
-	stored       *folder.Manifest  // nil for a new run
-	sets         []*dataset.Set    // data, then a calibration entry of its own
-	attacked     *dataset.Attacked // attack.images
-	fingerprints []uint64          // once Needs has read the images
+	engine    device.Engine
+	stored    *folder.Manifest  // nil for a new run
+	sets      []*dataset.Set    // data, then a calibration entry of its own
+	attacked  *dataset.Attacked // attack.images
+	checksums []uint64          // once Needs has read the images
 }
 
 // Open opens the images, the models and the chosen devices, for a new run.
@@ -152,25 +153,38 @@ func (w *Inputs) Labels(indices []int) []int {
 
 // Read decodes some images, in parallel.
 func (w *Inputs) Read(indices []int) ([]device.Image, error) {
-	images := make([]device.Image, len(indices))
-	var group errgroup.Group
-	group.SetLimit(w.Threads)
-	for i, index := range indices {
+	size := w.sets[0].Shape().Size()
+	images, all := make([]device.Image, len(indices)), make([]float32, len(indices)*size)
+	return images, w.inParallel(context.Background(), len(indices), func(_, i int) error {
+		index, pixels := indices[i], all[i*size:][:size:size]
+		set, at := w.locate(index)
+		if err := set.Read(at, pixels); err != nil {
+			return err
+		}
+		if w.checksums != nil && dataset.Checksum(pixels) != w.checksums[index] {
+			return fmt.Errorf("image %d (%s) changed on disk during the run", index, set.Name(at))
+		}
+		images[i] = device.Image{Index: uint32(index), Pixels: pixels, Uniform: split.Uniform(w.Experiment.Seed, index)}
+		return nil
+	})
+}
+
+// inParallel shares so many items among the threads, until one fails or ctx ends.
+func (w *Inputs) inParallel(ctx context.Context, items int, do func(thread, item int) error) error {
+	var taken atomic.Int64
+	group, stopped := errgroup.WithContext(ctx)
+	for thread := range min(items, max(1, w.Threads)) {
 		group.Go(func() error {
-			set, at := w.locate(index)
-			pixels := make([]float32, set.Shape().Size())
-			mayDiffer := w.fingerprints != nil && !set.Keeps(at)
-			if err := set.Read(at, pixels); err != nil {
-				return err
+			for item := int(taken.Add(1) - 1); item < items && stopped.Err() == nil; item = int(taken.Add(1) - 1) {
+				if err := do(thread, item); err != nil {
+					return err
+				}
 			}
-			if mayDiffer && dataset.Fingerprint(pixels) != w.fingerprints[index] {
-				return fmt.Errorf("image %d (%s) changed on disk during the run", index, set.Name(at))
-			}
-			images[i] = device.Image{Index: uint32(index), Pixels: pixels, Uniform: split.Uniform(w.Experiment.Seed, index)}
 			return nil
 		})
 	}
-	return images, group.Wait()
+	err := group.Wait()
+	return cmp.Or(context.Cause(ctx), err)
 }
 
 // Indices lists all the images.
