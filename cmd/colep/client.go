@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/signal"
@@ -20,6 +21,7 @@ import (
 	"colep/internal/models/ensemble"
 	"colep/internal/network/onnx"
 	"colep/internal/predict"
+	"colep/internal/run/folder"
 	"colep/internal/run/worker"
 )
 
@@ -47,8 +49,11 @@ func endWith(client, parent int) {
 
 func validateCommand() *cobra.Command {
 	const standInDraws = 2
-	cmd := &cobra.Command{Use: "validate EXPERIMENT", Short: "Check an experiment whose recordings are stand-ins of two draws", Args: cobra.ExactArgs(1), Hidden: true}
-	return experimentCommand(cmd, func(exp *experiment.Experiment, _ []string) error {
+	cmd := &cobra.Command{Use: "validate EXPERIMENT DIR", Short: "Check an experiment whose recordings are stand-ins of two draws", Args: cobra.ExactArgs(2), Hidden: true}
+	return experimentCommand(cmd, func(exp *experiment.Experiment, out []string) error {
+		if err := cmp.Or(folder.CheckKind(out[0], exp.Members), folder.Guard(out[0])); err != nil {
+			return err
+		}
 		if err := exp.Require(experiment.NeedModels, experiment.NeedSplit, experiment.NeedSmoothing); err != nil {
 			return err
 		}

@@ -167,8 +167,14 @@ func (p *Predictor) queriesOf(r request) (func(image int) (query, error), error)
 	}
 	size := len(r.values) / r.Shape[0]
 	logits := func(image int) (query, error) { return query{logits: r.values[image*size:][:size]}, nil }
-	if err := p.checkLogitsShape(r.Shape); err != nil || len(r.Inputs) == 0 || p.manifest.Images.Entry.LabelsOnly() {
+	if err := p.checkLogitsShape(r.Shape); err != nil || len(r.Inputs) == 0 {
 		return logits, err
+	}
+	if p.manifest.Images.Entry.LabelsOnly() { // the run knows only its noise
+		if err := p.checkScale(r.inputs); err != nil {
+			return nil, badinput.Position{File: "x"}.Errorf("%w", err)
+		}
+		return logits, nil
 	}
 	read, err := p.arrayQueries(r.Inputs, r.inputs)
 	for i := 0; i < r.Inputs[0] && err == nil; i++ {

@@ -120,7 +120,7 @@ def calibrate(
         if models:
             # A mistake must show before hours of forward passes, not after.
             draft.write_stand_ins([each.width or 0 for each in models], len(floats), sigma)
-            call("validate", draft.experiment, *overrides(set), wording=wording)
+            call("validate", draft.experiment, folder, *overrides(set), wording=wording)
             require_held_out(given, floats)
             settings |= {"sigma": float(sigma), "draws": int(draws), "seed": int(seed)}
             probe = describe_probes(floats, sigma)
@@ -140,7 +140,7 @@ def calibrate(
             met = dict(zip(given, models, strict=True)) if models else {}
             place = {"device": device, "threads": threads}
             predictor = Predictor(folder, met, place, batch_size, progress)
-            summarise(predictor, models[0] if models else None, floats, labels, wording, progress)
+            summarise(predictor, next(iter(models), None), floats, labels, bool(out), progress)
         shutil.rmtree(draft.folder)
         finally_here(predictor, shutil.rmtree, scratch, True)
         unless_done.pop_all()

@@ -23,6 +23,7 @@ LOG_PREFIX = re.compile(r"^time=\S+ level=(\w+) msg=")
 FLAGS_AS_ARGUMENTS = {
     "--resample": "resample=True",
     "--allow-other-engine": "allow_other_engine=True",
+    "a wider data.range": 'set={"data.range": "none"}',
 }
 
 

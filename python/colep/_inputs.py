@@ -80,7 +80,10 @@ def read_array(x: Any) -> Inputs:
 
 
 def read_stream(stream: Any, in_order: bool) -> Inputs:
-    shuffled = "Random" in type(getattr(stream, "sampler", None)).__name__
+    samplers = (
+        getattr(s, "sampler", None) for s in (stream, getattr(stream, "batch_sampler", None))
+    )
+    shuffled = any("Random" in type(sampler).__name__ for sampler in samplers)
     if shuffled and in_order:
         raise InputError("x is a DataLoader that shuffles, which loses the order of its inputs")
     spool, labels, form = Spool(), [], "array"

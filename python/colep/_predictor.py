@@ -20,7 +20,7 @@ from ._models import Identity, Model, as_model
 from ._passes import noisy_logits
 from ._progress import meter
 from ._run import rows
-from ._workspace import FOLDER, Workspace, deploying, write_json
+from ._workspace import FOLDER, Workspace, deploying, find_identity, write_json
 
 # The path of an ONNX file, a torch.nn.Module, a scikit-learn classifier or a function.
 AnyModel = Any
@@ -39,8 +39,8 @@ class GuaranteeWarning(UserWarning):
 class Predictor:
     """Gives label sets for new inputs. `calibrate` and `load` make one.
 
-    The guarantee is per query: an attacker who may retry gets a new chance each time. Threads
-    may share a predictor, and take turns. After a fork, load another.
+    The guarantee covers `tries` queries about one input: each further one gives an attacker a new
+    chance. Threads may share a predictor, and take turns. After a fork, load another.
     """
 
     folder: Path
@@ -48,6 +48,7 @@ class Predictor:
     method: str
     alpha: float
     radius: float
+    tries: int
     guarantee: str
     """"certified", "asymptotic", "clean-only" or "none"."""
     caveats: list[str]
@@ -69,7 +70,7 @@ class Predictor:
         self._child: Child | None = Child(self.folder, self._options)
         self._greeting = greeting = self._child.greeting
         self.classes, self.method = list(greeting["classes"]), greeting["method"]
-        self.alpha, self.radius = greeting["alpha"], greeting["radius"]
+        self.alpha, self.radius, self.tries = (greeting[k] for k in ("alpha", "radius", "tries"))
         self.guarantee, self.caveats = greeting["guarantee"], list(greeting["caveats"])
         self.columns = greeting.get("input_columns")
         self._models: list[Model] = []
@@ -207,7 +208,7 @@ class Predictor:
                     f"pass that module as {argument_name(concepts)}"
                 )
             model = as_model(given[concepts], argument_name(concepts), gives_classes=not concepts)
-            identity = Workspace(self.folder / FOLDER).identity(read["sha256"])
+            identity = find_identity(self.folder, read["sha256"])
             model.table_columns = model.table_columns or self.columns
             if moved := model.recognise(identity):
                 if not allow_other_engine:

@@ -40,9 +40,9 @@ def run(
         return [{"run": name, **row} for name in members for row in rows(folder / name)]
 
 
-def advice_for(folder: Path) -> list[str]:
+def advice_for(folder: Path, name: str | None = None) -> list[str]:
     advice = read_results(folder).get("advice") or []
-    return [text.replace("{run}", shlex.quote(str(folder))) for text in advice]
+    return [text.replace("{run}", name or shlex.quote(str(folder))) for text in advice]
 
 
 def rows(folder: Path) -> list[dict[str, Any]]:

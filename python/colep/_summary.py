@@ -32,17 +32,17 @@ def callers_terms(scratch: Path, workspace: Path, models: list[str]) -> Wording:
     keys = "|".join(map(re.escape, ARGUMENTS))
 
     def reword(message: str) -> str:
+        if "takes the experiment file's settings" in message:  # as the caller has just asked
+            return ""
         message = re.sub(rf"{ours}experiment\.yaml(:\d+)*: ", "", message)
         message = re.sub(rf"{ours}data\.npz", "x", message)
         message = re.sub(rf"(?:{ours})?logits-(\d+)\.npy", lambda m: models[int(m[1])], message)
         message = re.sub(rf"({keys})(?:\.\d+)?(\.query_draws)?(?![\w=]|\.\w)", argument, message)
         message = re.sub(r"^--set\b", "set", message)
+        message = re.sub(r"^x: image (\d+)", r"x[\1]", message)
         if str(scratch) in message:  # nothing can be run on a folder that is about to go
-            message = re.sub(rf"{re.escape(str(scratch))}\S*: ", "", message)
-            message = re.sub(
-                rf"\nTo mend this, run:.*|{re.escape(str(scratch))}\S*", "OUT", message
-            )
-        return message.removesuffix("OUT")
+            message = re.sub(r"\nTo mend this, run:.*", "", message)
+        return re.sub(rf"{re.escape(str(scratch))}[^\s:]*", "out", message)
 
     return reword
 
@@ -52,7 +52,7 @@ def argument(key: re.Match[str]) -> str:
 
 
 def summarise(
-    predictor: Predictor, model: Model | None, x: Array, y: Array, wording: Wording, progress: bool
+    predictor: Predictor, model: Model | None, x: Array, y: Array, is_kept: bool, progress: bool
 ) -> None:
     """Warnings and advice are shown even without progress, as the command's are."""
     results = read_results(predictor.folder)
@@ -66,7 +66,10 @@ def summarise(
     if size > SMALL_SETS and accuracy["smoothed"] is not None:
         clean = clean_accuracy(model, x, y) if model else accuracy["noiseless"]
         lines += explain_size(clean, accuracy["smoothed"], run["sigma"], predictor, model)
-    for line in lines + list(map(wording, advice_for(predictor.folder))):
+    advice = advice_for(predictor.folder, None if is_kept else "OUT")
+    if not is_kept and any("OUT" in text for text in advice):
+        advice.append("For that, first keep the run: call calibrate with out=OUT.")
+    for line in lines + advice:
         print(line, file=sys.stderr)
 
 

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -60,16 +60,6 @@ class Workspace:
             return {"settings": dict(source["settings"]), "modules": list(source["modules"])}
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             return None
-
-    def identity(self, recording_sha256: str) -> Identity:
-        """That of the model which made a recording that the run was calibrated on."""
-        for identity in (self.source() or {}).get("modules", []):
-            if identity.get("recording") == recording_sha256:
-                return identity
-        raise InputError(
-            f"{self.source_file} does not identify the model behind the run's recording, "
-            "so no model can answer for it: call colep.calibrate"
-        )
 
     def obstacle(self, settings: dict[str, Any], models: Sequence[Model], inputs: int) -> str:
         """Why work with these settings and models cannot go on from what is here."""
@@ -253,6 +243,22 @@ class Recording:
         origin = {"sha256": sha256, "sigma": sigma, "seed": noise_name}
         write_json(self.path.with_name(self.path.name + ".origin.json"), origin)
         return sha256
+
+
+def find_identity(run: Path, recording_sha256: str) -> Identity:
+    """That of the model behind a run's recording, which may be another run's, as after tuning."""
+    folders = [run / FOLDER]
+    with suppress(FileNotFoundError):
+        models = read_json(run / "manifest.json")["experiment"]["models"]
+        folders += [(run / model["recorded"]).parent for model in models if "recorded" in model]
+    for folder in folders:
+        for identity in (Workspace(folder).source() or {}).get("modules", []):
+            if identity.get("recording") == recording_sha256:
+                return identity
+    raise InputError(
+        f"{Workspace(folders[0]).source_file} does not identify the model behind the run's "
+        "recording, so no model can answer for it: call colep.calibrate"
+    )
 
 
 @contextmanager

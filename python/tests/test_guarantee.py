@@ -1,11 +1,16 @@
 import json
+import re
+import shlex
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from conftest import HalfSpace, margins
+from conftest import HalfSpace, Then, answers_rightly, margins
 
 import colep
+from colep import _command
 from colep._models import Model
 
 QUERIES = 4000
@@ -136,3 +141,33 @@ def test_an_exported_program_with_one_column_gives_two_classes():
     model = torch.export.export(network, (x.float(),), dynamic_shapes=any_batch).module()
     predictor = colep.calibrate(model, x, y, sigma=0.1, draws=32, radius=0.01)
     assert predictor.predict([[0.5] * 4, [-0.5] * 4]).tolist() == [[True, False], [False, True]]
+
+
+def test_the_advice_on_rules_leads_to_a_predictor(tmp_path, capsys):
+    # The main model reads one weak value, and the concept all four.
+    x, y = margins(1500)
+    x[:, 0] += np.random.default_rng(0).normal(0, 0.1, 1500)
+    models = {
+        "model": lambda x: x[:, :1] * [20, -20],
+        "concepts": {"bright": lambda x: 20 * x.sum(1)},
+    }
+    rules = {"classes": ["light", "dark"], "rules": ["light => bright"]}
+    out = tmp_path / "a run"
+    colep.calibrate(x=x, y=y, sigma=0.1, draws=32, out=out, **models, **rules)
+    command = re.search("colep tune .*-tuned'?", capsys.readouterr().err)[0]
+    program = f'colep() {{ {shlex.quote(_command.executable())} -q "$@"; }}; {command}'
+    subprocess.run(["/bin/sh", "-c", program], check=True)
+    tuned = colep.load(tmp_path / "a run-tuned", **models)
+    assert (tuned.method, tuned.guarantee, tuned.tries) == ("colep-quorum", "certified", 1)
+    assert answers_rightly(tuned)
+
+
+def test_a_copy_that_an_earlier_release_deployed_answers():
+    """Its module gave one column, which that release recorded as two."""
+    folder = Path(__file__).parent / "deployed-0.2"
+    predictor = colep.load(folder, model=Then(lambda z: z[:, 1]))
+    assert predictor.guarantee == "certified" and answers_rightly(predictor)
+    with pytest.raises(colep.InputError, match="would lose noise"):
+        predictor.predict([[1e9] * 4])
+    with pytest.raises(colep.InputError, match="something else"):
+        colep.load(folder, model=Then(lambda z: z[:, 0]))

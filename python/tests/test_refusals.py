@@ -28,7 +28,7 @@ X, Y = margins(50)
         ("sigma is missing", {"sigma": None}),
         ("^sigma", {"sigma": -1}),
         ("^radius", {"radius": [0.1, 0.1]}),
-        ("^x: image 0: .* would lose noise", {"x": X + 1.7e9}),
+        (r"^x\[0\]: .* would lose noise", {"x": X + 1.7e9}),
         ("classes is a set", {"classes": {"a", "b"}}),
         ("'a', which is not among the classes", {"y": np.array(["a", "b"])[Y]}),
         ("y is missing", {"y": None}),
@@ -65,6 +65,10 @@ def test_earlier_work_and_users_files_are_not_replaced(half_space_run, tmp_path)
         colep.calibrate(HalfSpace(), X, Y, sigma=0.2, out=half_space_run)
     assert (half_space_run / "python/logits-0.npy").read_bytes() == recording
 
+    (tmp_path / "results.csv").write_text("mine")
+    with pytest.raises(colep.InputError, match="results.csv"):
+        colep.calibrate(HalfSpace(), X, Y, sigma=0.1, out=tmp_path)
+    (tmp_path / "results.csv").unlink()
     (tmp_path / "python").mkdir()
     (tmp_path / "python/data.npz").write_text("mine")
     with pytest.raises(colep.InputError, match="did not write"):
