@@ -123,7 +123,8 @@ func (c *Certifier) blameModels(clean *Clean, images Stratum, alpha, threshold f
 	for _, index := range images.Indices {
 		own = append(own, clean.Own[index])
 	}
-	low, _ := conformal.Threshold(own, c.form.Level(alpha))
+	slices.Sort(own)
+	low, _ := conformal.Ranks(own).Threshold(own, c.form.Level(alpha), c.Conformal.Poisoned)
 	weakest := slices.Min(clean.weakest)
 	switch {
 	case c.kind().countsDraws && threshold <= 0, c.kind().samples == ScoreSums && low < device.ExactEdges[1]:

@@ -34,7 +34,7 @@ func programOf(t *testing.T, c *Circuits, reasoning string) *circuit.Program {
 	return reasoner.Program()
 }
 
-func TestjointOnlyReadsOneCircuit(t *testing.T) {
+func TestJointOnlyReadsOneCircuit(t *testing.T) {
 	both := circuitsOf(t, []string{"a => c"}, []string{"b => d"})
 	if !reflect.DeepEqual(programOf(t, both, jointOnly(1)), programOf(t, circuitsOf(t, []string{"b => d"}), Joint)) {
 		t.Error("the second circuit alone compiles otherwise than knowledge with only that circuit")

@@ -2,6 +2,8 @@ package certificate
 
 import (
 	"math"
+	"slices"
+	"strings"
 	"testing"
 
 	"colep/circuit"
@@ -50,5 +52,23 @@ func TestAnUnknownCertificateGuaranteesNothing(t *testing.T) {
 	m := Method{Reasoning: None, Certificate: "later", Calibration: Marginal, Score: LAC, Bounds: Exact}
 	if m.Check() == nil || m.Guarantee() != NoGuarantee {
 		t.Errorf("its check gives %v, and it is called %s", m.Check(), m.Guarantee())
+	}
+}
+
+func TestAdviceLooksAtTheScoreThatPoisonMakesTheThreshold(t *testing.T) {
+	const images = 40
+	c, clean := certifier(t, experiment.Method{Name: "cp"}, 1), NewClean(images)
+	c.Conformal.Poisoned = 3
+	leaves, indices := slices.Repeat([]float64{0.9, 0.1}, images), make([]int, images)
+	leaves[0], leaves[1] = 0.1, 0.9
+	for i := range indices {
+		indices[i] = i
+	}
+	all := Images{Classes: 2, Labels: make([]int, images)}
+	if err := c.Read(clean, func(Need) (*Sampled, error) { return &Sampled{Leaves: leaves}, nil }, indices, all.Labels); err != nil {
+		t.Fatal(err)
+	}
+	if got := c.ExplainFullSets(clean, all.Part(indices), 0.1, Thresholds{0.1}, 2); !strings.Contains(got, tellsNothingApart) {
+		t.Errorf("got %q", got)
 	}
 }

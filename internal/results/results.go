@@ -57,6 +57,17 @@ type Run struct {
 	Recommended string `json:"recommended"`
 }
 
+// Allowances name what the certificates pay for besides the radius.
+func (r Run) Allowances() (parts []string) {
+	if r.Poisoned > 0 {
+		parts = append(parts, fmt.Sprintf("up to %d poisoned", r.Poisoned))
+	}
+	if r.Tries > 1 {
+		parts = append(parts, fmt.Sprintf("for %d tries", r.Tries))
+	}
+	return parts
+}
+
 // Row is one method at one α and radius on one kind of input, averaged over
 // the repeated splits. A figure that does not apply is nil.
 type Row struct {

@@ -86,12 +86,7 @@ func (m Member) heading() string {
 	if m.Run.Draws > 0 {
 		parts = append(parts, fmt.Sprintf("σ = %g, %s", m.Run.Sigma, Counted(m.Run.Draws, "draw")))
 	}
-	if m.Run.Poisoned > 0 {
-		parts = append(parts, fmt.Sprintf("up to %d poisoned", m.Run.Poisoned))
-	}
-	if m.Run.Tries > 1 {
-		parts = append(parts, fmt.Sprintf("for %d tries", m.Run.Tries))
-	}
+	parts = append(parts, m.Run.Allowances()...)
 	name := m.Run.Name
 	if setting := WithoutSeed(m.Name); setting != "" {
 		name += ", " + setting

@@ -40,9 +40,10 @@ func newJudge(problem Problem) (_ *judge, err error) {
 }
 
 func (j *judge) withRules(knowledge circuit.Knowledge) (*certificate.Certifier, error) {
-	settings := j.problem.Settings
+	m, settings := j.problem.Method, j.problem.Settings
+	m.Calibration = certificate.Marginal // the tuning images are too few to give each class a threshold
 	settings.Circuits, settings.Conformal.Poisoned = certificate.CircuitsOf(knowledge), 0
-	return certificate.New(j.problem.Method, settings)
+	return certificate.New(m, settings)
 }
 
 func (j *judge) newScored() scored {
@@ -93,7 +94,7 @@ func (j *judge) size(s scored, images []int) float64 {
 	kept := 0.0
 	for _, image := range images {
 		for label := range j.trials * j.images.Classes {
-			kept += s.chances[image](label, thresholds.Of(label%j.images.Classes))
+			kept += s.chances[image](label, thresholds[0])
 		}
 	}
 	return kept / float64(len(images)*j.trials)

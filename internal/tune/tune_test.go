@@ -214,6 +214,14 @@ func TestRulesGoWhenNothingIsGained(t *testing.T) {
 	}
 }
 
+func TestARareClassDoesNotStopTuningByClass(t *testing.T) {
+	problem := simulate(6, 24, circuit.Joint, "bincp")
+	problem.Steps, problem.Method.Calibration = 1, certificate.PerClass
+	if result, err := Fit(t.Context(), problem); err != nil || !(result.Sizes[NoRules] < 4) {
+		t.Errorf("six images of each class gave %+v and %v", result, err)
+	}
+}
+
 func TestTiedWeightsStayEqualAndRunsRepeat(t *testing.T) {
 	problem := simulate(6, 60, circuit.Joint, "bincp")
 	problem.TieWeights, problem.Steps = true, 6

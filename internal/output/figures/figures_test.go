@@ -107,6 +107,7 @@ func TestOtherSettingsAreKeptApart(t *testing.T) {
 		"draws":     func(r *results.Results) { r.Run.Draws = 10 },
 		"sigma":     func(r *results.Results) { r.Run.Sigma = 1 },
 		"eta":       func(r *results.Results) { r.Run.Eta = 0.02 },
+		"tries":     func(r *results.Results) { r.Run.Tries = 10 },
 		"split":     func(r *results.Results) { r.Results[0].CalibrationImages = 7 },
 		"data":      func(r *results.Results) { r.Diagnostics.Setting.Data = "other" },
 		"knowledge": func(r *results.Results) { r.Diagnostics.Setting.Knowledge = "other" },

@@ -44,6 +44,7 @@ func (r Run) traits() []string {
 		fmt.Sprintf("%d classes", len(r.Run.Classes)),
 		fmt.Sprintf("η = %g, γ = %g", r.Run.Eta, r.Run.Gamma),
 		fmt.Sprintf("%d poisoned", r.Run.Poisoned),
+		fmt.Sprintf("tries: %d", max(1, r.Run.Tries)),
 		cmp.Or(setting.Attack, "no attack"),
 		"data " + setting.Data,
 		"knowledge " + setting.Knowledge,

@@ -225,9 +225,7 @@ func caption(entries []*entry) (title, settings string) {
 	if run.Run.Draws > 0 {
 		parts = append(parts, results.Counted(run.Run.Draws, "draw"))
 	}
-	if run.Run.Poisoned > 0 {
-		parts = append(parts, fmt.Sprintf("up to %d poisoned", run.Run.Poisoned))
-	}
+	parts = append(parts, run.Run.Allowances()...)
 	fewest, most := math.MaxInt, 0
 	for _, e := range entries {
 		if e.published == "" {

@@ -101,6 +101,7 @@ func TestVerdicts(t *testing.T) {
 		{"is bincp: 2.00 labels", true, func(r *results.Results) { r.Run.Recommended = "bincp" }},
 		{"every set of colep-joint holds all 3", false, func(r *results.Results) { r.Results[1].SetSize = 3 }},
 		{"up to 5 calibration images", true, func(r *results.Results) { r.Run.Poisoned = 5 }},
+		{"asks 10 times", true, func(r *results.Results) { r.Run.Tries = 10 }},
 		{"is false.bincp, colep-joint: the reason", false, func(r *results.Results) {
 			for i := range 2 {
 				r.Results[i].Guarantee, r.Results[i].Warnings = certificate.NoGuarantee, []string{"the reason", "more"}

@@ -75,6 +75,9 @@ func judge(settings []setting, all *results.Results) verdict {
 	if poisoned := all.Run.Poisoned; poisoned > 0 && certified {
 		v.find("The certified methods pay for up to %d calibration images or labels that were tampered with.", poisoned)
 	}
+	if tries := all.Run.Tries; tries > 1 && certified {
+		v.find("The certificates hold against an attacker who asks %d times about one input. Coverage and set size are those of one answer.", tries)
+	}
 	return v
 }
 
