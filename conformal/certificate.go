@@ -8,17 +8,13 @@ import (
 )
 
 // Evidence is what is known of one label's score on one image. A certificate
-// reads only the fields that it needs, and gives NaN if they are missing.
-// Noiseless and FirstDraw are missing when they are NaN, as in NoEvidence: 0 is a score.
+// reads only the fields that it needs, and gives NaN for Moments or a Histogram of no draws.
 type Evidence struct {
 	Noiseless float64
 	FirstDraw float64
 	Moments   smoothing.Moments
 	Histogram smoothing.Histogram
 }
-
-// NoEvidence has every field missing.
-func NoEvidence() Evidence { return Evidence{Noiseless: math.NaN(), FirstDraw: math.NaN()} }
 
 // Certificate is a way to calibrate on clean images and test on attacked ones.
 type Certificate interface {

@@ -80,20 +80,6 @@ func (c Leaves) Test(leaves []smoothing.Moments, images int) ([]float64, error) 
 	return values, nil
 }
 
-// Shifted bounds the [image][class] scores within the radius as the paper's
-// experiments do, taking each sample mean for its expectation. It certifies nothing.
-func (c Leaves) Shifted(leaves []smoothing.Moments) (lower, upper []float64, err error) {
-	low, high := make([]float64, len(leaves)), make([]float64, len(leaves))
-	for i, m := range leaves {
-		low[i], high[i] = smoothing.Shift(m.Mean(), -c.Rho), smoothing.Shift(m.Mean(), c.Rho)
-	}
-	classes := make([]int, c.Classes)
-	for class := range classes {
-		classes[class] = class
-	}
-	return c.Circuit.BoundsOf(classes, low, high)
-}
-
 // Failure is the probability that each interval end may be wrong, for a class
 // that reads so many.
 func (c Leaves) Failure(ends int) float64 { return c.Eta / float64(2*max(1, ends)) }

@@ -27,14 +27,16 @@ type Certifier struct {
 	classes  int
 	rho      float64
 	reasoner *circuit.Reasoner
+	bounder  *circuit.Bounder // if the method runs its circuit on intervals
 	form     form
 }
 
 // form is what sets one certificate apart from the others.
 type form interface {
 	Level(alpha float64) conformal.Level
-	// read gives what some clean images add to a calibration.
-	read(clean batch) (reading, error)
+	// read values some clean images: each one or, under the paper's calibration, each
+	// with each class. It gives nil for a view that the certificate lacks.
+	read(clean batch, of view) ([]float64, error)
 	// credits are those of some images towards one class's threshold, which is among the candidates.
 	credits(clean *Clean, of view, images []int, class int) (credits conformal.Credits, candidates []float64, err error)
 	// test gives [image][class] values. A label is kept if its value reaches the threshold.
@@ -53,13 +55,18 @@ func New(m Method, settings Settings) (_ *Certifier, err error) {
 	if c.reasoner, err = c.Circuits.Circuit(m.Reasoning); err != nil {
 		return nil, err
 	}
+	if m.onIntervals() {
+		if c.bounder, err = c.Circuits.Intervals(m.Reasoning, m.Bounds); err != nil {
+			return nil, err
+		}
+	}
 	if c.form, err = m.kind().build(c); m.Calibration == Paper {
-		c.form, c.Conformal.Poisoned = paper{ranked{conformal.Plain{}, c}, c.form}, 0
+		c.form, c.Conformal.Poisoned = paper{ranked{conformal.Plain{}, c}}, 0
 	}
 	return c, err
 }
 
-// scores gives the [image][class] scores with no margin for sampling or attack.
+// scores gives the [image][class] scores with no margin for sampling or attack. They are shared.
 func (c *Certifier) scores(s *Sampled) ([]float64, error) {
 	if c.kind().samples == ScoreSums {
 		means := make([]float64, len(s.Moments))
@@ -68,7 +75,7 @@ func (c *Certifier) scores(s *Sampled) ([]float64, error) {
 		}
 		return means, nil
 	}
-	return c.reason(s.Leaves, s.Uniforms)
+	return once(&s.derived, [2]any{c.reasoner, c.Score}, func() ([]float64, error) { return c.reason(s.Leaves, s.Uniforms) })
 }
 
 // reason maps [row][leaf] probabilities to [row][class] scores, as a device does.

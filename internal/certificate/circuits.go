@@ -4,7 +4,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strconv"
+	"strings"
 	"sync"
 
 	"colep/circuit"
@@ -15,51 +15,31 @@ import (
 // reasoning. It is safe for concurrent use.
 type Circuits struct {
 	Knowledge circuit.Knowledge
-
-	mutex     sync.Mutex
-	reasoners map[string]*circuit.Reasoner
-	intervals map[[2]string]*circuit.Bounder
+	compiled  sync.Map
 }
 
 // NewCircuits compiles nothing yet.
-func NewCircuits(exp *experiment.Experiment) *Circuits { return CircuitsOf(*exp.Rules()) }
-
-// CircuitsOf is NewCircuits for any knowledge.
-func CircuitsOf(knowledge circuit.Knowledge) *Circuits {
-	return &Circuits{Knowledge: knowledge, reasoners: map[string]*circuit.Reasoner{}, intervals: map[[2]string]*circuit.Bounder{}}
-}
-
-// jointOnly names joint reasoning as if the knowledge had only its circuit i,
-// counted from 0. The leaves stay the same.
-func jointOnly(i int) string { return Joint + "-only-" + strconv.Itoa(i) }
+func NewCircuits(exp *experiment.Experiment) *Circuits { return &Circuits{Knowledge: *exp.Rules()} }
 
 // part is the knowledge that a reasoning reads, and how it is compiled.
 func (c *Circuits) part(reasoning string) (circuit.Knowledge, circuit.Reasoning) {
 	knowledge := c.Knowledge
-	for i := range knowledge.Circuits {
-		if reasoning == jointOnly(i) {
-			knowledge.Circuits = knowledge.Circuits[i : i+1]
-			return knowledge, circuit.Joint
+	for i, alone := range knowledge.Circuits {
+		if whole, found := strings.CutSuffix(reasoning, only(i)); found {
+			alone.Share = 1
+			knowledge.Circuits = []circuit.Circuit{alone}
+			return knowledge, circuit.Reasoning(whole)
 		}
 	}
 	return knowledge, circuit.Reasoning(reasoning)
 }
 
-// Circuit is the knowledge compiled for None, Mixture, Joint or a jointOnly.
+// Circuit is the knowledge compiled for a method's Reasoning.
 func (c *Circuits) Circuit(reasoning string) (*circuit.Reasoner, error) {
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	if c.reasoners[reasoning] == nil {
-		if reasoning != None && len(c.Knowledge.Circuits) == 0 {
-			return nil, errors.New("it reasons with rules, and the experiment has no knowledge")
-		}
-		reasoner, err := circuit.Compile(c.part(reasoning))
-		if err != nil {
-			return nil, err
-		}
-		c.reasoners[reasoning] = reasoner
+	if reasoning != None && len(c.Knowledge.Circuits) == 0 {
+		return nil, errors.New("it reasons with rules, and the experiment has no knowledge")
 	}
-	return c.reasoners[reasoning], nil
+	return once(&c.compiled, reasoning, func() (*circuit.Reasoner, error) { return circuit.Compile(c.part(reasoning)) })
 }
 
 // Intervals is the circuit that runs on leaf intervals.
@@ -68,17 +48,7 @@ func (c *Circuits) Intervals(reasoning, bounds string) (*circuit.Bounder, error)
 	if err != nil {
 		return nil, err
 	}
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	key := [2]string{reasoning, bounds}
-	if c.intervals[key] == nil {
-		bounder, err := reasoner.Bounder(circuit.Bounding(bounds))
-		if err != nil {
-			return nil, err
-		}
-		c.intervals[key] = bounder
-	}
-	return c.intervals[key], nil
+	return once(&c.compiled, [2]string{reasoning, bounds}, func() (*circuit.Bounder, error) { return reasoner.Bounder(circuit.Bounding(bounds)) })
 }
 
 // ConceptsOfClasses maps the leaf of each concept that some class implies to

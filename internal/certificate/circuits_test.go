@@ -22,7 +22,7 @@ func circuitsOf(t *testing.T, lists ...[]string) *Circuits {
 		}
 		knowledge.Circuits = append(knowledge.Circuits, group)
 	}
-	return &Circuits{Knowledge: knowledge, reasoners: map[string]*circuit.Reasoner{}}
+	return &Circuits{Knowledge: knowledge}
 }
 
 func programOf(t *testing.T, c *Circuits, reasoning string) *circuit.Program {
@@ -36,10 +36,10 @@ func programOf(t *testing.T, c *Circuits, reasoning string) *circuit.Program {
 
 func TestJointOnlyReadsOneCircuit(t *testing.T) {
 	both := circuitsOf(t, []string{"a => c"}, []string{"b => d"})
-	if !reflect.DeepEqual(programOf(t, both, jointOnly(1)), programOf(t, circuitsOf(t, []string{"b => d"}), Joint)) {
+	if !reflect.DeepEqual(programOf(t, both, Joint+only(1)), programOf(t, circuitsOf(t, []string{"b => d"}), Joint)) {
 		t.Error("the second circuit alone compiles otherwise than knowledge with only that circuit")
 	}
-	if _, err := both.Circuit(jointOnly(2)); err == nil {
+	if _, err := both.Circuit(Joint + only(2)); err == nil {
 		t.Error("a third circuit of two was compiled")
 	}
 }

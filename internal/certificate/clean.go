@@ -18,36 +18,37 @@ const (
 	views
 )
 
-// batch is some clean images to read.
-type batch struct {
-	*Sampled
-	source Source
-	labels []int
-	scores []float64 // [image][class], with no margin
-	// brief asks for the calibrated view alone.
-	brief bool
-}
+// Use is what clean images are read for.
+type Use []view
 
-// reading is what clean images add to a calibration.
-type reading struct {
-	// values has one for each image or, under the paper's calibration, for each
-	// image and class. A view that the certificate lacks is nil.
-	values [views][]float64
-	// histograms take the place of all views where credits come from counting draws.
-	histograms []smoothing.Histogram
-}
+// The uses: Calibrate, the first figure of Theorem3 for a method that takes a rank, and both in full.
+var (
+	ForThresholds = Use{calibrated}
+	ForWorstCase  = Use{smoothed, shifted}
+	ForAll        = Use{calibrated, smoothed, shifted, attacked}
+)
 
 // Clean holds a few numbers for each clean image, and no score of a wrong label.
 type Clean struct {
 	// Own is the true label's score, with no margin of any kind.
 	Own []float64
-	// Brief leaves out what only Theorem 3 reads.
-	Brief bool
 
-	reading
-	weakest  []float64 // the least likely label's score
-	mutex    sync.Mutex
-	reaching sync.Map // by threshold, each image's draws that reach it
+	use     Use
+	values  [views][]float64
+	weakest []float64 // the least likely label's score
+	// histograms take the place of all views where credits come from counting draws.
+	histograms []smoothing.Histogram
+	reaching   sync.Map // by threshold, each image's draws that reach it
+	mutex      sync.Mutex
+}
+
+// batch is some clean images to read.
+type batch struct {
+	*Sampled
+	source          Source
+	into            *Clean
+	indices, labels []int
+	scores          []float64 // [image][class], with no margin
 }
 
 // ValuesKept is about how many numbers a Clean holds for each image, besides a histogram.
@@ -59,7 +60,7 @@ func (m Method) ValuesKept(classes int) int {
 }
 
 // NewClean has room for so many images.
-func NewClean(images int) *Clean { return &Clean{Own: make([]float64, images)} }
+func NewClean(images int, use Use) *Clean { return &Clean{Own: make([]float64, images), use: use} }
 
 // Read takes in some clean images, which have these indices and labels.
 func (c *Certifier) Read(into *Clean, images Source, indices, labels []int) error {
@@ -71,22 +72,20 @@ func (c *Certifier) Read(into *Clean, images Source, indices, labels []int) erro
 	if err != nil {
 		return err
 	}
-	found, err := c.form.read(batch{sampled, images, labels, scores, into.Brief})
-	if err != nil {
-		return err
+	clean := batch{sampled, images, into, indices, labels, scores}
+	for _, of := range into.use {
+		values, err := c.form.read(clean, of)
+		if err != nil {
+			return err
+		}
+		keep(clean, &into.values[of], values)
 	}
 	var weakest []float64
 	for own := range slices.Chunk(scores, c.classes) {
 		weakest = append(weakest, slices.Min(own))
 	}
-	into.mutex.Lock()
-	defer into.mutex.Unlock()
-	place(&into.Own, len(into.Own), indices, ofTrueLabels(scores, labels))
-	place(&into.weakest, len(into.Own), indices, weakest)
-	place(&into.histograms, len(into.Own), indices, found.histograms)
-	for view, values := range found.values {
-		place(&into.values[view], len(into.Own), indices, values)
-	}
+	keep(clean, &into.weakest, weakest)
+	keep(clean, &into.Own, clean.ofTrueLabels(scores))
 	return nil
 }
 
@@ -96,25 +95,23 @@ func (c *Certifier) ReadsAs(other *Certifier) bool {
 	return c.kind().shortQueries && c.Certificate == other.Certificate && c.Need(c.Draws) == other.Need(other.Draws)
 }
 
-// place copies some images' values to their rows among those of all images.
-func place[T any](all *[]T, images int, indices []int, values []T) {
-	width := len(values) / len(indices)
+// keep copies a batch's values to their rows among those of all images.
+func keep[T any](clean batch, all *[]T, values []T) {
+	clean.into.mutex.Lock()
+	defer clean.into.mutex.Unlock()
+	width := len(values) / len(clean.indices)
 	if *all == nil && width > 0 {
-		*all = make([]T, images*width)
+		*all = make([]T, len(clean.into.Own)*width)
 	}
-	for i, index := range indices {
+	for i, index := range clean.indices {
 		copy((*all)[index*width:], values[i*width:][:width])
 	}
 }
 
 // ofTrueLabels picks each image's own label from [image][class] values.
-func ofTrueLabels(values []float64, labels []int) []float64 {
-	if values == nil {
-		return nil
-	}
-	picked := make([]float64, len(labels))
-	for i, label := range labels {
-		picked[i] = values[i*len(values)/len(labels)+label]
+func (b batch) ofTrueLabels(values []float64) (picked []float64) {
+	for own := range slices.Chunk(values, len(b.scores)/len(b.labels)) {
+		picked = append(picked, own[b.labels[len(picked)]])
 	}
 	return picked
 }

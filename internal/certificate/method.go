@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 
 	"colep/internal/input/experiment"
 )
@@ -103,17 +104,27 @@ func (m Method) WithoutRules() Method {
 	return m
 }
 
-// Parts are the same method with each of so many circuits alone, where that costs
-// little enough to show what each does.
-func (m Method) Parts(circuits int) (parts []Method) {
+// Alone is the same method as if the knowledge had only its circuit i, counted from 0.
+// The leaves stay the same.
+func (m Method) Alone(i int) Method {
+	m.Reasoning += only(i)
+	return m
+}
+
+// only ends the name of such a reasoning, which stored statistics bear.
+func only(i int) string { return "-only-" + strconv.Itoa(i) }
+
+// Compared shows what so many circuits do for the method: it is the method without them,
+// then with all, then with each Alone if that costs little.
+func (m Method) Compared(circuits int) []Method {
 	const most = 8
+	all := []Method{m.WithoutRules(), m}
 	if m.kind().shortQueries && m.Reasoning == Joint && circuits > 1 && circuits <= most {
 		for i := range circuits {
-			m.Reasoning = jointOnly(i)
-			parts = append(parts, m)
+			all = append(all, m.Alone(i))
 		}
 	}
-	return parts
+	return all
 }
 
 // onIntervals reports whether the method runs its circuit on intervals.

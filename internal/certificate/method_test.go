@@ -18,7 +18,7 @@ func certifier(t *testing.T, given experiment.Method, draws int) *Certifier {
 		t.Fatal(err)
 	}
 	c, err := New(m, Settings{
-		Circuits: CircuitsOf(circuit.Knowledge{Classes: []string{"a", "b"}}), Conformal: experiment.Conformal{Eta: 0.01}, Draws: draws, Sigma: 1, Radius: 0.5,
+		Circuits: &Circuits{Knowledge: circuit.Knowledge{Classes: []string{"a", "b"}}}, Conformal: experiment.Conformal{Eta: 0.01}, Draws: draws, Sigma: 1, Radius: 0.5,
 	})
 	if err != nil {
 		t.Fatal(err)
@@ -36,7 +36,7 @@ func TestMissingEvidenceGivesNoSet(t *testing.T) {
 	}
 	for name := range kinds {
 		for _, draws := range []int{1, 100} {
-			c, clean := certifier(t, experiment.Method{Certificate: name}, draws), NewClean(1)
+			c, clean := certifier(t, experiment.Method{Certificate: name}, draws), NewClean(1, ForThresholds)
 			err := c.Read(clean, nothing, []int{0}, []int{0})
 			if err == nil {
 				_, err = c.Calibrate(clean, Images{Classes: 2, Labels: []int{0}}.Part([]int{0}), 0.9)
@@ -57,7 +57,7 @@ func TestAnUnknownCertificateGuaranteesNothing(t *testing.T) {
 
 func TestAdviceLooksAtTheScoreThatPoisonMakesTheThreshold(t *testing.T) {
 	const images = 40
-	c, clean := certifier(t, experiment.Method{Name: "cp"}, 1), NewClean(images)
+	c, clean := certifier(t, experiment.Method{Name: "cp"}, 1), NewClean(images, ForThresholds)
 	c.Conformal.Poisoned = 3
 	leaves, indices := slices.Repeat([]float64{0.9, 0.1}, images), make([]int, images)
 	leaves[0], leaves[1] = 0.1, 0.9

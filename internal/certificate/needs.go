@@ -3,7 +3,9 @@ package certificate
 import (
 	"cmp"
 	"errors"
+	"sync"
 
+	"colep/conformal"
 	"colep/smoothing"
 )
 
@@ -32,37 +34,32 @@ type Need struct {
 	Radius float64 // for LeafBounds
 }
 
-// Sampled is what was measured of some images. It serves one goroutine at a time.
+// Sampled is what was measured of some images.
 type Sampled struct {
 	Uniforms      []float32 // each image's u, for the randomised scores
 	Leaves, Upper []float64 // [image][leaf]
 	Moments       []smoothing.Moments
 	Histogram     func(i int) smoothing.Histogram // that of Moments[i]
 
-	derived map[any]any
+	// derived spares the next method, or the next radius, from working out the same thing.
+	derived sync.Map
 }
 
 // Source meets a method's needs for some images, from a run folder, a device or kept logits.
 type Source func(Need) (*Sampled, error)
 
-// derive spares the next method, or the next radius, from working out the same thing.
-func derive[T any](s *Sampled, key any, work func() (T, error)) (T, error) {
-	if known, ok := s.derived[key].(T); ok {
-		return known, nil
-	}
-	value, err := work()
-	if s.derived == nil {
-		s.derived = map[any]any{}
-	}
-	if err == nil {
-		s.derived[key] = value
-	}
-	return value, err
+// Source meets every need with what was sampled.
+func (s *Sampled) Source(Need) (*Sampled, error) { return s, nil }
+
+// once does some work for the first caller with this key, and gives the others its result.
+func once[T any](done *sync.Map, key any, work func() (T, error)) (T, error) {
+	shared, _ := done.LoadOrStore(key, sync.OnceValues(work))
+	return shared.(func() (T, error))()
 }
 
 // histograms are those of all the Moments.
 func (s *Sampled) histograms() ([]smoothing.Histogram, error) {
-	return derive(s, "histograms", func() ([]smoothing.Histogram, error) {
+	return once(&s.derived, "histograms", func() ([]smoothing.Histogram, error) {
 		all := make([]smoothing.Histogram, len(s.Moments))
 		for i, moments := range s.Moments {
 			if all[i] = s.Histogram(i); all[i].Draws() != moments.Draws {
@@ -71,6 +68,15 @@ func (s *Sampled) histograms() ([]smoothing.Histogram, error) {
 		}
 		return all, nil
 	})
+}
+
+// evidence is what is known of the i-th of the [image][class] scores, but for its histogram, which is costly.
+func (s *Sampled) evidence(scores []float64, i int) conformal.Evidence {
+	evidence := conformal.Evidence{Noiseless: scores[i], FirstDraw: scores[i]}
+	if s.Moments != nil {
+		evidence.Moments = s.Moments[i]
+	}
+	return evidence
 }
 
 // Need is what the method tests an image on, in a run of so many draws.

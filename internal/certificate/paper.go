@@ -1,54 +1,42 @@
 package certificate
 
-import (
-	"colep/conformal"
-	"colep/smoothing"
-)
+import "colep/conformal"
 
 // paper is the paper's calibration. It scores the right answer to "is it class j?"
 // for every j, on raw means.
-type paper struct {
-	ranked
-	of form // the certificate that it replaces
-}
+type paper struct{ ranked }
 
-func (p paper) read(clean batch) (found reading, err error) {
-	classes := p.c.classes
-	rightAnswers := func(lower, upper []float64) []float64 {
-		values := make([]float64, len(lower))
-		for i := range values {
-			right := 1 - upper[i]
-			if i%classes == clean.labels[i/classes] {
-				right = lower[i]
-			}
-			values[i] = conformal.YesNo(right, float64(clean.Uniforms[i/classes]))
-		}
-		return values
+func (p paper) read(clean batch, of view) ([]float64, error) {
+	switch {
+	case of == calibrated && p.c.kind().guarantee == CleanOnly:
+		of = smoothed
+	case of == calibrated:
+		of = shifted
+	case of == attacked || !p.c.Noisy():
+		return nil, nil
 	}
-	if found.values[calibrated] = rightAnswers(clean.scores, clean.scores); !p.c.Noisy() {
-		return found, nil
-	}
-	var lower, upper []float64
-	if l, ok := p.of.(leaves); ok {
-		lower, upper, err = l.whole.Shifted(clean.Moments)
-	} else {
-		for _, mean := range clean.scores {
-			lower, upper = append(lower, smoothing.Shift(mean, -p.c.rho)), append(upper, smoothing.Shift(mean, p.c.rho))
+	lower, upper, err := p.c.rawBounds(clean, of)
+	right := make([]float64, len(lower))
+	for i := range right {
+		if right[i] = 1 - upper[i]; i%p.c.classes == clean.labels[i/p.c.classes] {
+			right[i] = lower[i]
 		}
 	}
-	found.values[smoothed], found.values[shifted] = found.values[calibrated], rightAnswers(lower, upper)
-	if p.c.kind().guarantee != CleanOnly {
-		found.values[calibrated] = found.values[shifted]
-	}
-	return found, err
+	return p.yesNo(right, clean.Sampled), err
 }
 
 func (p paper) test(s *Sampled) ([]float64, error) {
-	values, err := p.c.scores(s)
-	for i, score := range values {
-		values[i] = conformal.YesNo(score, float64(s.Uniforms[i/p.c.classes]))
+	scores, err := p.c.scores(s)
+	return p.yesNo(scores, s), err
+}
+
+// yesNo scores answers that have these [image][class] probabilities.
+func (p paper) yesNo(probabilities []float64, s *Sampled) []float64 {
+	values := make([]float64, len(probabilities))
+	for i, probability := range probabilities {
+		values[i] = conformal.YesNo(probability, float64(s.Uniforms[i/p.c.classes]))
 	}
-	return values, err
+	return values
 }
 
 func (paper) separates(_, _ float64, _ Stratum, _ float64) bool { return true }

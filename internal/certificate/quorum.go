@@ -26,15 +26,17 @@ func newQuorum(c *Certifier) (form, error) {
 var solutions sync.Map
 
 func solve(draws int, query smoothing.Query) (conformal.Quorum, error) {
-	once, _ := solutions.LoadOrStore([...]any{draws, query}, sync.OnceValues(func() (conformal.Quorum, error) {
-		return conformal.NewQuorumFor(draws, query)
-	}))
-	return once.(func() (conformal.Quorum, error))()
+	return once(&solutions, [2]any{draws, query}, func() (conformal.Quorum, error) { return conformal.NewQuorumFor(draws, query) })
 }
 
 func (quorum) Level(alpha float64) conformal.Level { return conformal.Level{Alpha: alpha} }
 
-func (q quorum) read(clean batch) (found reading, _ error) {
+// read keeps the true labels' histograms, which serve for every view.
+func (q quorum) read(clean batch, of view) ([]float64, error) {
+	if of != calibrated {
+		return nil, nil
+	}
+	var histograms []smoothing.Histogram
 	for image, label := range clean.labels {
 		// A copy without the empty bins is small, and lets the source be freed.
 		all, occupied := clean.Histogram(image*q.c.classes+label), smoothing.Histogram{}
@@ -44,11 +46,12 @@ func (q quorum) read(clean batch) (found reading, _ error) {
 			}
 		}
 		if occupied.Draws() != q.c.Draws {
-			return found, fmt.Errorf("a histogram holds %d draws, not %d", occupied.Draws(), q.c.Draws)
+			return nil, fmt.Errorf("a histogram holds %d draws, not %d", occupied.Draws(), q.c.Draws)
 		}
-		found.histograms = append(found.histograms, occupied)
+		histograms = append(histograms, occupied)
 	}
-	return found, nil
+	keep(clean, &clean.into.histograms, histograms)
+	return nil, nil
 }
 
 func (q quorum) credits(clean *Clean, of view, images []int, _ int) (_ conformal.Credits, _ []float64, err error) {
@@ -69,24 +72,17 @@ func (q quorum) credits(clean *Clean, of view, images []int, _ int) (_ conformal
 // countsAt counts each image's draws that reach a threshold. All splits, radii and
 // queries try much the same few thresholds, so it counts once for each.
 func (c *Clean) countsAt(threshold float64) []uint32 {
-	known, ok := c.reaching.Load(threshold)
-	if !ok {
+	counts, _ := once(&c.reaching, threshold, func() ([]uint32, error) {
 		counts := make([]uint32, len(c.histograms))
 		for i, histogram := range c.histograms {
 			counts[i] = uint32(histogram.Reaching(threshold))
 		}
-		known, _ = c.reaching.LoadOrStore(threshold, counts)
-	}
-	return known.([]uint32)
+		return counts, nil
+	})
+	return counts
 }
 
-func (q quorum) test(s *Sampled) ([]float64, error) {
-	values := make([]float64, len(s.Moments))
-	for i, moments := range s.Moments {
-		values[i] = q.Test(manyDraws(moments, s.Histogram(i)))
-	}
-	return values, nil
-}
+func (q quorum) test(s *Sampled) ([]float64, error) { return q.c.testEach(s, q.Test) }
 
 // chances takes a query's draws for a random choice among the calibration's.
 func (q quorum) chances(s *Sampled) (Chances, error) {

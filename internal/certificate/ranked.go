@@ -18,22 +18,27 @@ func byRank(certificate func(*Certifier) conformal.Certificate) func(*Certifier)
 	return func(c *Certifier) (form, error) { return ranked{certificate(c), c}, nil }
 }
 
-func (r ranked) read(clean batch) (found reading, _ error) {
-	add := func(to view, value float64) { found.values[to] = append(found.values[to], value) }
+func (r ranked) read(clean batch, of view) (values []float64, _ error) {
+	if of != calibrated && r.c.kind().samples == OnePass {
+		return nil, nil
+	}
 	for image, label := range clean.labels {
 		i := image*r.c.classes + label
-		if r.c.kind().samples == OnePass {
-			add(calibrated, r.Calibrate(onePass(clean.scores[i])))
-			continue
+		value, evidence := clean.scores[i], clean.evidence(clean.scores, i)
+		switch of {
+		case calibrated:
+			if clean.Histogram != nil {
+				evidence.Histogram = clean.Histogram(i)
+			}
+			value = r.Calibrate(evidence)
+		case shifted:
+			value = smoothing.Shift(value, -r.c.rho)
+		case attacked:
+			value = conformal.AttackedScore(evidence.Moments, r.c.rho, r.c.Conformal.Eta)
 		}
-		add(calibrated, r.Calibrate(manyDraws(clean.Moments[i], clean.Histogram(i))))
-		if !clean.brief {
-			add(smoothed, clean.scores[i])
-			add(shifted, smoothing.Shift(clean.scores[i], -r.c.rho))
-			add(attacked, conformal.AttackedScore(clean.Moments[i], r.c.rho, r.c.Conformal.Eta))
-		}
+		values = append(values, value)
 	}
-	return found, nil
+	return values, nil
 }
 
 func (r ranked) credits(clean *Clean, of view, images []int, class int) (conformal.Credits, []float64, error) {
@@ -48,51 +53,37 @@ func (r ranked) credits(clean *Clean, of view, images []int, class int) (conform
 	return conformal.Ranks(picked), slices.Sorted(slices.Values(picked)), nil
 }
 
-func (r ranked) test(s *Sampled) ([]float64, error) {
-	values, err := r.c.scores(s)
-	if err != nil {
-		return nil, err
-	}
-	kind := r.c.kind()
+func (r ranked) test(s *Sampled) ([]float64, error) { return r.c.testEach(s, r.Test) }
+
+// testEach tests every label by itself.
+func (c *Certifier) testEach(s *Sampled, test func(conformal.Evidence) float64) ([]float64, error) {
+	scores, err := c.scores(s)
 	var histograms []smoothing.Histogram
-	if kind.countsDraws { // they are costly
-		if histograms, err = s.histograms(); err != nil {
-			return nil, err
-		}
+	if err == nil && c.kind().countsDraws {
+		histograms, err = s.histograms()
 	}
-	for i, score := range values {
-		switch {
-		case kind.samples == OnePass:
-			values[i] = r.Test(onePass(score))
-		case kind.countsDraws:
-			values[i] = r.Test(manyDraws(s.Moments[i], histograms[i]))
-		default:
-			values[i] = r.Test(manyDraws(s.Moments[i], smoothing.Histogram{}))
+	values := make([]float64, len(scores))
+	for i := range values {
+		evidence := s.evidence(scores, i)
+		if histograms != nil {
+			evidence.Histogram = histograms[i]
 		}
+		values[i] = test(evidence)
 	}
-	return values, nil
+	return values, err
 }
 
 func (r ranked) separates(right, wrong float64, _ Stratum, _ float64) bool {
 	return r.Test(steady(wrong, r.c.Draws)) < r.Calibrate(steady(right, r.c.Draws))
 }
 
-func onePass(score float64) conformal.Evidence {
-	return conformal.Evidence{Noiseless: score, FirstDraw: score}
-}
-
-func manyDraws(moments smoothing.Moments, histogram smoothing.Histogram) conformal.Evidence {
-	evidence := conformal.NoEvidence()
-	evidence.Moments, evidence.Histogram = moments, histogram
-	return evidence
-}
-
 // steady is the evidence of a score that is the same on every draw.
 func steady(score float64, draws int) conformal.Evidence {
 	var one smoothing.Moments
 	one.Add(score)
-	evidence := onePass(score)
-	evidence.Moments = smoothing.Moments{Draws: draws, Sum: one.Sum * uint64(draws), Squares: one.Squares * uint64(draws)}
-	evidence.Histogram = smoothing.Histogram{Edges: []float64{0, score}, Counts: []uint32{0, uint32(draws)}}
-	return evidence
+	return conformal.Evidence{
+		Noiseless: score, FirstDraw: score,
+		Moments:   smoothing.Moments{Draws: draws, Sum: one.Sum * uint64(draws), Squares: one.Squares * uint64(draws)},
+		Histogram: smoothing.Histogram{Edges: []float64{0, score}, Counts: []uint32{0, uint32(draws)}},
+	}
 }

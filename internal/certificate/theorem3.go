@@ -51,10 +51,27 @@ func (c *Certifier) Theorem3(clean *Clean, calibration, test *Part, alpha float6
 	return worstCase, max(0, lowest-failure), nil
 }
 
-// TrueLabelScores stands for images whose smoothed scores are known, as they are and with
-// every mean shifted against the true label. It gives a Colep the first figure of Theorem3.
-func TrueLabelScores(asTheyAre, afterShift []float64) *Clean {
-	return &Clean{Own: asTheyAre, reading: reading{values: [views][]float64{smoothed: asTheyAre, shifted: afterShift}}}
+// rawBounds are those of the [image][class] scores in the smoothed or the shifted view.
+// They take each sample mean for its expectation, and so certify nothing.
+func (c *Certifier) rawBounds(clean batch, of view) (lower, upper []float64, _ error) {
+	switch {
+	case of == smoothed:
+		return clean.scores, clean.scores, nil
+	case c.bounder == nil:
+		return shift(clean.scores, -c.rho), shift(clean.scores, c.rho), nil
+	}
+	ends, _ := once(&clean.derived, c.rho, func() ([2][]float64, error) {
+		return [2][]float64{shift(clean.Leaves, -c.rho), shift(clean.Leaves, c.rho)}, nil
+	})
+	return c.bounder.Bounds(ends[0], ends[1])
+}
+
+func shift(means []float64, by float64) []float64 {
+	moved := make([]float64, len(means))
+	for i, mean := range means {
+		moved[i] = smoothing.Shift(mean, by)
+	}
+	return moved
 }
 
 // Colep is the paper's method with a valid guarantee: the first of some methods

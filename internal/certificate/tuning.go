@@ -60,7 +60,7 @@ func (c *Certifier) Extrapolate(leaves []float64, kept int, uniform float32) (So
 	default:
 		return nil, errors.New("the method reads more than draws, and cannot be tuned for")
 	}
-	return func(Need) (*Sampled, error) { return s, nil }, nil
+	return s.Source, nil
 }
 
 func (c *Certifier) moments(values []float64) smoothing.Moments {

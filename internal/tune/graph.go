@@ -5,11 +5,11 @@ import (
 	"maps"
 	"slices"
 
-	"gonum.org/v1/gonum/floats"
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
 	"colep/circuit"
+	"colep/internal/device"
 )
 
 const (
@@ -215,7 +215,7 @@ func times(x *gorgonia.Node, constant float64) *gorgonia.Node {
 
 // differentiate returns the objective's slope in each setting.
 func (g *likelihoodGraph) differentiate(p *point, b batch) ([]float64, error) {
-	leaves, tangents := p.activate(b.logits, len(b.logits)/g.rows)
+	leaves := p.heads.Forward(b.logits)
 	for key, node := range g.inputs {
 		if err := gorgonia.Let(node, tensor.New(tensor.WithBacking(g.values(key, p, leaves, b.labels)))); err != nil {
 			return nil, err
@@ -229,27 +229,29 @@ func (g *likelihoodGraph) differentiate(p *point, b batch) ([]float64, error) {
 		return nil, fmt.Errorf("differentiating the circuit: %w", err)
 	}
 
-	temperatureOf := make([]int, p.leaves())
-	for h, head := range p.heads {
-		for _, leaf := range head.Leaves {
-			if leaf >= 0 {
-				temperatureOf[leaf] = g.settings.temperatures[h]
+	slopes, byLeaf := make([]float64, len(p.values)), make([]float64, len(leaves))
+	for i, key := range g.variables {
+		for row, slope := range g.gradients[i].Data().([]float64) {
+			switch key.kind {
+			case settingInput:
+				slopes[key.index] += slope
+			case leafInput:
+				byLeaf[row*p.heads.Leaves+key.index] += slope
+			case complementInput:
+				byLeaf[row*p.heads.Leaves+key.index] -= slope
 			}
 		}
 	}
-	slopes := make([]float64, len(p.values))
-	for i, key := range g.variables {
-		gradient := g.gradients[i].Data().([]float64)
-		if key.kind == settingInput {
-			slopes[key.index] += floats.Sum(gradient)
-			continue
+	byLogit := p.heads.Backward(b.logits, byLeaf)
+	for h, head := range p.heads.List {
+		if head.Activation == device.Probability {
+			continue // which has no temperature
 		}
-		sign := 1.0
-		if key.kind == complementInput {
-			sign = -1
-		}
-		for row, slope := range gradient {
-			slopes[temperatureOf[key.index]] += sign * slope * tangents[row*p.leaves()+key.index]
+		// Raising the temperature T by one step moves each logit z as −z/T would.
+		for row := 0; row < len(byLogit); row += p.heads.Columns {
+			for _, column := range head.Columns {
+				slopes[g.settings.temperatures[h]] -= byLogit[row+column] * float64(b.logits[row+column]) / float64(head.Temperature)
+			}
 		}
 	}
 	return slopes, nil
@@ -267,9 +269,9 @@ func (g *likelihoodGraph) values(key inputKey, p *point, leaves []float64, label
 				values[row] = 1
 			}
 		case leafInput:
-			values[row] = max(leaves[row*p.leaves()+key.index], leafFloor)
+			values[row] = max(leaves[row*p.heads.Leaves+key.index], leafFloor)
 		case complementInput:
-			values[row] = max(1-leaves[row*p.leaves()+key.index], leafFloor)
+			values[row] = max(1-leaves[row*p.heads.Leaves+key.index], leafFloor)
 		}
 	}
 	return values

@@ -42,14 +42,12 @@ func newJudge(problem Problem) (_ *judge, err error) {
 func (j *judge) withRules(knowledge circuit.Knowledge) (*certificate.Certifier, error) {
 	m, settings := j.problem.Method, j.problem.Settings
 	m.Calibration = certificate.Marginal // the tuning images are too few to give each class a threshold
-	settings.Circuits, settings.Conformal.Poisoned = certificate.CircuitsOf(knowledge), 0
+	settings.Circuits, settings.Conformal.Poisoned = &certificate.Circuits{Knowledge: knowledge}, 0
 	return certificate.New(m, settings)
 }
 
 func (j *judge) newScored() scored {
-	clean := certificate.NewClean(len(j.images.Labels))
-	clean.Brief = true
-	return scored{clean, make([]certificate.Chances, len(j.problem.Labels))}
+	return scored{certificate.NewClean(len(j.images.Labels), certificate.ForThresholds), make([]certificate.Chances, len(j.problem.Labels))}
 }
 
 func (j *judge) trialsOf(images ...int) (trials []int) {
@@ -68,10 +66,9 @@ func (j *judge) score(into scored, p *point, images []int) error {
 		return err
 	}
 	for _, image := range images {
-		leaves, _ := p.activate(j.problem.logitsOf(image), j.problem.width())
 		// The golden ratio spreads the images' uniform numbers evenly.
 		_, uniform := math.Modf(float64(image+1) * math.Phi)
-		source, err := certifier.Extrapolate(leaves, j.problem.Draws, float32(uniform))
+		source, err := certifier.Extrapolate(p.heads.Forward(j.problem.logitsOf(image)), j.problem.Draws, float32(uniform))
 		if err != nil {
 			return err
 		}

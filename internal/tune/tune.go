@@ -11,19 +11,17 @@ package tune
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"math"
 	"math/rand/v2"
-	"slices"
 
 	"colep/circuit"
 	"colep/internal/certificate"
 	"colep/internal/device"
 	"colep/internal/input/badinput"
+	"colep/internal/models/readout"
 )
 
-// Problem is the tuning images' logits and the settings to start from.
+// Problem is the tuning images' logits, as a sampler has checked them, and the settings to start from.
 type Problem struct {
 	Logits []float32 // [image][draw][column]
 	Labels []int
@@ -104,7 +102,7 @@ func Fit(ctx context.Context, problem Problem) (*Result, error) {
 			return nil, err
 		}
 	}
-	result.Knowledge, result.Heads = points[result.Choice].knowledge, points[result.Choice].heads
+	result.Knowledge, result.Heads = points[result.Choice].knowledge, points[result.Choice].heads.List
 	return result, nil
 }
 
@@ -117,9 +115,6 @@ type tuner struct {
 }
 
 func newTuner(problem Problem) (*tuner, error) {
-	if err := problem.check(); err != nil {
-		return nil, err
-	}
 	if problem.Steps <= 0 {
 		problem.Steps = DefaultSteps
 	}
@@ -214,28 +209,8 @@ func (t *tuner) mostlySmaller(a, b scored) bool {
 	return float64(wins) >= confidence*resamples
 }
 
-func (p Problem) check() error {
-	if len(p.Labels) == 0 || p.Draws <= 0 {
-		return errors.New("tuning needs images, and at least one draw of each")
-	}
-	if len(p.Logits) == 0 || len(p.Logits)%(len(p.Labels)*p.Draws) != 0 {
-		return fmt.Errorf("%d logits do not fit %d images of %d draws", len(p.Logits), len(p.Labels), p.Draws)
-	}
-	if at := slices.IndexFunc(p.Logits, func(x float32) bool { return !(math.Abs(float64(x)) <= math.MaxFloat32) }); at >= 0 {
-		return fmt.Errorf("tuning image %d has a logit of %v", at/(p.Draws*p.width()), p.Logits[at])
-	}
-	for image, label := range p.Labels {
-		if label < 0 || label >= len(p.Knowledge.Classes) {
-			return fmt.Errorf("tuning image %d has label %d, of %d classes", image, label, len(p.Knowledge.Classes))
-		}
-	}
-	if !p.Method.Tunable() {
-		return fmt.Errorf("the %q certificate cannot be tuned for; tune for another method", p.Method.Certificate)
-	}
-	if _, err := circuit.Compile(p.Knowledge, p.reasoning()); err != nil {
-		return err
-	}
-	return checkHeads(p.Heads, p.width(), len(p.Knowledge.Classes)+len(p.Knowledge.Concepts))
+func (p Problem) heads() readout.Heads {
+	return readout.Heads{List: p.Heads, Columns: p.width(), Leaves: len(p.Knowledge.Classes) + len(p.Knowledge.Concepts)}
 }
 
 func (p Problem) reasoning() circuit.Reasoning { return circuit.Reasoning(p.Method.Reasoning) }

@@ -76,7 +76,7 @@ func simulate(seed uint64, images int, reasoning circuit.Reasoning, kind string)
 
 // sizeOf is the mean set size with the problem's settings as they are.
 func sizeOf(p Problem) float64 {
-	return orPanic(orPanic(newJudge(p)).sizeAt(&point{knowledge: p.Knowledge, heads: p.Heads}, p.images()))
+	return orPanic(orPanic(newJudge(p)).sizeAt(&point{knowledge: p.Knowledge, heads: p.heads()}, p.images()))
 }
 
 // freshSizes are those with the result's settings and with no rules, on new images.
@@ -168,7 +168,7 @@ func TestGradientIsTheLikelihoods(t *testing.T) {
 		b, origin := tuner.drawBatch([]int{0, 1, 2, 3, 4, 5}), make([]float64, len(tuner.settings.stiffness))
 		loss := func(offsets []float64) (total float64) {
 			p := tuner.settings.at(offsets)
-			leaves, _ := p.activate(b.logits, problem.width())
+			leaves := p.heads.Forward(b.logits)
 			for i, score := range orPanic(orPanic(circuit.Compile(p.knowledge, reasoning)).Marginals(leaves)) {
 				if i%4 != b.labels[i/4] {
 					score = 1 - score
@@ -240,19 +240,12 @@ func TestTiedWeightsStayEqualAndRunsRepeat(t *testing.T) {
 
 func TestFitRefuses(t *testing.T) {
 	for want, spoil := range map[string]func(*Problem){
-		"needs images":       func(p *Problem) { p.Labels = nil },
-		"do not fit":         func(p *Problem) { p.Logits = p.Logits[1:] },
-		"image 1 has a logi": func(p *Problem) { p.Logits[130] = float32(math.NaN()) },
-		"has label 4":        func(p *Problem) { p.Labels[0] = 4 },
-		"needs 24":           func(p *Problem) { p.Alpha = 0.05 },
-		"form 1 groups":      func(p *Problem) { p.Groups = make([]int, 20) },
-		"holds all labels":   func(p *Problem) { p.Method, p.Alpha = methodOf(circuit.Joint, "quorum"), 0.01 },
-		"cannot be tuned":    func(p *Problem) { p.Method.Certificate = "crown-ibp" },
-		"unknown reasoning":  func(p *Problem) { p.Method.Reasoning = "" },
-		"0 columns fill":     func(p *Problem) { p.Heads = p.Heads[:2] },
-		"column 8 of 8":      func(p *Problem) { p.Heads[2].Columns[0] = 8 },
-		"temperature above":  func(p *Problem) { p.Heads[0].Temperature = 0 },
-		"not a probability":  func(p *Problem) { p.Heads[2].Activation = device.Probability },
+		"needs 24":          func(p *Problem) { p.Alpha = 0.05 },
+		"form 1 groups":     func(p *Problem) { p.Groups = make([]int, 20) },
+		"holds all labels":  func(p *Problem) { p.Method, p.Alpha = methodOf(circuit.Joint, "quorum"), 0.01 },
+		"cannot be tuned":   func(p *Problem) { p.Method.Certificate = "crown-ibp" },
+		"unknown reasoning": func(p *Problem) { p.Method.Reasoning = "" },
+		"not a probability": func(p *Problem) { p.Heads[2].Activation = device.Probability },
 	} {
 		problem := simulate(7, 20, circuit.Joint, "bincp")
 		spoil(&problem)

@@ -76,8 +76,7 @@ type run struct {
 
 func (r *run) addComparisons(found *results.Diagnostics) {
 	found.Comparisons = r.Comparisons
-	_, variants := r.Run.Compared()
-	if len(r.Comparisons) < len(variants)*len(r.Run.Radii())*len(r.Run.Experiment.Conformal.Alpha) {
+	if len(r.Comparisons) < (len(r.Run.Compared())-1)*len(r.Run.Radii())*len(r.Run.Experiment.Conformal.Alpha) {
 		found.Notes = append(found.Notes, "some effects of the rules on set size were not measured, since the folder was sampled without their scores")
 	}
 }

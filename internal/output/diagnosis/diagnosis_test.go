@@ -130,7 +130,7 @@ func TestWrongRulesAreSaidToHurt(t *testing.T) {
 	if want := []string{" hurt", "wrong hurt", "idle make no clear difference"}; !slices.Equal(effects, want) {
 		t.Errorf("got %q, want %q", effects, want)
 	}
-	if page, _ := os.ReadFile(filepath.Join(dir, "report.html")); !bytes.Contains(page, []byte("colep tune EXPERIMENT.yaml --set split.tuning=")) {
+	if page, _ := os.ReadFile(filepath.Join(dir, "report.html")); !bytes.Contains(page, []byte("colep tune RUN_FOLDER --set split.tuning=")) {
 		t.Error("the report does not say how to tune")
 	}
 }

@@ -24,9 +24,10 @@ type Collector struct {
 	radii    []certifiedRadius
 	images   certificate.Images
 
-	mutex    sync.Mutex
-	tracks   []*track // one for each radius and method
-	compared []comparedTracks
+	mutex  sync.Mutex
+	tracks []*track // one for each radius and method
+	// compared has the tracks of the run's Compared methods, for each radius.
+	compared [][]*track
 	// collected are the tracks that own their clean values; others share them.
 	collected []*track
 	// lacking marks what some block could not fill, being without an extra statistic.
@@ -59,15 +60,17 @@ func NewCollector(run *needs.Run) (*Collector, error) {
 		c.observed = append(c.observed, &Observed{ImageSet: set})
 	}
 	for _, radius := range run.Radii() {
-		for _, m := range run.Methods {
-			t, err := c.newTrack(m, radius)
-			if err != nil {
-				return nil, err
-			}
-			c.tracks = append(c.tracks, t)
+		own, err := c.tracksOf(run.Methods, radius)
+		if err != nil {
+			return nil, err
 		}
+		c.tracks = append(c.tracks, own...)
+		if own, err = c.tracksOf(run.Compared(), radius); err != nil {
+			return nil, err
+		}
+		c.compared = append(c.compared, own)
 	}
-	return c, c.addCompared()
+	return c, nil
 }
 
 func imagesOf(run *needs.Run) certificate.Images {
@@ -79,19 +82,32 @@ func imagesOf(run *needs.Run) certificate.Images {
 	return images
 }
 
-func (c *Collector) newTrack(m certificate.Method, radius float64) (*track, error) {
-	certifier, err := c.run.Certifier(m, radius)
-	if err != nil {
-		return nil, err
+func (c *Collector) tracksOf(methods []certificate.Method, radius float64) (tracks []*track, _ error) {
+	for _, m := range methods {
+		certifier, err := c.run.Certifier(m, radius)
+		if err != nil {
+			return nil, err
+		}
+		tracks = append(tracks, c.trackOf(certifier))
+	}
+	return tracks, nil
+}
+
+// trackOf makes no track twice, and shares what can be read once.
+func (c *Collector) trackOf(certifier *certificate.Certifier) *track {
+	for _, other := range c.tracks {
+		if other.Method == certifier.Method && other.Radius == certifier.Radius {
+			return other
+		}
 	}
 	for _, other := range c.collected {
 		if certifier.ReadsAs(other.Certifier) {
-			return &track{certifier, other.clean}, nil
+			return &track{certifier, other.clean}
 		}
 	}
-	t := &track{certifier, certificate.NewClean(len(c.images.Labels))}
+	t := &track{certifier, certificate.NewClean(len(c.images.Labels), certificate.ForAll)}
 	c.collected = append(c.collected, t)
-	return t, nil
+	return t
 }
 
 // Add takes in a finished block. It is safe for concurrent use.

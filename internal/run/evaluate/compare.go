@@ -2,7 +2,6 @@ package evaluate
 
 import (
 	"math"
-	"slices"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
@@ -15,75 +14,46 @@ import (
 // comparisonSplits is enough to measure how far the luck of calibration moves a difference.
 const comparisonSplits = 20
 
-// comparedTracks are at one radius: without rules, with all, then with each circuit.
-type comparedTracks struct {
-	tracks   []*track
-	circuits []string
-}
-
-func (c *Collector) addCompared() error {
-	m, variants := c.run.Compared()
-	if len(variants) == 0 {
-		return nil
-	}
-	for _, full := range c.tracks {
-		if full.Name != m.Name {
-			continue
-		}
-		var compared comparedTracks
-		for _, variant := range variants {
-			t, err := c.newTrack(variant.Method, full.Radius)
-			if err != nil {
-				return err
-			}
-			compared.tracks, compared.circuits = append(compared.tracks, t), append(compared.circuits, variant.Circuit)
-		}
-		compared.tracks, compared.circuits = slices.Insert(compared.tracks, 1, full), slices.Insert(compared.circuits, 1, "")
-		c.compared = append(c.compared, compared)
-	}
-	return nil
-}
-
-// comparison has the tallies of those comparedTracks whose statistics the run holds.
+// comparison is one method without rules, and with all of them or with one circuit.
 type comparison struct {
-	tallies  []*tally
-	circuits []string
+	without, with *tally
+	circuit       string
 }
 
-func (c *Collector) newComparisons() (all []comparison) {
-	if len(c.compared) == 0 || c.lacking[c.compared[0].tracks[0].clean] {
-		return nil
+// newComparisons leaves out those whose statistics the run lacks. It also gives their distinct tallies.
+func (c *Collector) newComparisons() (all []comparison, tallies []*tally) {
+	if c.compared[0] == nil || c.lacking[c.compared[0][0].clean] {
+		return nil, nil
 	}
-	splits := split.Redraw(c.run.Manifest, comparisonSplits)
+	splits, circuits := split.Redraw(c.run.Manifest, comparisonSplits), []string{""}
+	for _, circuit := range c.run.Knowledge.Circuits {
+		circuits = append(circuits, circuit.Name)
+	}
+	newTally := func(t *track, alpha float64) *tally {
+		made := c.newTally(t, alpha, splits)
+		made.byImage, tallies = make([]sums, len(made.images.Images)), append(tallies, made)
+		return made
+	}
 	for _, alpha := range c.run.Experiment.Conformal.Alpha {
-		for _, compared := range c.compared {
-			var next comparison
-			for i, t := range compared.tracks {
+		for _, tracks := range c.compared {
+			without := newTally(tracks[0], alpha)
+			for i, t := range tracks[1:] {
 				if !c.lacking[t.clean] {
-					made := c.newTally(t, alpha, splits)
-					made.byImage = make([]sums, len(made.images.Images))
-					next.tallies, next.circuits = append(next.tallies, made), append(next.circuits, compared.circuits[i])
+					all = append(all, comparison{without, newTally(t, alpha), circuits[i]})
 				}
 			}
-			all = append(all, next)
 		}
 	}
-	return all
+	return all, tallies
 }
 
-func (c comparison) results() (all []results.Comparison) {
-	without := c.tallies[0]
-	for i, with := range c.tallies[1:] {
-		found := results.Comparison{
-			Method: with.Name, Alpha: with.alpha, Radius: with.Radius, Circuit: c.circuits[1+i],
-			Without: without.mean(sums.meanSize), With: with.mean(sums.meanSize),
-		}
-		var margin float64
-		margin, found.Images = pairedMargin(with, without)
-		found.Low, found.High = found.With-found.Without-margin, found.With-found.Without+margin
-		all = append(all, found)
+func (c comparison) result() results.Comparison {
+	with, without := c.with.mean(sums.meanSize), c.without.mean(sums.meanSize)
+	margin, images := pairedMargin(c.with, c.without)
+	return results.Comparison{
+		Method: c.with.Name, Alpha: c.with.alpha, Radius: c.with.Radius, Circuit: c.circuit,
+		Without: without, With: with, Low: with - without - margin, High: with - without + margin, Images: images,
 	}
-	return all
 }
 
 // pairedMargin is half of a 95% interval for the difference in mean set size. The

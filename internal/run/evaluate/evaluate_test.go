@@ -114,7 +114,7 @@ func TestThePairedIntervalCoversNoChange(t *testing.T) {
 	certifier, _ := run.Certifier(run.Methods[0], 0)
 	collector := &Collector{run: run, images: imagesOf(run)}
 	for range trials {
-		made := comparison{circuits: make([]string, 2)}
+		var pair []*tally
 		shared := make([]float64, 2*len(run.Images.Labels))
 		for i := range shared {
 			shared[i] = random.NormFloat64()
@@ -126,7 +126,7 @@ func TestThePairedIntervalCoversNoChange(t *testing.T) {
 					values[i] += 1.5
 				}
 			}
-			next := collector.newTally(&track{certifier, certificate.NewClean(len(run.Images.Labels))}, 0.1, splits)
+			next := collector.newTally(&track{certifier, certificate.NewClean(len(run.Images.Labels), certificate.ForThresholds)}, 0.1, splits)
 			for i := range values {
 				values[i] = 0.5 + values[i]/32
 			}
@@ -141,9 +141,9 @@ func TestThePairedIntervalCoversNoChange(t *testing.T) {
 			for _, at := range run.Blocks() {
 				next.add(at, conformal.Ranks(values[2*folder.BlockSize*at.Index:]).Of, splits.Testing(at.Set.BlockImages(at.Index)))
 			}
-			made.tallies = append(made.tallies, next)
+			pair = append(pair, next)
 		}
-		if found := made.results()[0]; !(found.Low < 0 && found.High > 0 && found.High-found.Low < 0.5) {
+		if found := (comparison{without: pair[0], with: pair[1]}).result(); !(found.Low < 0 && found.High > 0 && found.High-found.Low < 0.5) {
 			misses++
 		}
 	}

@@ -56,13 +56,9 @@ func (c *Collector) Finish(ctx context.Context, read Reader, threads int) (*Outc
 			all = append(all, next)
 		}
 	}
-	comparisons := c.newComparisons()
-	var tallies []*tally
+	comparisons, tallies := c.newComparisons()
 	for _, next := range all {
 		tallies, o.rows = slices.Concat(tallies, next.rows, next.otherQueries), append(o.rows, next.rows...)
-	}
-	for _, next := range comparisons {
-		tallies = append(tallies, next.tallies...)
 	}
 	if err := c.calibrate(ctx, all, tallies, threads); err != nil {
 		return nil, err
@@ -83,7 +79,7 @@ func (c *Collector) Finish(ctx context.Context, read Reader, threads int) (*Outc
 		o.Results.Results, o.Calibrated = append(o.Results.Results, rows...), append(o.Calibrated, deployed)
 	}
 	for _, next := range comparisons {
-		o.Comparisons = append(o.Comparisons, next.results()...)
+		o.Comparisons = append(o.Comparisons, next.result())
 	}
 	return o, nil
 }

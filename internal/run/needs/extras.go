@@ -8,33 +8,20 @@ import (
 	"colep/internal/run/folder"
 )
 
-// Variant is a method with only some of the experiment's rules.
-type Variant struct {
-	certificate.Method
-	Circuit string // its only circuit, or blank if it has none
-}
-
-// Compared is the best of the methods that reason, and the
-// variants that show what its rules do: first none, then each circuit alone.
-func (r *Run) Compared() (certificate.Method, []Variant) {
+// Compared is the Compared of the best of the methods that reason, if any does.
+func (r *Run) Compared() []certificate.Method {
 	reasoning := slices.DeleteFunc(slices.Clone(r.Methods), func(m certificate.Method) bool {
 		return m.Reasoning == certificate.None || m.Guarantee() == certificate.NoGuarantee
 	})
 	if len(reasoning) == 0 {
-		return certificate.Method{}, nil
+		return nil
 	}
-	m := slices.MaxFunc(reasoning, certificate.Preferring(r.Experiment))
-	variants := []Variant{{Method: m.WithoutRules()}}
-	for i, part := range m.Parts(len(r.Knowledge.Circuits)) {
-		variants = append(variants, Variant{part, r.Knowledge.Circuits[i].Name})
-	}
-	return m, variants
+	return slices.MaxFunc(reasoning, certificate.Preferring(r.Experiment)).Compared(len(r.Knowledge.Circuits))
 }
 
 func (r *Run) addExtras(set *ImageSet) {
-	_, variants := r.Compared()
-	for _, variant := range variants {
-		if extra := r.TestStatistic(variant.Method); !set.Needs(extra.Name) {
+	for _, m := range r.Compared() {
+		if extra := r.TestStatistic(m); !set.Needs(extra.Name) {
 			extra.depends = r.Depends(extra)
 			set.Extras = append(set.Extras, extra)
 		}
