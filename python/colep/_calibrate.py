@@ -12,7 +12,7 @@ import numpy as np
 from . import _arrays, _inputs, _provenance
 from ._arrays import Floated
 from ._child import finally_here
-from ._classes import Classes, is_whole
+from ._classes import Classes, least_count
 from ._command import InputError, PathLike, absolute, call, flags, overrides
 from ._lock import made, sole_writer
 from ._models import TRIAL_INPUTS, Model, as_model, describe_probes
@@ -182,8 +182,7 @@ def match_classes(
         return Classes.of(classes)
     main, sample = models[0], x[_arrays.spread(len(x), TRIAL_INPUTS)]
     if classes is None and main.labels is None:
-        highest = max(filter(is_whole, np.ravel(inputs.y).tolist()), default=-1)
-        classes = max(2, main.meet(inputs, sample, int(highest) + 1))
+        classes = max(2, main.meet(inputs, sample, least_count(inputs.y)))
     known = Classes.of(classes, main.labels)
     for model, leaves in zip(models, given, strict=True):
         wanted = len(leaves or known.names)

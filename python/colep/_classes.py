@@ -88,6 +88,11 @@ def by_number(pairs: list[Any]) -> dict[int, str]:
     raise InputError("classes must pair each name with a number of its own")
 
 
+def least_count(y: Any) -> int:
+    """How many classes the labels call for, which tells the logits among several outputs."""
+    return int(max(filter(is_whole, np.ravel(y).tolist()), default=-1)) + 1
+
+
 def is_whole(value: object) -> bool:
     return is_number(value) or isinstance(value, float) and value.is_integer()
 

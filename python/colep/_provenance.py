@@ -28,13 +28,20 @@ def channels_first(shape: tuple[int, ...]) -> bool:
     return shape[1] in (1, 3) or shape[1] < shape[3] and shape[1] <= MOST_CHANNELS
 
 
-def fingerprints(x: Array) -> Fingerprints:
+def fingerprints(x: Array, other_layout: bool = False) -> Fingerprints:
     """The command's own: 8 bytes of SHA-256 over an input's float32 values, channels last."""
-    hashes = bytearray()
+    hashes, planar = bytearray(), channels_first(x.shape) != other_layout
     for part in map(as_floats, parts(x)):
-        for values in np.moveaxis(part, 1, -1) if channels_first(part.shape) else part:
+        for values in np.moveaxis(part, 1, -1) if planar else part:
             hashes += hashlib.sha256(values.tobytes()).digest()[: FINGERPRINT.itemsize]
     return np.frombuffer(hashes, FINGERPRINT)
+
+
+def possible_fingerprints(x: Array) -> Fingerprints:
+    """Where either end could hold the channels, the command may read them either way."""
+    if len(x.shape) == 4 and max(x.shape[1], x.shape[3]) <= MOST_CHANNELS:
+        return np.concatenate([fingerprints(x), fingerprints(x, other_layout=True)])
+    return fingerprints(x)
 
 
 def metadata(sigma: float | None, inputs: Fingerprints | None) -> dict[str, str]:

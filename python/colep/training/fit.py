@@ -64,8 +64,7 @@ def train(job: Job, images: Images, device: torch.device) -> None:
         job.checkpoint,
         recipe,
     )
-    if job.checkpoint.exists():
-        trainer.resume()
+    if trainer.resume():
         epoch = trainer.done // trainer.schedule.batches + 1
         log.info("%s: resuming in epoch %d", job.file.name, epoch)
     elif options.weights:

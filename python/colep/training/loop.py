@@ -55,8 +55,8 @@ class Trainer:
         optimizer: torch.optim.Optimizer,
         lesson: Lesson,
         schedule: Schedule,
-        checkpoint: Path,
-        recipe: str,
+        checkpoint: Path | None = None,
+        recipe: str = "",
     ) -> None:
         self.network, self.optimizer, self.lesson = network, optimizer, lesson
         self.schedule, self.checkpoint, self.recipe = schedule, checkpoint, recipe
@@ -101,13 +101,18 @@ class Trainer:
         return loss.item(), accuracy.item()
 
     def save(self) -> None:
+        if not self.checkpoint:
+            return
         state = {"network": self.network.state_dict(), "optimizer": self.optimizer.state_dict()}
         epochs = self.done / self.schedule.batches
         partial = self.checkpoint.with_name(self.checkpoint.name + ".partial")
         torch.save(state | {"recipe": self.recipe, "done": epochs}, partial)
         partial.replace(self.checkpoint)
 
-    def resume(self) -> None:
+    def resume(self) -> bool:
+        """Carry on from the checkpoint, and say whether there was one."""
+        if not (self.checkpoint and self.checkpoint.exists()):
+            return False
         saved = read_checkpoint(self.checkpoint)
         if changed := changes(saved["recipe"], self.recipe):
             raise ValueError(
@@ -116,6 +121,7 @@ class Trainer:
         self.network.load_state_dict(saved["network"])
         self.optimizer.load_state_dict(saved["optimizer"])
         self.done = round(saved["done"] * self.schedule.batches)
+        return True
 
 
 def seed(name: str, device: torch.device) -> None:
