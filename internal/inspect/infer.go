@@ -27,7 +27,7 @@ func Infer(ctx context.Context, exp *experiment.Experiment, choice hardware.Choi
 	if i := slices.IndexFunc(work.Models.Models, func(m *ensemble.Model) bool { return m.Runner == readout.Recorded }); i >= 0 {
 		return exp.Models[i].At.Errorf("a recording holds no noiseless outputs")
 	}
-	sampler, err := work.Sampler() // which tries the first images
+	sampler, err := work.Sampler()
 	if err != nil {
 		return work.Explain(ctx, err)
 	}

@@ -43,7 +43,7 @@ func (a *audited) isCPU() bool { return a.cpu == nil }
 // refuse records a mismatch, unless that is nil.
 func (a *audited) refuse(mismatch error) error {
 	if mismatch != nil && a.fault == nil {
-		a.fault = fmt.Errorf("%s %w: %w; do not certify with it (colep doctor checks each of its kernels)", a.Name(), ErrMismatch, mismatch)
+		a.fault = fmt.Errorf("%s %w: %w; certify neither with it nor with what it has sampled (colep doctor checks each of its kernels)", a.Name(), ErrMismatch, mismatch)
 	}
 	return a.fault
 }
@@ -66,5 +66,5 @@ func (a *audited) Sampler(job *device.Job) (device.Sampler, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &sampler{Sampler: inner, device: a, job: job, passed: map[check]int{}}, nil
+	return &sampler{Sampler: inner, device: a, job: job, cost: networkCost(job), passed: map[check]int{}}, nil
 }

@@ -305,7 +305,7 @@ func TestEveryCallIsCheckedAndAFailureLasts(t *testing.T) {
 }
 
 func TestWrongNetworksAreCaught(t *testing.T) {
-	for _, job := range []*device.Job{denseJob(smallImage), wideJob(240)} {
+	for _, job := range []*device.Job{denseJob(smallImage), wideJob(190)} {
 		d := faulty{Device: processor(), logits: func(logits []float32, width int) {
 			for row := range slices.Chunk(logits, width) {
 				row[2] += 0.1
@@ -320,7 +320,7 @@ func TestWrongNetworksAreCaught(t *testing.T) {
 			_, err = s.Logits(someNoise, images, device.Draws{To: 1})
 		}
 		if !errors.Is(err, ErrMismatch) {
-			t.Errorf("a network of %d operations gave %v", s.flops(), err)
+			t.Errorf("a network of %d operations gave %v", s.cost, err)
 		}
 	}
 }
@@ -338,7 +338,7 @@ func TestSlowNetworksRunNoExtraDrawOnTheCPU(t *testing.T) {
 	}
 }
 
-// BenchmarkAudit gives the seconds that the audit adds to a block of a run.
+// BenchmarkAudit gives the seconds that the audit adds to a run on the CPU.
 func BenchmarkAudit(b *testing.B) {
 	large := plantest.NewNet(1, plan.Shape{H: 224, W: 224, C: 3})
 	x := large.Conv(large.Image, 64, plan.Square(7, 2, 3), plan.None, plan.Activation{})
@@ -346,7 +346,7 @@ func BenchmarkAudit(b *testing.B) {
 		job   *device.Job
 		draws int
 	}{
-		{denseJob(plan.Shape{H: 32, W: 32, C: 3}), 1000}, {wideJob(100), 2},
+		{denseJob(plan.Shape{H: 32, W: 32, C: 3}), 1000}, {wideJob(90), 2},
 		{jobOf(large.Plan(large.Dense(large.GlobalAverage(x), leaves, plan.None, plan.Activation{})), device.Sigmoid, 1.5), 2},
 	} {
 		b.Run(fmt.Sprint(c.job.Image, "/", c.job.Models[0].Plan.FLOPs()), func(b *testing.B) {

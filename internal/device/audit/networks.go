@@ -14,7 +14,7 @@ import (
 // every draw alike spoils the sets but not the certificate, so a slow one is
 // compared while the GPU works on, and stops a later call.
 func (s *sampler) startNetworks(noise device.Noise, images []device.Image, draws device.Draws, logits []float32) error {
-	const awaitedFLOPs = 1e9
+	const awaitedCost = 6e8
 	if s.device.isCPU() {
 		return nil
 	}
@@ -25,7 +25,7 @@ func (s *sampler) startNetworks(noise device.Noise, images []device.Image, draws
 	cpu, job, images := s.device.cpu, *s.job, slices.Concat(jittered(images, 0, 0), jittered(images, noise.Sigma, rounding))
 	job.Scores = nil
 	compare := func() error { return compareNetworks(cpu, &job, noise, images, draws, logits, tolerance) }
-	if s.flops() <= awaitedFLOPs {
+	if s.cost <= awaitedCost {
 		return s.device.refuse(compare())
 	}
 	outcome := make(chan error, 1)

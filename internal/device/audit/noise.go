@@ -75,19 +75,19 @@ func spread(total, most int) []int {
 // checkNoise probes whole images at the highest draws that a run can reach, and a
 // few pixels of every draw of a call like this one.
 func (s *sampler) checkNoise(noise device.Noise, images []device.Image, draws device.Draws) error {
-	const fewPixels, cpuValues, gpuValues = 24, 1 << 24, 1 << 32
+	const fewPixels, cpuValues, gpuValues = 24, 1 << 22, 1 << 32
 	err := s.due(check{name: "whole copies", sigma: noise.Sigma}, 1, func() error {
 		highest := device.Draws{From: device.MaxDraws - 2, To: device.MaxDraws}
 		return s.probeNoise(noise, []uint32{images[0].Index, math.MaxUint32}, highest, probedValues/4)
 	})
-	if err != nil {
+	if err != nil || noise.Sigma == 0 {
 		return err
 	}
 	values := gpuValues
 	if s.device.isCPU() {
 		values = cpuValues
 	}
-	count, draws := likeCall(len(images), draws, values/s.job.Image.Size())
+	count, draws := s.likeCall(len(images), draws, values/s.job.Image.Size())
 	return s.due(check{name: "noise", sigma: noise.Sigma}, count*draws.Len(), func() error {
 		indices := make([]uint32, count)
 		for i := range indices {

@@ -90,7 +90,7 @@ func (s *sampler) makeUpDraws() (_ *madeUpDraws, err error) {
 // checkReduction deals the made-up rows out over a call like the real one.
 func (s *sampler) checkReduction(images int, draws device.Draws, listed bool) error {
 	const operations = 1 << 21
-	images, draws = likeCall(images, draws, operations/reductionCost(s.job))
+	images, draws = s.likeCall(images, draws, operations/reductionCost(s.job))
 	return s.due(check{name: "reduction", listed: listed}, images*draws.Len(), func() error {
 		if s.madeUp == nil {
 			made, err := s.makeUpDraws()

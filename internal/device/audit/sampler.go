@@ -8,17 +8,11 @@ import (
 	"colep/internal/device"
 )
 
-const (
-	// mostRows is more (image, draw) pairs than a GPU has in flight at once.
-	mostRows = 20_000
-	// Above slowFLOPs a draw, the CPU cannot repeat even a few draws unnoticed.
-	slowFLOPs = 2e8
-)
-
 type sampler struct {
 	device.Sampler
 	device *audited
 	job    *device.Job
+	cost   int64         // its networkCost
 	passed map[check]int // the most rows that each check has passed with
 	// networks is the outcome of a comparison with the CPU that is still to be read.
 	networks chan error
@@ -46,21 +40,31 @@ func (s *sampler) due(c check, rows int, run func() error) error {
 
 // likeCall is the size of a made-up call: that of the real one, but with at most
 // so many rows, and enough images and draws for one to be taken for another.
-func likeCall(images int, draws device.Draws, rows int) (int, device.Draws) {
-	const least = 3
-	rows = min(rows, mostRows)
+func (s *sampler) likeCall(images int, draws device.Draws, rows int) (int, device.Draws) {
+	// These are several of each device's batches.
+	const cpuRows, gpuRows, least = 2_000, 20_000, 3
+	if rows = min(rows, gpuRows); s.device.isCPU() {
+		rows = min(rows, cpuRows)
+	}
 	count := max(least, min(draws.Len(), rows/least))
 	return max(least, min(images, rows/count)), device.Draws{From: max(0, draws.To-count), To: max(count, draws.To)}
 }
 
-func (s *sampler) flops() (total int64) {
-	for _, branch := range s.job.Branches() {
+// networkCost is the CPU's work for each of a few draws, in operations. So few
+// share the reading of the weights that it counts too.
+func networkCost(job *device.Job) (total int64) {
+	const perWeight = 32
+	for _, branch := range job.Branches() {
 		total += branch.Plan.FLOPs()
+		for i := range branch.Plan.Steps {
+			total += perWeight * int64(len(branch.Plan.Steps[i].Weights))
+		}
 	}
 	return total
 }
 
-func (s *sampler) slowOnCPU() bool { return s.device.isCPU() && s.flops() > slowFLOPs }
+// slowOnCPU reports networks on which even a few more draws would be felt.
+func (s *sampler) slowOnCPU() bool { return s.device.isCPU() && s.cost > 2e8 }
 
 func (s *sampler) Logits(noise device.Noise, images []device.Image, draws device.Draws) ([]float32, error) {
 	logits, err := s.Sampler.Logits(noise, images, draws)

@@ -88,13 +88,24 @@ func (l *shapeList) gradientsOfEight() {
 		{Op: plan.LayerNormGradient, Epsilon: 1e-3}, {Op: plan.GroupNormGradient, Groups: 2, Epsilon: 1e-3},
 	} {
 		l.addOfEight(fmt.Sprint(step.Op), func(n *plantest.Net, x plan.Value) plan.Value {
-			step.In = []plan.Value{n.Affine(x, plan.None, silu)}
+			step.In = []plan.Value{x}
 			if step.Op != plan.AveragePoolGradient {
-				step.In = append(step.In, x)
+				step.In = append(step.In, distinctValues(n, x))
 			}
 			return n.Add(step, eight)
 		})
 	}
+}
+
+// distinctValues adds a constant whose elements fp16 keeps apart. In random ones,
+// rounding would make ties for a pool's largest.
+func distinctValues(n *plantest.Net, x plan.Value) plan.Value {
+	size := eight.Size()
+	step := plan.Step{Op: plan.Dense, In: []plan.Value{n.GlobalAverage(x)}, Weights: make([]float32, size*eight.C)}
+	for i := range size {
+		step.Bias = append(step.Bias, float32(i*77%size-size/2)/128)
+	}
+	return n.Add(step, eight)
 }
 
 // residentStages are the stages of CIFAR's ResNets and of GTSRB-CNN, each by itself.
