@@ -8,6 +8,7 @@ import (
 	"colep/cgo/cpu"
 	"colep/internal/device"
 	"colep/internal/device/audit"
+	"colep/internal/device/reference"
 	"colep/internal/network/plan"
 	"colep/internal/network/plantest"
 )
@@ -32,6 +33,45 @@ func TestAuditRaisesNoFalseAlarm(t *testing.T) {
 				t.Errorf("%s, %+v: %v", precision, c, err)
 			}
 		}
+	}
+}
+
+// On a card, these calls fill several batches of both streams.
+func TestAuditPassesAtFullBatches(t *testing.T) {
+	job := classJob(sized(plantest.ResNet(20, plantest.Padded, 1), reasoningJob().Models[0].Plan))
+	images := someImages(16, job.Image)
+	for _, precision := range precisions {
+		g := open(t, device.Options{Precision: precision, Kernels: device.DefaultKernels(precision), Batch: sized(0, 14)})
+		s := must(audit.Device(g, must(cpu.Open(device.Options{Threads: 1}))).Sampler(job))
+		for _, count := range sized([]int{1, 256, 2000}, []int{2}) {
+			draws := device.Draws{From: 3, To: 3 + count}
+			if err := s.Sample(someNoise, images, draws, job.NewStatisticsOf(len(images), draws)); err != nil {
+				t.Errorf("%s, %d draws: %v", precision, count, err)
+			}
+		}
+	}
+}
+
+func TestAuditAllowsNetworksThatMagnifyRounding(t *testing.T) {
+	n := plantest.NewNet(1, vector(32))
+	x := n.Image
+	for range 16 {
+		x = n.Dense(x, 32, plan.None, plantest.Activations[plan.Tanh])
+	}
+	p := n.Plan(x)
+	for _, step := range p.Steps {
+		for i := range step.Weights {
+			step.Weights[i] *= 6
+		}
+	}
+	job, g, draws := classJob(p), open(t, device.Options{}), device.Draws{To: 2}
+	images := someImages(1, job.Image)
+	logits, err := must(audit.Device(g, must(cpu.Open(device.Options{Threads: 1}))).Sampler(job)).Logits(someNoise, images, draws)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if distance := reference.Distance(logits[:32], reference.Logits(job, reference.Noisy(someNoise, images[0], 0))); distance < 0.03 {
+		t.Errorf("the network magnifies rounding only to %g", distance)
 	}
 }
 

@@ -122,7 +122,6 @@ func checkHalfGradient(t *testing.T, half, single *gpu, p *plan.Plan) {
 	}
 }
 
-// The self-test checks gradients in float32 only.
 func TestDescentThroughEveryStepInHalf(t *testing.T) {
 	half, single := open(t, device.Options{}), open(t, device.Options{Precision: "fp32"})
 	for _, c := range slices.Concat(plantest.Forward(1), plantest.ModernForward(1)) {
@@ -250,13 +249,10 @@ func TestDescentStopsOnMistakes(t *testing.T) {
 // BenchmarkDescent gives the gradients a second through four small networks, as
 // in the reference GTSRB experiment, for a block of images.
 func BenchmarkDescent(b *testing.B) {
-	if onStandIn() {
-		b.Skip("the stand-in driver's speed means nothing")
-	}
-	job := classJob(smallCNN(), smallCNN(), smallCNN(), smallCNN())
+	job := classJob(slices.Repeat([]*plan.Plan{smallCNN()}, sized(4, 1))...)
 	for _, precision := range precisions {
 		b.Run(precision, func(b *testing.B) {
-			d, step := descentOn(b, open(b, device.Options{Precision: precision}), job, device.Objective{}), freeStep(job, 64, 32)
+			d, step := descentOn(b, open(b, device.Options{Precision: precision}), job, device.Objective{}), freeStep(job, sized(64, 1), sized(32, 1))
 			must(d.Step(b.Context(), step))
 			for b.Loop() {
 				must(d.Step(b.Context(), step))

@@ -60,6 +60,50 @@ func bottleneckResNet(side int, blocks ...int) *plan.Plan {
 	return n.Plan(n.Dense(n.GlobalAverage(x), 50, plan.None, identity))
 }
 
+// efficientNet is EfficientNet-B0 for a side of 224 and all its 7 stages.
+func efficientNet(side, stages int) *plan.Plan {
+	n, pointwise := plantest.NewNet(4, plan.Shape{H: side, W: side, C: 3}), plan.Square(1, 1, 0)
+	x := n.Conv(n.Image, 32, plan.Square(3, 2, 1), plan.None, silu)
+	for _, stage := range []struct{ expansion, window, stride, channels, blocks int }{
+		{1, 3, 1, 16, 1}, {6, 3, 2, 24, 2}, {6, 5, 2, 40, 2}, {6, 3, 2, 80, 3}, {6, 5, 1, 112, 3}, {6, 5, 2, 192, 4}, {6, 3, 1, 320, 1},
+	}[:stages] {
+		for i := range stage.blocks {
+			in, stride, shortcut := n.Shape(x).C, 1, x
+			if i == 0 {
+				stride, shortcut = stage.stride, plan.None
+			}
+			wide := in * stage.expansion
+			if wide > in {
+				x = n.Conv(x, wide, pointwise, plan.None, silu)
+			}
+			x = n.GroupedConv(x, wide, wide, plan.Square(stage.window, stride, stage.window/2), plan.None, silu)
+			gate := n.Conv(n.Conv(n.GlobalAverage(x), in/4, pointwise, plan.None, silu), wide, pointwise, plan.None, plantest.Activations[plan.Sigmoid])
+			x = n.Conv(n.Multiply(x, gate), stage.channels, pointwise, shortcut, identity)
+		}
+	}
+	return n.Plan(n.Dense(n.GlobalAverage(n.Conv(x, 4*n.Shape(x).C, pointwise, plan.None, silu)), 1000, plan.None, identity))
+}
+
+// visionTransformer is ViT-S/16 for a side of 224 and 12 blocks, less its position embeddings.
+func visionTransformer(side, blocks int) *plan.Plan {
+	const width, heads = 384, 6
+	n, tokenwise := plantest.NewNet(5, plan.Shape{H: side, W: side, C: 3}), plan.Square(1, 1, 0)
+	patches := n.Conv(n.Image, width, plan.Square(16, 16, 0), plan.None, identity)
+	tokens := plan.Shape{H: 1, W: 1 + n.Shape(patches).Size()/width, C: width}
+	index := make([]int32, tokens.Size())
+	for i := range index {
+		index[i] = int32(max(-1, i-width)) // the class token comes first
+	}
+	x := n.Add(plan.Step{Op: plan.Gather, In: []plan.Value{patches}, Index: index}, tokens)
+	norm := func(x plan.Value) plan.Value { return n.Norm(x, 0, plan.None, identity) }
+	for range blocks {
+		x = n.Conv(n.Attention(n.Conv(norm(x), 3*width, tokenwise, plan.None, identity), heads, tokens.W), width, tokenwise, x, identity)
+		x = n.Conv(n.Conv(norm(x), 4*width, tokenwise, plan.None, gelu), width, tokenwise, x, identity)
+	}
+	class := n.Add(plan.Step{Op: plan.Gather, In: []plan.Value{x}, Index: index[width:][:width]}, vector(width))
+	return n.Plan(n.Dense(norm(class), 1000, plan.None, identity))
+}
+
 // classJob scores the softmax of the first plan, and drops the others' outputs.
 func classJob(plans ...*plan.Plan) *device.Job {
 	classes := plans[0].OutputSize()

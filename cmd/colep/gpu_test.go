@@ -141,6 +141,34 @@ func TestGPUFailuresLoseNoFinishedWork(t *testing.T) {
 	}
 }
 
+// The test binary stands in for colep-gpu, and echo for what other tests cover. In
+// the second case the "GPU" takes more draws, which gives other sets.
+func TestGPUQuickCheck(t *testing.T) {
+	gpuRun(t, "cuda")
+	root := t.TempDir()
+	for name, text := range map[string]string{
+		"scripts/gpu-check":  readFile(t, "../../scripts/gpu-check"),
+		"bin/colep-gpu.test": "#!/bin/sh\necho \"$*: 5 draws/s\"",
+		"bin/colep-gpu": `#!/bin/sh
+			case $* in doctor*) exec echo ;; *"--device cuda"*) set -- "$@" $ON_GPU ;; esac
+			exec "$COLEP" "$@"`,
+	} {
+		path := filepath.Join(root, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o777), os.WriteFile(path, []byte(text), 0o777)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for onGPU, outcome := range map[string]string{"": "passed", "--device=cpu --set=precision=fp32 --set=smoothing.draws=64": "FAILED"} {
+		logs := t.TempDir()
+		cmd := exec.Command(filepath.Join(root, "scripts/gpu-check"), "--quick", logs)
+		cmd.Env = append(os.Environ(), asColep+"=1", "COLEP="+os.Args[0], "ON_GPU="+onGPU)
+		if output, err := cmd.CombinedOutput(); (err == nil) != (outcome == "passed") {
+			t.Errorf("with %q: %v\n%s", onGPU, err, output)
+		}
+		contains(t, readFile(t, logs, "report.txt"), "| run-gpu | passed", "| comparison | "+outcome, "colep-quorum, attacked", "draws/s")
+	}
+}
+
 func TestGPUHandOver(t *testing.T) {
 	auto, cuda := gpuRun(t, "auto"), gpuRun(t, "cuda")
 	plain := filepath.Join(t.TempDir(), "colep")
