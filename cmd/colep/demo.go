@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
@@ -23,7 +24,15 @@ func demoCommand() *cobra.Command {
 		Short: "Certify an embedded Fashion-MNIST example, and leave its files to copy from",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if options.Experiment, err = demo.Write(filepath.Join(options.Out, "example")); errors.Is(err, fs.ErrExist) {
+			example := filepath.Join(options.Out, "example")
+			if _, missing := os.Lstat(example); errors.Is(missing, fs.ErrNotExist) {
+				defer func() {
+					if errors.Is(err, badinput.Err) { // a refusal leaves the folder as it was
+						_ = os.RemoveAll(example)
+					}
+				}()
+			}
+			if options.Experiment, err = demo.Write(example); errors.Is(err, fs.ErrExist) {
 				return &badinput.Error{Err: err}
 			} else if err != nil {
 				return err
@@ -33,7 +42,7 @@ func demoCommand() *cobra.Command {
 				return err
 			}
 			_, err = fmt.Fprintf(options.Table, "\nSee the sets and figures:  open %s in a browser\nGet certified sets:        %s\nUse your model and data:   edit a copy of %s, then colep run COPY --out runs/mine\n",
-				filepath.Join(options.Out, "report.html"), shell.Join("colep", "predict", options.Out, filepath.Join(options.Out, "example", "images.npz"))+" | less", options.Experiment)
+				filepath.Join(options.Out, "report.html"), shell.Join("colep", "predict", options.Out, filepath.Join(example, "images.npz"))+" | less", options.Experiment)
 			return err
 		},
 	}

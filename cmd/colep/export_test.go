@@ -32,3 +32,12 @@ func TestExportedAttackReadsBackAsTheSameAttack(t *testing.T) {
 	_, log = colep(t, exitBadInput, "export", ours, "--part", "attacked", "--out", t.TempDir())
 	contains(t, log, "missing, unfinished", "colep sample")
 }
+
+func TestARefusedExportWritesNoAttack(t *testing.T) {
+	dir, out := t.TempDir(), filepath.Dir(writeFile(t, "attack-none-noiseless-0.2.npz", "mine"))
+	colep(t, 0, "sample", fixture.Experiment(t), "--out", dir, "--set", "conformal={methods: [cp], radii: [0.1, 0.2]}", "--set", "smoothing.draws=1", "--set", "attack={steps: 1, limit: 2}")
+	_, log := colep(t, exitBadInput, "export", dir, "--part", "attacked", "--out", out)
+	if contains(t, log, "did not write"); len(outputs(t, out)) != 1 {
+		t.Error("the first attack was written before the second was refused")
+	}
+}

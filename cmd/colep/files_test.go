@@ -208,6 +208,14 @@ func TestFiguresKeepAUsersFiles(t *testing.T) {
 	contains(t, stderr, "did not write: figure2.tex.")
 }
 
+func TestARefusedDemoLeavesNothing(t *testing.T) {
+	dir := filepath.Dir(writeFile(t, "results.csv", "mine"))
+	colep(t, exitBadInput, "demo", "--out", dir, "--device", "cpu")
+	if left := outputs(t, dir); len(left) != 1 {
+		t.Errorf("the folder holds %d files", len(left))
+	}
+}
+
 func TestExportKeepsAUsersFiles(t *testing.T) {
 	experiment, own, theirs := fixture.Experiment(t), t.TempDir(), filepath.Dir(writeFile(t, "y.npy", "mine"))
 	for range 2 {

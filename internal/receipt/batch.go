@@ -157,6 +157,10 @@ func (b *Batch) plan(origin Origin) ([]func() error, error) {
 		}
 	}
 	return append(steps, func() error {
+		const mostNamed = 5
+		if len(setAside) > mostNamed {
+			setAside = append(setAside[:mostNamed], fmt.Sprint("and ", len(setAside)-mostNamed, " more"))
+		}
 		if len(setAside) > 0 {
 			logrus.Warnf("outputs that were or may have been edited are kept in %s: %s", filepath.Join(b.dir, AsideFolder), strings.Join(setAside, ", "))
 		}
