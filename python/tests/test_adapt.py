@@ -249,6 +249,20 @@ def test_a_model_that_the_usual_rate_would_wreck_gets_a_lower_one(monkeypatch):
     assert noisy_accuracy(colep.adapt(model, X, labels, **settings)) < 0.95
 
 
+@pytest.mark.parametrize(
+    ("losses", "chosen"),
+    [
+        ([9, 9, 9, 1.2, 1.0, 1.6], 0.03),
+        ([9, 9, 9, 1.2, 1.0, 0.9], 0.1),
+        ([1, 1, 1, 1, 1.01, 1], 0.03),
+        ([0.9, 0.5, 2.3, 2.3, 2.3, 2.3], 0.001),  # every higher rate wrecks the model alike
+        ([0.5, np.inf, np.inf, np.inf, np.inf, np.inf], 0.0003),
+    ],
+)
+def test_the_search_finds_the_best_rate(losses, chosen):
+    assert rate.best_rate(dict(zip(rate.RATES, losses, strict=True)).get) == chosen
+
+
 def test_the_same_call_resumes_after_ctrl_c(templates, cache, capsys):
     x, y = templates.sample(64)
     model, passes, stop_at = small_cnn(), [], None

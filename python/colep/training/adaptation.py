@@ -141,8 +141,10 @@ def describe(examples: Examples, fingerprints: Array, settings: Settings) -> str
     """Hash all that shapes the result. One loss stands for the module's code and `augment`."""
     with torch.no_grad():
         loss, _ = examples.lesson(torch.from_numpy(spread(len(examples), PROBE_INPUTS)))
-    sha256 = hashlib.sha256(repr(settings).encode())
-    for values in loss, fingerprints, examples.targets, *examples.learner.weights:
+    # Another machine rounds otherwise, so leave out the loss's last digits and the model's answers.
+    sha256 = hashlib.sha256(f"{settings} {loss:.3g}".encode())
+    labels = [examples.targets] if examples.targets.ndim == 1 else []
+    for values in fingerprints, *labels, *examples.learner.weights:
         sha256.update(as_numpy(values).tobytes())
     return sha256.hexdigest()[:16]
 
@@ -189,8 +191,10 @@ def run(trainer: Trainer, sigma: float, progress: bool) -> None:
         plan = f"{schedule.epochs} epochs of {schedule.inputs} inputs on {trainer.device}{resumed}"
         print(f"adapting to σ = {sigma:g}: {plan}", file=sys.stderr)
     try:
-        with meter("adapting", "steps", schedule.steps - trainer.done, progress) as advance:
-            trainer.run(lambda *_: advance(1))
+        size = schedule.inputs // schedule.batches
+        left = size * (schedule.steps - trainer.done)
+        with meter("adapting", "inputs", left, progress) as advance:
+            trainer.run(lambda *_: advance(size))
     except Diverged as error:
         raise InputError(str(error)) from error
     except KeyboardInterrupt as interrupt:

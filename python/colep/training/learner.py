@@ -159,9 +159,8 @@ class Examples:
         logits = self.learner.logits(self.noisy(rows))
         targets = self.targets[rows].to(logits.device)
         labels = targets.argmax(1) if targets.ndim == 2 else targets
-        return functional.cross_entropy(logits, targets), (
-            logits.argmax(1) == labels
-        ).float().mean()
+        accuracy = (logits.argmax(1) == labels).float().mean()
+        return functional.cross_entropy(logits, targets), accuracy
 
 
 def release_weights(module: nn.Module) -> list[nn.Parameter]:

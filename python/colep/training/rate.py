@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 
 import torch
 
@@ -12,34 +13,41 @@ from .loop import Diverged, Schedule, Trainer, seed
 # Shares of each weight's size. Large pretrained networks need the low end, and small ones the high.
 RATES = 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1
 USUAL_RATE = 0.03
-LEAST_GAIN = 0.03  # of the loss; a short trial tells no finer difference
+CLEARLY = 1.03  # as a ratio of losses; a short trial tells no finer difference
 TRIAL_SHARE, FEWEST_TRIAL_STEPS = 1 / 40, 20
 HELD_OUT_SHARE, HELD_OUT_BATCHES = 1 / 5, 8
 
 
 def choose_rate(examples: Examples, schedule: Schedule, progress: bool) -> float:
-    """Walk down from the usual rate, or else up, while the loss on unseen inputs falls."""
+    """Leaves the network as it was."""
     network = examples.learner.network
     start = {name: value.clone() for name, value in network.state_dict().items()}
 
     @functools.cache
-    def loss(place: int) -> float:
-        if place not in range(len(RATES)):
-            return math.inf
+    def loss(rate: float) -> float:
         try:
-            return trial(examples, schedule, RATES[place], progress)
+            return trial(examples, schedule, rate, progress)
         except Diverged:
             return math.inf
         finally:
             network.load_state_dict(start)
 
-    usual = place = RATES.index(USUAL_RATE)
-    for direction in -1, 1:
-        while loss(place + direction) < (1 - LEAST_GAIN) * loss(place):
-            place += direction
-        if place != usual:
+    return best_rate(loss)
+
+
+def best_rate(loss: Callable[[float], float]) -> float:
+    """Return the usual rate, unless another one's loss is clearly lower."""
+    tried = [USUAL_RATE]
+    # Go on past equal losses, which rates that all wreck the model give too.
+    for rate in reversed([rate for rate in RATES if rate < USUAL_RATE]):
+        if loss(rate) > CLEARLY * loss(tried[-1]):
             break
-    return RATES[place]
+        tried.append(rate)
+    least = min(map(loss, tried))
+    best = next(rate for rate in tried if loss(rate) <= CLEARLY * least)
+    if best == USUAL_RATE and CLEARLY * loss(RATES[-1]) < loss(best):
+        return RATES[-1]
+    return best
 
 
 def trial(examples: Examples, schedule: Schedule, rate: float, progress: bool) -> float:
@@ -57,8 +65,8 @@ def trial(examples: Examples, schedule: Schedule, rate: float, progress: bool) -
         lambda rows, _: examples.lesson(rest[rows % len(rest)]),
         schedule._replace(inputs=steps * batch_size, epochs=1, batch_size=batch_size),
     )
-    with meter(f"trying the rate {rate}", "steps", steps, progress) as advance:
-        trainer.run(lambda *_: advance(1))
+    with meter(f"trying the rate {rate}", "inputs", steps * batch_size, progress) as advance:
+        trainer.run(lambda *_: advance(batch_size))
 
     batches = held_out[torch.arange(HELD_OUT_BATCHES * batch_size) % aside].split(batch_size)
     with torch.no_grad():
