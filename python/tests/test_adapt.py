@@ -116,7 +116,7 @@ def test_the_copy_remembers_its_noise_and_all_its_inputs():
     assert _provenance.sigma_of(once) == 0.4
 
 
-@pytest.mark.parametrize("shape", [(12,), (3, 4), (3, 2, 2), (2, 2, 3), (2, 4, 5)])
+@pytest.mark.parametrize("shape", [(12,), (3, 4), (3, 2, 2), (2, 2, 3), (3, 3, 3), (5, 4, 2)])
 def test_the_command_refuses_the_files_training_inputs(tmp_path, shape):
     x, y = np.random.default_rng(0).integers(256, size=(40, *shape), dtype=np.uint8), Y[:40]
     model, out = nn.Sequential(nn.Flatten(), nn.Linear(x[0].size, 2)), tmp_path / "new" / "m.onnx"
