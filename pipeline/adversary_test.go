@@ -73,7 +73,7 @@ func TestCertifiedMethodsWithstandTheWorstAdversary(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			for _, row := range rows(t, run(t, halfSpaces(t, c.slope, c.methods))) {
 				t.Logf("%s at %g: coverage %.3f, size %.2f", row.Method, row.Radius, row.Coverage, row.SetSize)
-				switch protected := row.Radius == attackRadius && row.Definition().Guarantee() != certificate.CleanOnly; {
+				switch protected := row.Radius == attackRadius && row.Definition.Guarantee() != certificate.CleanOnly; {
 				case protected && !(row.Coverage >= floor):
 					t.Errorf("%s covers only %.3f", row.Method, row.Coverage)
 				case protected && !(row.Coverage < 0.985):

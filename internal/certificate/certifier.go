@@ -135,19 +135,3 @@ func (c *Certifier) Chances(images Source) (Chances, error) {
 	values, err := c.test(sampled)
 	return conformal.Ranks(values).Of, err
 }
-
-// Variants are the same method with other numbers of draws a query, if it can take them.
-func (c *Certifier) Variants(queryDraws []int) ([]*Certifier, error) {
-	var variants []*Certifier
-	for _, draws := range queryDraws {
-		if other := c.Method; c.kind().shortQueries && draws != c.QueryDraws && draws <= c.Draws {
-			other.QueryDraws = draws
-			variant, err := New(other, c.Settings)
-			if err != nil {
-				return nil, err
-			}
-			variants = append(variants, variant)
-		}
-	}
-	return variants, nil
-}

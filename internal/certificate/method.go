@@ -17,7 +17,7 @@ import (
 
 // Method is one way from statistics to label sets.
 type Method struct {
-	Name        string `json:"name"`
+	Name        string `json:"name,omitempty"`
 	Reasoning   string `json:"reasoning"`
 	Certificate string `json:"certificate"`
 	Calibration string `json:"calibration"`
@@ -125,6 +125,17 @@ func (m Method) Compared(circuits int) []Method {
 		}
 	}
 	return all
+}
+
+// OtherQueries are the same method with other numbers of draws a query, if it can take them in a run of so many.
+func (m Method) OtherQueries(queryDraws []int, draws int) (others []Method) {
+	for _, count := range queryDraws {
+		if other := m; m.kind().shortQueries && count != m.QueryDraws && count <= draws {
+			other.QueryDraws = count
+			others = append(others, other)
+		}
+	}
+	return others
 }
 
 // onIntervals reports whether the method runs its circuit on intervals.

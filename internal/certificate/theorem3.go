@@ -86,9 +86,9 @@ func Colep(among []Method) Method {
 	return unnamed
 }
 
-// Smoothed is equal for the methods that Theorem 3 cannot tell apart.
+// Smoothed is equal for the unnamed methods that Theorem 3 cannot tell apart.
 func (m Method) Smoothed() Method {
-	if m.Name = ""; m.kind().samples != LeafSums {
+	if m.kind().samples != LeafSums {
 		m.Certificate = ""
 	}
 	return m

@@ -1,10 +1,6 @@
 package results
 
-import (
-	"slices"
-
-	"colep/internal/certificate"
-)
+import "slices"
 
 // Diagnostics explain a run's rows. They are measured on its calibration and
 // test images, and nothing is fitted on them. A figure that does not apply is nil.
@@ -146,14 +142,6 @@ type Gains struct {
 type CircuitGain struct {
 	Circuit           string  `json:"circuit"`
 	WorstCaseCoverage float64 `json:"worst_case_coverage"`
-}
-
-// Definition is the method that the row measures.
-func (r Row) Definition() certificate.Method {
-	return certificate.Method{
-		Name: r.Method, Reasoning: r.Reasoning, Certificate: r.Certificate, Calibration: r.Calibration,
-		Score: r.Score, Bounds: r.Bounds, QueryDraws: r.QueryDraws,
-	}
 }
 
 // MainAlpha is the α to show where there is room for one: the paper's 0.1 if

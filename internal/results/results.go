@@ -95,12 +95,7 @@ type Row struct {
 	CalibrationGroups int `json:"calibration_groups,omitempty"`
 	TestGroups        int `json:"test_groups,omitempty"`
 
-	Reasoning   string `json:"reasoning"`
-	Certificate string `json:"certificate"`
-	Calibration string `json:"calibration"`
-	Score       string `json:"score"`
-	Bounds      string `json:"bounds"`
-	QueryDraws  int    `json:"query_draws,omitempty"`
+	Definition
 
 	// ByQueryDraws has the same method with other numbers of draws a query, on clean rows.
 	ByQueryDraws []QueryFigures `json:"by_query_draws,omitempty"`
@@ -108,6 +103,9 @@ type Row struct {
 	Classes  []ClassFigures `json:"classes"`
 	Warnings []string       `json:"warnings"`
 }
+
+// Definition is the method that a row measures, with a blank name.
+type Definition = certificate.Method
 
 // QueryFigures are a row's figures for one number of draws a query.
 type QueryFigures struct {

@@ -29,8 +29,8 @@ func newRun(seed uint64, attackedCoverage float64, changes ...func(*results.Resu
 		}},
 	}
 	for _, row := range []results.Row{
-		{Method: "colep", Guarantee: certificate.Certified, Calibration: "marginal", WorstCaseCoverage: new(0.75), CertifiedCoverage: new(0.6)},
-		{Method: "colep-paper", Guarantee: certificate.NoGuarantee, Calibration: "paper", WorstCaseCoverage: new(0.88)},
+		{Method: "colep", Guarantee: certificate.Certified, Definition: results.Definition{Calibration: "marginal"}, WorstCaseCoverage: new(0.75), CertifiedCoverage: new(0.6)},
+		{Method: "colep-paper", Guarantee: certificate.NoGuarantee, Definition: results.Definition{Calibration: "paper"}, WorstCaseCoverage: new(0.88)},
 	} {
 		row.Alpha, row.Radius, row.Input, row.Coverage, row.SetSize, row.Certificate = 0.1, 0.25, results.Clean, 0.99, 2, "leaves"
 		found.Results = append(found.Results, row)

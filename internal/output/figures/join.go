@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"colep/internal/certificate"
 	"colep/internal/results"
 )
 
@@ -188,7 +187,7 @@ func (p *panel) check() error {
 	const advice = "; give one of them another name, or leave it out"
 	for _, run := range p.runs {
 		for _, row := range run.Results.Results {
-			if earlier, seen := methods[row.Method]; seen && definition(earlier.Row) != definition(row) {
+			if earlier, seen := methods[row.Method]; seen && earlier.Definition != row.Definition {
 				return fmt.Errorf("%s and %s mean different methods by %q"+advice, earlier.source, run.Source, row.Method)
 			}
 			key := measurement{p.column(run, row.Radius), row.Method, row.Input, row.Alpha, run.Run.Seed}
@@ -200,10 +199,4 @@ func (p *panel) check() error {
 		}
 	}
 	return nil
-}
-
-func definition(row results.Row) certificate.Method {
-	m := row.Definition()
-	m.Name = ""
-	return m
 }

@@ -88,7 +88,7 @@ func sizeByDraws(f *figure, p *panel) {
 		if row.Alpha != alpha || row.Guarantee != certificate.Certified && points == nil {
 			return
 		}
-		if draws := row.Definition().QueryNeed(p.runs[0].Run.Draws).Draws; draws > 0 {
+		if draws := row.QueryNeed(p.runs[0].Run.Draws).Draws; draws > 0 {
 			points = append(slices.Clone(points), results.QueryFigures{QueryDraws: draws, SetSize: row.SetSize})
 		}
 		for _, point := range points {

@@ -141,11 +141,10 @@ func nominal(alpha float64) string { return fmt.Sprintf("1 − α = %.6g", 1-alp
 func figure2(f *figure, p *panel) {
 	rows := p.rows()
 	alpha := results.MainAlpha(rows)
-	score := func(row results.Row) certificate.Method { return row.Definition().Smoothed() }
 	shown := map[certificate.Method]string{}
 	for _, row := range rows {
-		if row.WorstCaseCoverage != nil && (shown[score(row)] == "" || row.Method == "rscp") {
-			shown[score(row)] = row.Method
+		if row.WorstCaseCoverage != nil && (shown[row.Smoothed()] == "" || row.Method == "rscp") {
+			shown[row.Smoothed()] = row.Method
 		}
 	}
 	for _, q := range []quantity{worstCase, certified, asPrinted} {
@@ -157,7 +156,7 @@ func figure2(f *figure, p *panel) {
 			if row.Alpha != alpha || value == nil || (row.Calibration == certificate.Paper) != (q == asPrinted) {
 				return
 			}
-			if at.series = shown[score(row)]; q == worstCase && row.Calibration == certificate.PerClass {
+			if at.series = shown[row.Smoothed()]; q == worstCase && row.Calibration == certificate.PerClass {
 				at.series += ", worst class"
 			}
 			if q != asPrinted {

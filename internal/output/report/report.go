@@ -95,7 +95,7 @@ func (p page) OtherNorms(radius float64) string {
 
 // Owed is the α that a row aims at for a class.
 func (p page) Owed(row results.Row, class string) float64 {
-	if own, set := p.Diagnostics.Setting.ClassAlpha[class]; set && row.Definition().ByClass() {
+	if own, set := p.Diagnostics.Setting.ClassAlpha[class]; set && row.ByClass() {
 		return own
 	}
 	return row.Alpha

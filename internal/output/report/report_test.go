@@ -19,7 +19,7 @@ import (
 
 func newResults(text string) *results.Results {
 	row := results.Row{
-		Alpha: 0.1, Radius: 0.25, Input: results.Clean, Guarantee: certificate.Certified, Calibration: "marginal", Certificate: "bincp",
+		Alpha: 0.1, Radius: 0.25, Input: results.Clean, Guarantee: certificate.Certified, Definition: results.Definition{Calibration: "marginal", Certificate: "bincp"},
 		Coverage: 0.95, CoverageLow: 0.93, CoverageHigh: 0.97, CalibrationImages: 1000, TestImages: 1000,
 		Classes: []results.ClassFigures{{Images: 1000, Coverage: new(0.95), SetSize: new(1.5)}, {}, {}},
 	}

@@ -41,14 +41,14 @@ func judge(settings []setting, all *results.Results) verdict {
 	// The first warning of a row that lost its guarantee says why.
 	var voided []results.Row
 	for _, row := range all.Results {
-		if row.Guarantee == certificate.NoGuarantee && row.Definition().Guarantee() != certificate.NoGuarantee && len(row.Warnings) > 0 {
+		if row.Guarantee == certificate.NoGuarantee && row.Definition.Guarantee() != certificate.NoGuarantee && len(row.Warnings) > 0 {
 			row.Warnings = row.Warnings[:1]
 			voided = append(voided, row)
 		}
 	}
 	ownAlphas := len(all.Diagnostics.Setting.ClassAlpha) > 0
 	short := slices.IndexFunc(all.Results, func(row results.Row) bool {
-		return row.Guarantee == certificate.Certified && row.FallsShort() && (!ownAlphas || !row.Definition().ByClass())
+		return row.Guarantee == certificate.Certified && row.FallsShort() && (!ownAlphas || !row.ByClass())
 	})
 	switch {
 	case voided != nil && !certified:

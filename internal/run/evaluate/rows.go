@@ -32,9 +32,9 @@ func (c *Collector) newCell(t *track, alpha float64, splits *split.Repeats) (*ce
 	for _, row := range made.rows {
 		row.firstSets = split.NewBits(len(row.images.Images) * c.images.Classes)
 	}
-	variants, err := t.Variants(shownQueryDraws)
+	variants, err := c.tracksOf(t.OtherQueries(shownQueryDraws, t.Draws), t.Radius)
 	for _, variant := range variants {
-		made.otherQueries = append(made.otherQueries, c.newTally(&track{variant, t.clean}, alpha, splits))
+		made.otherQueries = append(made.otherQueries, c.newTally(variant, alpha, splits))
 	}
 	return made, err
 }
@@ -98,8 +98,9 @@ func (t *tally) row(first parts) results.Row {
 		Coverage: stat.Mean(coverages, nil), SetSize: stat.Mean(sizes, nil),
 		CoverageSD: figure(stat.StdDev(coverages, nil)), SetSizeSD: figure(stat.StdDev(sizes, nil)),
 		CalibrationImages: len(first.calibration.Indices), TestImages: int(t.bySplit[0].tests),
-		Reasoning: t.Reasoning, Certificate: t.Certificate, Calibration: t.Calibration, Score: t.Score, Bounds: t.Bounds, QueryDraws: t.QueryDraws,
+		Definition: t.Method,
 	}
+	row.Definition.Name = ""
 	if t.images.Attack != nil {
 		row.Input = results.Attacked
 	}
