@@ -11,7 +11,7 @@ sweep:
       conformal.radii: [0.5]
       models_dir: gtsrb/sigma-0.5
       training.epochs: 12
-    - name: no-noise   # the talk's Standard CP
+    - name: no-noise   # Standard CP, as in the published Table I
       smoothing.draws: 1
       conformal.radii: [0.125, 0.25, 0.5]
       conformal.methods: [cp]

@@ -47,7 +47,7 @@ func measure(ctx context.Context, outcome *evaluate.Outcome, threads int) (*resu
 		found.Notes = append(found.Notes, "the closed world contradicts a chain of these rules, since knowledge.follow_chains is off, as it is in folders made before that key")
 	}
 	if r.Observed[0].Smoothed == nil {
-		found.Notes = append(found.Notes, "nothing is smoothed, and Theorems 4 and 5 and the paper's Figure 5 are about smoothed leaves")
+		found.Notes = append(found.Notes, "nothing is smoothed, and Theorems 4 and 5 and the paper's Figure 5 are about smoothed probabilities")
 		return found, nil
 	}
 

@@ -36,7 +36,7 @@ type recipe struct {
 
 var recipes = slices.Concat(overviewRecipes, []recipe{
 	{figure{name: "table1", title: "Coverage under attack", layout: tabled}, table1, noAttack, publishedTable1, someAttack},
-	{figure{name: "figure2", title: "How low an attack can push the coverage of an ordinary set"}, figure2, because("no method has a smoothed score"), nil, ""},
+	{figure{name: "figure2", title: "How low an attack can push the coverage of a set calibrated with no attacker in mind"}, figure2, because("no method has a smoothed score"), nil, ""},
 	{figure{name: "figure3", title: "Coverage and set size under attack"}, figure3, noAttack, publishedAutoAttack, autoAttack},
 	{figure{name: "figure5", title: "What each circuit adds, by the COLEP paper's measure"}, figure5, noGains, nil, ""},
 	{figure{name: "table3", title: "Coverage and set size under attack, by nominal coverage", layout: tabled}, table3, noAttack, publishedAutoAttack, autoAttack},
@@ -165,7 +165,7 @@ func figure2(f *figure, p *panel) {
 			f.add(at.of(q), seed, *value)
 		})
 	}
-	f.note("The set is calibrated with no adversary in mind; methods with the same smoothed score are shown once. " +
+	f.note("Methods with the same smoothed score are shown once. " +
 		"The worst case ignores sampling error. The certified figure pays for it, and holds with confidence 1 − γ for each split " +
 		"if the test images are independent: frames of one object are not.")
 	if slices.ContainsFunc(rows, func(row results.Row) bool {
@@ -198,7 +198,7 @@ func figure5(f *figure, p *panel) {
 		}
 	}
 	f.note("The worst-case label coverage of colep with these circuits, less that of the main model alone. " +
-		"It is about the mixture and an ordinary set, and does not say whether the rules make certified sets smaller.")
+		"It is about the mixture and a set calibrated with no attacker in mind, and does not say whether the rules make certified sets smaller.")
 }
 
 // caption says which data and settings one panel's entries come from.

@@ -73,7 +73,7 @@ func (f *figure) addPublished(values []publishedValue, attack string) {
 			at := ours.place
 			at.series, at.guarantee, at.published = v.method, "", attack
 			f.add(at, 0, v.value)
-			f.note("Published values are those of Kang et al. (ICLR 2024 and its talk), with their networks, σ = 2δ and 100,000 draws. " +
+			f.note("Published values are those of Kang et al. (ICLR 2024, and their conference presentation), with their networks, σ = 2δ and 100,000 draws. " +
 				"Their COLEP is calibrated as colep-paper is.")
 			if attack == autoAttack {
 				f.note("The published values were measured under AutoAttack, and ours under the attack that is named above.")
