@@ -28,7 +28,7 @@ func tableOf(t *testing.T, members ...Member) string {
 }
 
 func TestASweepIsOneTable(t *testing.T) {
-	table := tableOf(t, Member{"small-seed-1", newResults(1, "shared")}, Member{"small-seed-2", newResults(2, "shared")}, Member{"big-seed-1", newResults(3, "shared", "own")})
+	table := tableOf(t, Member{"small-seed-1", "", newResults(1, "shared")}, Member{"small-seed-2", "", newResults(2, "shared")}, Member{"big-seed-1", "", newResults(3, "shared", "own")})
 	for want, times := range map[string]int{
 		"method alpha": 1, "signs, small: 100 calibration and 300 test images (50 attacked)": 1,
 		"\nsmall quorum 0.1 0.25 clean certified 0.950 ± 0.000 1.500 ± 0.707 ": 1, "\nbig quorum 0.1 0.25 clean certified 0.950 3.000 - 0.440\n": 1,
@@ -45,9 +45,9 @@ func TestRulesHelpOnlyWhenTheIntervalSaysSo(t *testing.T) {
 		found := newResults(1)
 		all := Comparison{Alpha: 0.1, Radius: 0.25, Without: 2, With: 2 + (interval[0]+interval[1])/2, Low: interval[0], High: interval[1]}
 		found.Diagnostics = &Diagnostics{Comparisons: []Comparison{all, {Alpha: 0.1, Circuit: "shape", Low: 0.1, High: 0.2}, {Alpha: 0.2, Low: 1}}}
-		table := tableOf(t, Member{Results: found})
-		if !strings.Contains(table, "At radius 0.25 the rules "+want+":") || !strings.Contains(table, "shape alone hurt") ||
-			strings.Contains(table, "colep tune EXPERIMENT.yaml --set split.tuning=150") != (want == "hurt") {
+		found.Advice = []string{"colep tune " + RunFolder}
+		table := tableOf(t, Member{Dir: "my run/", Results: found})
+		if !strings.Contains(table, "At radius 0.25 the rules "+want+":") || !strings.Contains(table, "shape alone hurt") || !strings.Contains(table, "colep tune 'my run'") {
 			t.Errorf("the rules should %s:\n%s", want, table)
 		}
 	}
