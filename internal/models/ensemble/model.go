@@ -86,6 +86,12 @@ func (l loader) open(path string, normalize *experiment.Normalize, input plan.Sh
 		logrus.Warnf("%v; this run began natively, and stays so", reason)
 		native = file.Disputed
 	}
+	if file.Misread {
+		model.SHA256 = rehash(file.SHA256, "corrected")
+		if slices.ContainsFunc(l.recorded, func(r readout.Record) bool { return r.SHA256 == file.SHA256 }) {
+			logrus.Warnf("the release that began this run misread a clip or a power in %s, so the run must be sampled again", model.Name)
+		}
+	}
 	if model.TrainedOn, err = dataset.DecodeFingerprints(file.Metadata["colep.trained_on"]); err != nil {
 		return nil, nil, fmt.Errorf("%s: the record of its training images is damaged: %w", model.Name, err)
 	}

@@ -65,6 +65,10 @@ func activation(n *node) *tensor {
 	case n.OpType == "PRelu":
 		t = n.spreadOver(n.numbers(1), t)
 	}
+	return n.activateScaled(t, s)
+}
+
+func (n *node) activateScaled(t *tensor, s scaledActivation) *tensor {
 	if s.before != 1 || s.shift != 0 {
 		t = n.affine(t, scalar(s.before), scalar(s.shift))
 	}
@@ -82,6 +86,7 @@ func clip(low, high float64) plan.Activation {
 }
 
 func (n *node) activate(t *tensor, a plan.Activation) *tensor {
+	n.misread = n.misread || t.onceDropped(a)
 	t = n.settled(t)
 	shape := n.builder.Shape(t.value)
 	step := plan.Unchanged(n.name(), t.value, n.spend(shape.C))

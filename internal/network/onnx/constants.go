@@ -35,7 +35,7 @@ func constantOfShape(n *node) *tensor {
 }
 
 func shape(n *node) *tensor {
-	dims := n.input(0).dims
+	dims := n.ranked(n.input(0)).dims
 	t := &tensor{dims: []int{len(dims)}, data: appendAll(nil, dims), integer: true}
 	return n.rearrange(t, []walk{strided(0, len(dims), n.int("start", 0), n.int("end", len(dims)), 1)})
 }
@@ -112,6 +112,11 @@ func truth(holds bool) float64 {
 	return 0
 }
 
+// givesTruth reports an operator whose result is boolean, even if its operands are floats.
+func givesTruth(op string) bool {
+	return slices.Contains([]string{"IsNaN", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"}, op)
+}
+
 var unary = map[string]func(float64) float64{
 	"Sqrt": math.Sqrt, "Floor": math.Floor, "Ceil": math.Ceil, "Abs": math.Abs,
 	"Exp": math.Exp, "Log": math.Log, "Sin": math.Sin, "Cos": math.Cos, "Erf": math.Erf,
@@ -140,7 +145,7 @@ var binaries = map[string]func(x, y float64) float64{
 
 func foldUnary(n *node) *tensor {
 	t := n.numbers(0)
-	return n.mapped(t, t.integer, unary[n.OpType])
+	return n.mapped(t, t.integer || givesTruth(n.OpType), unary[n.OpType])
 }
 
 func foldBinary(n *node) *tensor {
@@ -150,7 +155,7 @@ func foldBinary(n *node) *tensor {
 	}
 	dims := n.broadcastDims(a.dims, b.dims)
 	right := n.broadcast(b, dims).data
-	return n.mapped(n.broadcast(a, dims), a.integer, func(x float64) float64 {
+	return n.mapped(n.broadcast(a, dims), a.integer || givesTruth(n.OpType), func(x float64) float64 {
 		x, right = f(x, right[0]), right[1:]
 		return x
 	})

@@ -29,7 +29,9 @@ func function(n *node) *tensor {
 
 func power(n *node) *tensor {
 	if t := n.input(0); t.variable() {
-		return n.raised(t, n.scalar("", 1, 1))
+		spread := n.spreadOver(n.numbers(1), t)
+		n.misread = n.misread || len(spread.places) != len(t.places)
+		return n.raised(spread, n.scalar("", 1, 1))
 	}
 	return foldBinary(n)
 }
@@ -91,7 +93,7 @@ func where(n *node) *tensor {
 	// PyTorch zeroes a softmax whose keys are all masked by −∞. A plan has no infinite
 	// constants, so NaN there would be an overflow, which must be reported.
 	if test := n.writers[n.Input[0]]; standardOp(test) == "IsNaN" && test.Input[0] == n.Input[2] && standardOp(n.writers[n.Input[2]]) == "Softmax" {
-		return no
+		return n.spreadOver(n.numbers(1), no)
 	}
 	if yes.variable() == no.variable() {
 		return foldWhere(n)

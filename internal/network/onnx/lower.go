@@ -55,6 +55,9 @@ type lowering struct {
 	writers      map[string]*pb.NodeProto
 	layouts      map[[2]int][]int32
 	final        map[*pb.NodeProto]bool
+	misread      bool // see Model.Misread
+	// scalars is set once a variable without axes has been given one.
+	scalars bool
 	// disputed is a reason to leave the model to ONNX Runtime although it has a plan.
 	disputed *UnsupportedError
 }
@@ -125,7 +128,7 @@ func lowerBatch(f *file, model *Model, final map[*pb.NodeProto]bool, batch int) 
 		model.Disputed = p
 		return n.disputed
 	}
-	model.Plan = p
+	model.Plan, model.Misread = p, n.misread
 	return nil
 }
 

@@ -19,12 +19,20 @@ func (n *node) withDims(t *tensor, dims []int) *tensor {
 	if t.variable() {
 		n.moveBatch(len(dims) > 0 && dims[0] == n.batch && !slices.Contains(dims[1:], freeBatch))
 		if len(dims) == 0 {
-			dims = []int{1} // a variable keeps one axis
+			dims, n.scalars = []int{1}, true // a variable keeps one axis
 		}
 		stored = append([]int{dims[0] / n.batch}, dims[1:]...)
 	}
 	n.require(n.count(stored...) == size(t.stored()), "%s cannot become %s", describeDims(t.dims), describeDims(dims))
 	return t.reshaped(dims...)
+}
+
+// ranked is for an operator to which it matters that a scalar has no axis.
+func (n *node) ranked(t *tensor) *tensor {
+	if n.scalars && t.variable() && slices.Equal(t.dims, []int{1}) {
+		n.disputed = n.refusal("its input may be a scalar that depends on the image")
+	}
+	return t
 }
 
 func reshape(n *node) *tensor {
@@ -72,7 +80,7 @@ func squeeze(n *node) *tensor {
 }
 
 func unsqueeze(n *node) *tensor {
-	t, axes := n.input(0), n.list("axes", 1)
+	t, axes := n.ranked(n.input(0)), n.list("axes", 1)
 	n.require(len(axes) <= maxRank, "it adds %d axes", len(axes))
 	dims := slices.Clone(t.dims)
 	for _, axis := range slices.Sorted(slices.Values(n.axes(axes, len(dims)+len(axes)))) {

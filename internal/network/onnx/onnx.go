@@ -18,9 +18,11 @@ import (
 type Model struct {
 	Path string
 	Plan *plan.Plan // nil with an error
-	// Disputed stands in for Plan where ONNX Runtime may depart from the standard,
-	// which this plan follows.
+	// Disputed stands in for Plan where ONNX Runtime may compute another function.
+	// Only a run that began with this plan uses it.
 	Disputed *plan.Plan
+	// Misread says that an earlier release computed another function from the file.
+	Misread  bool
 	Metadata map[string]string // the file's metadata_props
 	SHA256   string            // in hex: of the file, then its weight files in order of name
 	Input    Input

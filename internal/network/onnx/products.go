@@ -151,15 +151,18 @@ func attention(n *node) *tensor {
 		return t
 	}
 	q, k, v := heads(0, "q_num_heads"), heads(1, "kv_num_heads"), heads(2, "kv_num_heads")
+	if q.dims[1] != k.dims[1] && k.dims[1] != 1 {
+		n.unsupported("groups of queries that share their keys are not supported")
+	}
 	scores := n.product(q, n.swapped(k), n.float("scale", 1/math.Sqrt(float64(q.dims[3]))))
 	if n.has(3) {
 		mask := n.input(3)
 		switch {
 		case len(mask.dims) == 0 || mask.dims[len(mask.dims)-1] != k.dims[2]:
 			n.unsupported("its mask must have a value for each key")
-		case mask.integer && slices.Contains(mask.data, 0):
-			n.unsupported("a mask that hides keys must be of floats")
-		case mask.integer:
+		case mask.integer && slices.ContainsFunc(mask.data, func(x float64) bool { return x != 1 }):
+			n.unsupported("a mask that hides or weighs keys must be of floats")
+		case mask.integer: // whether true or added, ones change nothing
 		case mask.variable():
 			scores = n.sum(scores, mask)
 		default:

@@ -41,7 +41,7 @@ func (n *node) stretches(t *tensor) []stretch {
 		scales = appendAll(nil, n.attribute("scales").GetFloats())
 	case n.opset < 11:
 		scales = n.numbers(1).data
-	case n.has(3):
+	case n.has(3) && len(n.constantInput(3).data) > 0:
 		sizes = n.constantInput(3).data
 	default:
 		scales = n.numbers(2).data
