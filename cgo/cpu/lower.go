@@ -218,7 +218,7 @@ var activationKinds = map[plan.ActivationKind]C.enum_activation_kind{
 	plan.Identity: C.IDENTITY, plan.ReLU: C.RELU, plan.LeakyReLU: C.LEAKY_RELU,
 	plan.Clip: C.CLIP, plan.Sigmoid: C.SIGMOID, plan.Tanh: C.TANH,
 	plan.SiLU: C.SILU, plan.GELU: C.GELU, plan.TanhGELU: C.TANH_GELU, plan.HardSwish: C.HARD_SWISH,
-	plan.ELU: C.ELU, plan.Sqrt: C.SQUARE_ROOT, plan.Reciprocal: C.RECIPROCAL,
+	plan.ELU: C.ELU, plan.Sqrt: C.SQUARE_ROOT, plan.Reciprocal: C.RECIPROCAL, plan.Softplus: C.SOFTPLUS,
 }
 
 func lowerActivation(a plan.Activation) C.struct_activation {

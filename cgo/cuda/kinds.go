@@ -18,7 +18,7 @@ var (
 	activationKinds = map[plan.ActivationKind]C.int32_t{
 		plan.Identity: C.kIdentity, plan.ReLU: C.kReLU, plan.LeakyReLU: C.kLeakyReLU, plan.Clip: C.kClip,
 		plan.Sigmoid: C.kSigmoid, plan.Tanh: C.kTanh, plan.SiLU: C.kSiLU, plan.GELU: C.kGELU, plan.TanhGELU: C.kTanhGELU,
-		plan.HardSwish: C.kHardSwish, plan.ELU: C.kELU, plan.Sqrt: C.kSqrt, plan.Reciprocal: C.kReciprocal,
+		plan.HardSwish: C.kHardSwish, plan.ELU: C.kELU, plan.Sqrt: C.kSqrt, plan.Reciprocal: C.kReciprocal, plan.Softplus: C.kSoftplus,
 	}
 	headKinds = map[device.HeadActivation]C.int32_t{
 		device.Softmax: C.kSoftmaxHead, device.Sigmoid: C.kSigmoidHead, device.Probability: C.kProbabilityHead,

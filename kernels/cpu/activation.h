@@ -101,6 +101,8 @@ INLINE vec activation_at(enum activation_kind kind, struct activation activation
         return square_root(x);
     case RECIPROCAL:
         return 1 / x;
+    case SOFTPLUS:
+        return at_least(x, splat(0)) + logarithm(1 + exponential(choose(x < 0.f, x, -x)));
     }
     return splat(__builtin_nanf("")); // an unknown kind must not pass for the identity
 }
@@ -143,6 +145,8 @@ INLINE vec slope_at(struct activation activation, vec at) {
         return choose(x == 0.f, splat(0), 0.5f / square_root(x));
     case RECIPROCAL:
         return -1 / (x * x);
+    case SOFTPLUS:
+        return sigmoid(x);
     }
     return splat(__builtin_nanf(""));
 }

@@ -40,6 +40,7 @@ enum activation_kind {
     ELU,
     SQUARE_ROOT,
     RECIPROCAL,
+    SOFTPLUS,
 };
 
 struct activation {

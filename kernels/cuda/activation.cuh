@@ -60,6 +60,8 @@ __device__ __forceinline__ float activate(const Activation& f, float x) {
       return sqrtf(x);
     case kReciprocal:
       return 1 / x;
+    case kSoftplus:
+      return max_or_nan(x, 0) + log1pf(expf(-fabsf(x)));
     default:
       return activate_basic(f, x);
   }
@@ -123,6 +125,8 @@ __device__ __forceinline__ float slope_at(const Activation& f, float at) {
       return x == 0 ? 0 : 0.5f / sqrtf(x);
     case kReciprocal:
       return -1 / (x * x);
+    case kSoftplus:
+      return sigmoid(x);
     default:
       return unknown_kind();
   }

@@ -23,7 +23,7 @@ typedef struct {
 
 // cgo/cuda/kinds.go gives the Go counterpart of each.
 enum { kIdentity, kReLU, kLeakyReLU, kClip, kSigmoid, kTanh };
-enum { kSiLU = kTanh + 1, kGELU, kTanhGELU, kHardSwish, kELU, kSqrt, kReciprocal };
+enum { kSiLU = kTanh + 1, kGELU, kTanhGELU, kHardSwish, kELU, kSqrt, kReciprocal, kSoftplus };
 enum { kLinear, kLogSumExp, kLog, kExp };
 enum { kLAC, kAPS, kVote };
 enum { kSoftmaxHead, kSigmoidHead, kProbabilityHead };

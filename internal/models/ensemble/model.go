@@ -76,7 +76,7 @@ func (l loader) model(entry experiment.Model, stored readout.Record, input plan.
 
 // open reads an ONNX file, and chooses its runner.
 func (l loader) open(path string, normalize *experiment.Normalize, input plan.Shape) (_ *Model, _ *onnx.Model, err error) {
-	file, reason := onnx.Load(path, input)
+	file, reason := onnx.LoadWith(path, input, ort.Evaluate)
 	if file == nil {
 		return nil, nil, reason
 	}

@@ -2,6 +2,7 @@ package onnx
 
 import (
 	"math"
+	"slices"
 
 	"colep/internal/network/plan"
 )
@@ -16,7 +17,7 @@ type scaledActivation struct {
 func (s scaledActivation) at(x float64) float64 { return s.after * s.f.At(s.before*x+s.shift) }
 
 var plainActivations = map[string]plan.ActivationKind{
-	"Relu": plan.ReLU, "Sigmoid": plan.Sigmoid, "Tanh": plan.Tanh, "HardSwish": plan.HardSwish,
+	"Relu": plan.ReLU, "Sigmoid": plan.Sigmoid, "Tanh": plan.Tanh, "HardSwish": plan.HardSwish, "Softplus": plan.Softplus,
 }
 
 // activationOf reads the node, if it is an activation.
@@ -26,13 +27,6 @@ func (n *node) activationOf() (scaledActivation, bool) {
 	case "Clip":
 		low, high := n.scalar("min", 1, math.Inf(-1)), n.scalar("max", 2, math.Inf(1))
 		s.f = clip(min(low, high), high)
-	case "LeakyRelu", "PRelu":
-		if s.f.Slope = float32(n.scalar("alpha", 1, 0.01)); !(s.f.Slope >= 0 && s.f.Slope <= 1) {
-			n.unsupported("its slope %g is outside [0, 1]", s.f.Slope)
-		}
-		if s.f.Kind = plan.LeakyReLU; s.f.Slope == 0 {
-			s.f.Kind = plan.ReLU
-		}
 	case "Gelu":
 		if s.f.Kind = plan.GELU; n.text("approximate") == "tanh" {
 			s.f.Kind = plan.TanhGELU
@@ -62,8 +56,6 @@ func activation(n *node) *tensor {
 		return n.mapped(n.numbers(0), t.integer, s.at)
 	case n.final[n.NodeProto]:
 		return t
-	case n.OpType == "PRelu":
-		t = n.spreadOver(n.numbers(1), t)
 	}
 	return n.activateScaled(t, s)
 }
@@ -76,6 +68,24 @@ func (n *node) activateScaled(t *tensor, s scaledActivation) *tensor {
 		t = n.affine(t, scalar(s.after), scalar(0))
 	}
 	return t
+}
+
+// leakyReLU is also PRelu, whose slopes may differ from one element to the next.
+func leakyReLU(n *node) *tensor {
+	slopes := scalar(n.float("alpha", 0.01))
+	if n.OpType == "PRelu" {
+		slopes = n.numbers(1)
+	}
+	t := n.spreadOver(slopes, n.variableInput(0))
+	if slope := slices.Max(slopes.data); slope == slices.Min(slopes.data) && float32(slope) > 0 && slope <= 1 {
+		return n.activate(t, plan.Activation{Kind: plan.LeakyReLU, Slope: float32(slope)})
+	}
+	return n.sum(n.affine(n.activate(t, clip(math.Inf(-1), 0)), slopes, scalar(0)), n.activate(t, plan.Activation{Kind: plan.ReLU}))
+}
+
+func mish(n *node) *tensor {
+	t := n.variableInput(0)
+	return n.multiply(n.activate(n.activate(t, plan.Activation{Kind: plan.Softplus}), plan.Activation{Kind: plan.Tanh}), t)
 }
 
 func clip(low, high float64) plan.Activation {

@@ -68,27 +68,63 @@ func sequence(n *node) *tensor {
 	return t
 }
 
-// scatter is ScatterND, with which exporters fill in masks.
-func scatter(n *node) *tensor {
-	t, indices, updates := n.numbers(0), n.numbers(1), n.numbers(2).data
-	if cmp.Or(n.text("reduction"), "none") != "none" {
-		n.unsupported("it must have no reduction")
-	}
+// rowsAt reads the indices of ScatterND and GatherND, which pick rows of t that span its last axes.
+func (n *node) rowsAt(t, indices *tensor) (rows, span []int) {
 	depth := slices.Concat([]int{0}, indices.dims)[len(indices.dims)]
 	n.require(depth > 0 && depth <= len(t.dims), "its indices of %v do not fit %v", indices.dims, t.dims)
-	length := size(t.dims[depth:])
-	n.require(len(updates) == len(indices.data)/depth*length, "it has %d updates for indices of %v", len(updates), indices.dims)
-	n.spend(t.dims...)
-	result := &tensor{dims: t.dims, data: slices.Clone(t.data), integer: t.integer}
 	for index := range slices.Chunk(integers(indices.data), depth) {
 		row := 0
 		for axis, i := range index {
 			n.require(-t.dims[axis] <= i && i < t.dims[axis], "index %d is outside an axis of %d", i, t.dims[axis])
 			row = row*t.dims[axis] + (i+t.dims[axis])%t.dims[axis]
 		}
-		updates = updates[copy(result.data[row*length:], updates[:length]):]
+		rows = append(rows, row)
+	}
+	return rows, t.dims[depth:]
+}
+
+// scatter is ScatterND, with which exporters fill in masks.
+func scatter(n *node) *tensor {
+	t, updates := n.numbers(0), n.numbers(2).data
+	if cmp.Or(n.text("reduction"), "none") != "none" {
+		n.unsupported("it must have no reduction")
+	}
+	rows, span := n.rowsAt(t, n.numbers(1))
+	length := size(span)
+	n.require(len(updates) == len(rows)*length, "it has %d updates for %d indices", len(updates), len(rows))
+	n.spend(t.dims...)
+	result := &tensor{dims: t.dims, data: slices.Clone(t.data), integer: t.integer}
+	for i, row := range rows {
+		copy(result.data[row*length:], updates[i*length:][:length])
 	}
 	return result
+}
+
+func gatherND(n *node) *tensor {
+	t, indices := n.numbers(0), n.numbers(1)
+	if n.int("batch_dims", 0) != 0 {
+		n.unsupported("it must have no batch_dims")
+	}
+	rows, span := n.rowsAt(t, indices)
+	table := t.reshaped(size(t.dims[:len(t.dims)-len(span)]), size(span))
+	picked := n.rearrange(table, []walk{{0, len(rows), func(i int) int { return rows[i] }}, whole(1, size(span))})
+	return n.withDims(picked, slices.Concat(indices.dims[:len(indices.dims)-1], span))
+}
+
+// runningSum is CumSum, with which positions are numbered.
+func runningSum(n *node) *tensor {
+	t := n.numbers(0)
+	if n.int("exclusive", 0) != 0 || n.int("reverse", 0) != 0 {
+		n.unsupported("it must be neither exclusive nor reversed")
+	}
+	axis := n.axis(int(n.scalar("", 1, 0)), len(t.dims))
+	stride, sums := size(t.dims[axis+1:]), slices.Clone(t.data)
+	for i := range sums {
+		if i/stride%t.dims[axis] > 0 {
+			sums[i] += sums[i-stride]
+		}
+	}
+	return n.mapped(&tensor{dims: t.dims, data: sums}, t.integer, func(x float64) float64 { return x })
 }
 
 func foldWhere(n *node) *tensor {

@@ -87,6 +87,27 @@ func arithmetic(n *node) *tensor {
 	return n.affine(t, n.mapped(c, false, unary["Reciprocal"]), scalar(0))
 }
 
+func greater(n *node) *tensor {
+	if t := n.input(0); t.variable() {
+		return n.lacking(t, "this operator is not supported on a tensor that depends on the image")
+	}
+	return foldBinary(n)
+}
+
+// isGuardedSoftplus sees how PyTorch writes a softplus: x where βx is above a threshold,
+// and softplus(βx)/β elsewhere. From 17 on, float32 cannot tell the two apart.
+func (n *node) isGuardedSoftplus(x, soft *tensor) bool {
+	test := &node{lowering: n.lowering, NodeProto: n.writers[n.Input[0]]}
+	if standardOp(test.NodeProto) != "Greater" {
+		return false
+	}
+	f, _ := soft.formulaOf(x)
+	z, _ := test.input(0).formulaOf(x)
+	threshold, _ := test.input(1).formulaOf(x)
+	beta := z.free[1]
+	return z == formula{free: cubic{1: beta}} && f == z.through(softplus).scaled(f.factor[0], 0) && near(beta*f.factor[0], 1) && threshold.value() >= 17
+}
+
 // where chooses between a variable and a constant by a constant mask.
 func where(n *node) *tensor {
 	yes, no := n.input(1), n.input(2)
@@ -94,6 +115,9 @@ func where(n *node) *tensor {
 	// constants, so NaN there would be an overflow, which must be reported.
 	if test := n.writers[n.Input[0]]; standardOp(test) == "IsNaN" && test.Input[0] == n.Input[2] && standardOp(n.writers[n.Input[2]]) == "Softmax" {
 		return n.spreadOver(n.numbers(1), no)
+	}
+	if n.isGuardedSoftplus(yes, no) {
+		return no
 	}
 	if yes.variable() == no.variable() {
 		return foldWhere(n)

@@ -31,6 +31,8 @@ type file struct {
 	proto  *pb.ModelProto
 	sha256 string
 	bytes  int
+
+	evaluate Evaluator // or nil
 }
 
 func read(path string) (*file, error) {
@@ -185,6 +187,7 @@ func (f *file) attach(model, location string, tensors []*pb.TensorProto) ([]byte
 				t.RawData = t.RawData[:n]
 			}
 		}
+		t.DataLocation = pb.TensorProto_DEFAULT
 		if externalField(t, "length") == "" {
 			t.RawData = t.RawData[:int(min(float64(len(t.RawData)), declaredBytes(t)))]
 		}

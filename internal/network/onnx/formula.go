@@ -26,6 +26,7 @@ var (
 	logistic    = gate{name: "logistic"}
 	normal      = gate{name: "normal distribution"}
 	exponential = gate{name: "exponential"}
+	softplus    = gate{name: "softplus"}
 
 	// unknown spreads through every operation, and equals nothing.
 	unknown = number(math.NaN())
@@ -136,6 +137,8 @@ func (f formula) activated(a plan.Activation) formula {
 		return f.through(logistic)
 	case plan.Tanh:
 		return f.scaled(2, 0).through(logistic).scaled(2, -1)
+	case plan.Softplus:
+		return f.through(softplus)
 	case plan.ReLU:
 		return f.clipped(0, math.Inf(1))
 	case plan.Clip:

@@ -62,8 +62,11 @@ func neededNodes(graph *pb.GraphProto, outputs []Output) []*pb.NodeProto {
 	for _, proto := range slices.Backward(graph.GetNode()) {
 		if slices.ContainsFunc(proto.GetOutput(), func(name string) bool { return name != "" && needed[name] }) {
 			nodes = append(nodes, proto)
-			for _, name := range proto.GetInput() {
-				needed[name] = true
+			for i, name := range proto.GetInput() {
+				// A batch norm in training mode leaves its running statistics unread.
+				if i < 3 || standardOp(proto) != "BatchNormalization" || len(proto.GetOutput()) == 1 {
+					needed[name] = true
+				}
 			}
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 
 	pb "github.com/advancedclimatesystems/gonnx/onnx"
 
@@ -28,9 +29,9 @@ var operators = map[string]func(*node) *tensor{
 
 	"Add": arithmetic, "Sum": arithmetic, "Sub": arithmetic, "Mul": arithmetic, "Div": divide, "Max": arithmetic, "Min": arithmetic,
 	"Pow": power, "Neg": function, "Sqrt": function, "Reciprocal": function, "Erf": function, "IsNaN": function, "Where": where,
-	"Relu": activation, "LeakyRelu": activation, "PRelu": activation, "Clip": activation, "Sigmoid": activation, "Tanh": activation,
+	"Relu": activation, "LeakyRelu": leakyReLU, "PRelu": leakyReLU, "Clip": activation, "Sigmoid": activation, "Tanh": activation,
 	"Gelu": activation, "Swish": activation, "HardSwish": activation, "HardSigmoid": activation, "Elu": activation, "Selu": activation,
-	"Softmax": softmax, "LogSoftmax": softmax,
+	"Softplus": activation, "Mish": mish, "Softmax": softmax, "LogSoftmax": softmax,
 
 	"Identity": identity, "Dropout": dropout, "Cast": cast, "CastLike": cast,
 	"Reshape": reshape, "Flatten": flatten, "Squeeze": squeeze, "Unsqueeze": unsqueeze,
@@ -38,18 +39,21 @@ var operators = map[string]func(*node) *tensor{
 	"DepthToSpace": shufflePixels, "SpaceToDepth": shufflePixels,
 
 	"Constant": constant, "ConstantOfShape": constantOfShape, "Shape": shape, "ReduceProd": product, "Range": sequence, "ScatterND": scatter,
+	"GatherND": gatherND, "CumSum": runningSum,
 	"Floor": function, "Ceil": function, "Not": function, "Abs": function, "Exp": function, "Log": function, "Sin": function, "Cos": function,
-	"Mod": foldBinary, "Equal": foldBinary, "Less": foldBinary, "Greater": foldBinary, "LessOrEqual": foldBinary,
+	"Mod": foldBinary, "Equal": foldBinary, "Less": foldBinary, "Greater": greater, "LessOrEqual": foldBinary,
 	"GreaterOrEqual": foldBinary, "And": foldBinary, "Or": foldBinary,
 }
 
 // lowering is the state of one walk over a graph.
 type lowering struct {
+	file         *file
 	builder      *plan.Builder
 	pixels       plan.Value // the image
 	opset        int
 	batch        int // the first dimension of every variable, unless it is 1
 	budget       int // elements that may still be allocated
+	work         int // elements and operations that folding may still take
 	tensors      map[string]*tensor
 	initializers map[string]*pb.TensorProto
 	writers      map[string]*pb.NodeProto
@@ -79,10 +83,11 @@ func lowerBatch(f *file, model *Model, final map[*pb.NodeProto]bool, batch int) 
 	graph := f.proto.GetGraph()
 	builder, image := plan.NewBuilder(model.Input.Image)
 	n := &node{lowering: &lowering{
-		builder: builder, pixels: image, batch: batch, final: final, writers: writers(graph),
+		file: f, builder: builder, pixels: image, batch: batch, final: final, writers: writers(graph),
 		budget:  baseBudget + 2*f.bytes + budgetPerPixel*min(model.Input.Image.Size(), 1<<20),
 		tensors: map[string]*tensor{}, initializers: map[string]*pb.TensorProto{}, layouts: map[[2]int][]int32{},
 	}}
+	n.work = workPerBudget * n.budget
 	defer func() {
 		switch cause := recover().(type) {
 		case nil:
@@ -114,8 +119,19 @@ func lowerBatch(f *file, model *Model, final map[*pb.NodeProto]bool, batch int) 
 	if n.tensors[model.Input.Name] = n.inOrder(image, dims...); model.Input.ChannelsFirst {
 		n.tensors[model.Input.Name] = n.channelsFirst(image).reshaped(dims...)
 	}
-	for _, proto := range neededNodes(graph, model.Outputs) {
+	nodes, lastReader := neededNodes(graph, model.Outputs), map[string]*pb.NodeProto{}
+	for _, proto := range nodes {
+		for _, name := range proto.GetInput() {
+			lastReader[name] = proto
+		}
+	}
+	for _, proto := range nodes {
 		(&node{lowering: n.lowering, NodeProto: proto}).lower()
+		for _, name := range proto.GetInput() {
+			if lastReader[name] == proto {
+				n.release(name)
+			}
+		}
 	}
 	p, err := builder.Finish(n.joinOutputs(model.Outputs), n.ports(model.Outputs)...)
 	if err == nil {
@@ -132,17 +148,25 @@ func lowerBatch(f *file, model *Model, final map[*pb.NodeProto]bool, batch int) 
 	return nil
 }
 
-func (n *node) lower() {
-	var results []*tensor
-	switch operator := operators[n.OpType]; {
+func (n *node) results() []*tensor {
+	operator := operators[n.OpType]
+	switch {
 	case !standard(n.Domain):
 		n.unsupported("operators of the domain %q are not supported", n.Domain)
 	case n.OpType == "Split":
-		results = split(n)
+		return split(n)
 	case operator == nil:
 		n.unsupported("this operator is not supported")
-	default:
-		results = []*tensor{n.traced(operator)}
+	}
+	return []*tensor{n.traced(operator)}
+}
+
+func (n *node) lower() {
+	var results []*tensor
+	if slices.ContainsFunc(n.Input, n.isVariable) {
+		results = n.results()
+	} else {
+		results = n.fold()
 	}
 	for i, name := range n.Output {
 		if name == "" {

@@ -138,7 +138,7 @@ func slice(n *node) *tensor {
 				continue
 			}
 		}
-		n.moveBatch(!slices.Contains([]int{starts[i], ends[i], steps[i]}, freeBatch))
+		n.useBatchSize(slices.Contains([]int{starts[i], ends[i], steps[i]}, freeBatch), "it slices by the size of the batch")
 		walks[axis] = w
 	}
 	return n.rearrange(t, walks)

@@ -15,11 +15,15 @@ func (n *node) byChannel(list []float64, t *tensor) *tensor {
 }
 
 func batchNormalization(n *node) *tensor {
-	n.require(n.int("training_mode", 0) == 0 && len(n.Output) == 1,
-		"it is in training mode, which mixes the samples of a batch; export the model in evaluation mode")
+	training := n.int("training_mode", 0) != 0 || len(n.Output) > 1
+	n.require(!training || !n.input(0).variable(), "it is in training mode, which mixes the samples of a batch; export the model in evaluation mode")
 	t := n.variableInput(0)
 	list := func(i int) *tensor { return n.byChannel(n.numbers(i).data, t) }
-	scale, shift, mean, variance := list(1), list(2), list(3).data, list(4).data
+	scale, shift := list(1), list(2)
+	if training { // which is how weights are standardised
+		return n.affine(n.standardized(t, otherAxes([]int{1}, len(t.dims)), n.float("epsilon", 1e-5)), scale, shift)
+	}
+	mean, variance := list(3).data, list(4).data
 	for c := range mean {
 		scale.data[c] /= math.Sqrt(variance[c] + n.float("epsilon", 1e-5))
 		n.require(!math.IsNaN(scale.data[c]), "channel %d has the variance %g", c, variance[c])
@@ -95,14 +99,14 @@ func divide(n *node) *tensor {
 	centre, sum := writer(n, 0, "Sub"), writer(writer(n, 1, "Sqrt"), 0, "Add")
 	mean, variance := writer(centre, 1, "ReduceMean"), writer(sum, 0, "ReduceMean")
 	square := writer(variance, 0, "Pow", "Mul")
-	if mean == nil || square == nil || mean.Input[0] != centre.Input[0] || square.Input[0] != n.Input[0] ||
+	if mean == nil || square == nil || !n.isVariable(centre.Input[0]) || mean.Input[0] != centre.Input[0] || square.Input[0] != n.Input[0] ||
 		mean.int("keepdims", 1) == 0 || variance.int("keepdims", 1) == 0 {
 		return arithmetic(n)
 	}
 	x, epsilon, second := centre.input(0), sum.input(1).data, square.input(1)
 	axes := mean.reducedAxes(len(x.dims))
 	squared := square.OpType == "Mul" && second == n.input(0) || square.OpType == "Pow" && slices.Equal(second.data, []float64{2})
-	if !x.variable() || !squared || len(epsilon) != 1 || len(n.input(1).dims) != len(x.dims) ||
+	if !squared || len(epsilon) != 1 || len(n.input(1).dims) != len(x.dims) ||
 		len(axes) == 0 || !slices.Equal(axes, variance.reducedAxes(len(x.dims))) {
 		return arithmetic(n)
 	}

@@ -1,7 +1,7 @@
 // Package onnx reads an ONNX model and lowers it to a fused plan.
 //
-// Lowering walks the graph once. Constants are folded as they come. An
-// operator that only moves elements emits nothing: it changes a view, which the
+// Lowering walks the graph once. Constants are folded as they come, whatever their
+// operators. An operator that only moves elements emits nothing: it changes a view, which the
 // next layer folds into its weights where it can. A last pass fuses the steps.
 package onnx
 
@@ -51,11 +51,15 @@ var ErrInternal = errors.New("colep failed while reading the model, through a fa
 // Load reads the model at path, which is to take images of the given shape. The
 // zero shape takes that from the file. If only lowering fails, as with an
 // *UnsupportedError, the model is returned as well, complete but for its Plan.
-func Load(path string, image plan.Shape) (*Model, error) {
+func Load(path string, image plan.Shape) (*Model, error) { return LoadWith(path, image, nil) }
+
+// LoadWith is Load with an evaluator for the constants whose operators this package lacks.
+func LoadWith(path string, image plan.Shape, evaluate Evaluator) (*Model, error) {
 	file, err := read(path)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
+	file.evaluate = evaluate
 	model, err := file.model(image)
 	if model != nil {
 		model.Path = path

@@ -96,6 +96,9 @@ func (n *node) source(s stretch, i int) float64 {
 }
 
 func (n *node) taps(s stretch) [][]plan.Tap {
+	if s.from == s.to && (s.scale != 1 || n.source(s, 0) != 0) { // ONNX Runtime may just copy such an axis
+		n.disputed = n.refusal("it moves pixels along an axis whose size stays, so runners may disagree on its result")
+	}
 	lists := make([][]plan.Tap, n.spend(s.to))
 	for i := range lists {
 		if x := n.source(s, i); cmp.Or(n.text("mode"), "nearest") == "nearest" {

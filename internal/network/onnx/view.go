@@ -147,7 +147,7 @@ func (n *node) lifted(t *tensor) *tensor {
 	if t.variable() {
 		return t
 	}
-	if t.integer || len(t.dims) == 0 || len(t.data) == 0 {
+	if len(t.dims) == 0 || len(t.data) == 0 || t.integer && max(slices.Max(t.data), -slices.Min(t.data)) > exactIntegers {
 		n.unsupported("it needs a tensor of floats where it has a constant of %v", t.dims)
 	}
 	n.moveBatch(false)

@@ -69,17 +69,25 @@ func orDefault(list []float64, otherwise float64) []float64 {
 // free releases memory of the library's, which cannot fail.
 func free(object interface{ Destroy() error }) { _ = object.Destroy() }
 
-func newSession(model *onnx.Model, threads int) (*onnxruntime.DynamicAdvancedSession, error) {
+func sessionOptions(threads int) (*onnxruntime.SessionOptions, error) {
 	options, err := onnxruntime.NewSessionOptions()
 	if err != nil {
 		return nil, err
 	}
-	defer free(options)
 	// Spinning threads would take the cores from the noise and the other models.
-	err = errors.Join(options.SetIntraOpNumThreads(threads), options.AddSessionConfigEntry("session.force_spinning_stop", "1"))
+	if err := errors.Join(options.SetIntraOpNumThreads(threads), options.AddSessionConfigEntry("session.force_spinning_stop", "1")); err != nil {
+		free(options)
+		return nil, err
+	}
+	return options, nil
+}
+
+func newSession(model *onnx.Model, threads int) (*onnxruntime.DynamicAdvancedSession, error) {
+	options, err := sessionOptions(threads)
 	if err != nil {
 		return nil, err
 	}
+	defer free(options)
 	var names []string
 	for _, output := range model.Outputs {
 		names = append(names, output.Name)

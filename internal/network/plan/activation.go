@@ -38,11 +38,14 @@ const (
 	Sqrt
 	// Reciprocal is 1/x.
 	Reciprocal
+	// Softplus is ln(1+exp(x)).
+	Softplus
 )
 
 var activationNames = map[ActivationKind]string{
 	Identity: "identity", ReLU: "ReLU", LeakyReLU: "leaky ReLU", Clip: "clip", Sigmoid: "sigmoid", Tanh: "tanh",
 	SiLU: "SiLU", GELU: "GELU", TanhGELU: "tanh GELU", HardSwish: "hard swish", ELU: "ELU", Sqrt: "square root", Reciprocal: "reciprocal",
+	Softplus: "softplus",
 }
 
 func (k ActivationKind) String() string {
@@ -91,6 +94,8 @@ func (a Activation) At(x float64) float64 {
 		return math.Sqrt(x)
 	case Reciprocal:
 		return 1 / x
+	case Softplus:
+		return max(x, 0) + math.Log1p(math.Exp(-math.Abs(x)))
 	}
 	panic(fmt.Sprint("unknown activation ", a.Kind))
 }

@@ -8,7 +8,7 @@ import (
 
 // ModernActivations has each kind that is not basic and is defined everywhere.
 var ModernActivations = []plan.Activation{
-	{Kind: plan.SiLU}, {Kind: plan.GELU}, {Kind: plan.TanhGELU}, {Kind: plan.HardSwish}, {Kind: plan.ELU, Slope: 0.8},
+	{Kind: plan.SiLU}, {Kind: plan.GELU}, {Kind: plan.TanhGELU}, {Kind: plan.HardSwish}, {Kind: plan.ELU, Slope: 0.8}, {Kind: plan.Softplus},
 }
 
 var silu, gelu = plan.Activation{Kind: plan.SiLU}, plan.Activation{Kind: plan.GELU}

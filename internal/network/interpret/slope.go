@@ -1,4 +1,4 @@
-package reference
+package interpret
 
 import (
 	"fmt"
@@ -47,6 +47,8 @@ func slope(a plan.Activation, at float64) float64 {
 		return choose(x == 0, 0, 0.5/math.Sqrt(x))
 	case plan.Reciprocal:
 		return -1 / (x * x)
+	case plan.Softplus:
+		return 1 / (1 + math.Exp(-x))
 	}
 	panic(fmt.Sprint("unknown activation ", a.Kind))
 }

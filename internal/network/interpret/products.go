@@ -1,4 +1,4 @@
-package reference
+package interpret
 
 import "colep/internal/network/plan"
 
