@@ -61,7 +61,7 @@ func (t *tuner) drawBatch(images []int) batch {
 // of the offsets towards 0 that weakens as the images grow in number.
 func (t *tuner) gradient(offsets []float64, b batch, images int) ([]float64, error) {
 	p := t.settings.at(offsets)
-	bySetting, err := t.graph.differentiate(p, b)
+	bySetting, err := t.graph.differentiate(p, t.problem.headsAt(p), b)
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 
 	"colep/circuit"
 	"colep/internal/device"
+	"colep/internal/models/readout"
 )
 
 const (
@@ -214,8 +215,8 @@ func times(x *gorgonia.Node, constant float64) *gorgonia.Node {
 }
 
 // differentiate returns the objective's slope in each setting.
-func (g *likelihoodGraph) differentiate(p *point, b batch) ([]float64, error) {
-	leaves := p.heads.Forward(b.logits)
+func (g *likelihoodGraph) differentiate(p *point, heads readout.Heads, b batch) ([]float64, error) {
+	leaves := heads.Forward(b.logits)
 	for key, node := range g.inputs {
 		if err := gorgonia.Let(node, tensor.New(tensor.WithBacking(g.values(key, p, leaves, b.labels)))); err != nil {
 			return nil, err
@@ -236,19 +237,19 @@ func (g *likelihoodGraph) differentiate(p *point, b batch) ([]float64, error) {
 			case settingInput:
 				slopes[key.index] += slope
 			case leafInput:
-				byLeaf[row*p.heads.Leaves+key.index] += slope
+				byLeaf[row*heads.Leaves+key.index] += slope
 			case complementInput:
-				byLeaf[row*p.heads.Leaves+key.index] -= slope
+				byLeaf[row*heads.Leaves+key.index] -= slope
 			}
 		}
 	}
-	byLogit := p.heads.Backward(b.logits, byLeaf)
-	for h, head := range p.heads.List {
+	byLogit := heads.Backward(b.logits, byLeaf)
+	for h, head := range heads.List {
 		if head.Activation == device.Probability {
 			continue // which has no temperature
 		}
 		// Raising the temperature T by one step moves each logit z as −z/T would.
-		for row := 0; row < len(byLogit); row += p.heads.Columns {
+		for row := 0; row < len(byLogit); row += heads.Columns {
 			for _, column := range head.Columns {
 				slopes[g.settings.temperatures[h]] -= byLogit[row+column] * float64(b.logits[row+column]) / float64(head.Temperature)
 			}
@@ -259,7 +260,7 @@ func (g *likelihoodGraph) differentiate(p *point, b batch) ([]float64, error) {
 
 // values are an input's numbers.
 func (g *likelihoodGraph) values(key inputKey, p *point, leaves []float64, labels []int) []float64 {
-	values := make([]float64, g.rows)
+	values, width := make([]float64, g.rows), len(leaves)/g.rows
 	for row := range values {
 		switch key.kind {
 		case settingInput:
@@ -269,9 +270,9 @@ func (g *likelihoodGraph) values(key inputKey, p *point, leaves []float64, label
 				values[row] = 1
 			}
 		case leafInput:
-			values[row] = max(leaves[row*p.heads.Leaves+key.index], leafFloor)
+			values[row] = max(leaves[row*width+key.index], leafFloor)
 		case complementInput:
-			values[row] = max(1-leaves[row*p.heads.Leaves+key.index], leafFloor)
+			values[row] = max(1-leaves[row*width+key.index], leafFloor)
 		}
 	}
 	return values

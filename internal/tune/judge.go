@@ -68,7 +68,7 @@ func (j *judge) score(into scored, p *point, images []int) error {
 	for _, image := range images {
 		// The golden ratio spreads the images' uniform numbers evenly.
 		_, uniform := math.Modf(float64(image+1) * math.Phi)
-		source, err := certifier.Extrapolate(p.heads.Forward(j.problem.logitsOf(image)), j.problem.Draws, float32(uniform))
+		source, err := certifier.Extrapolate(j.problem.headsAt(p).Forward(j.problem.logitsOf(image)), j.problem.Draws, float32(uniform))
 		if err != nil {
 			return err
 		}

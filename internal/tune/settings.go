@@ -7,7 +7,7 @@ import (
 
 	"colep/circuit"
 	"colep/internal/certificate"
-	"colep/internal/models/readout"
+	"colep/internal/device"
 )
 
 const (
@@ -32,7 +32,7 @@ type setting struct {
 // come first, numbered as the circuit's program takes them.
 type settings struct {
 	knowledge circuit.Knowledge
-	heads     readout.Heads
+	heads     []device.Head
 	tied      bool
 
 	all          []setting
@@ -50,12 +50,12 @@ type settings struct {
 // point is one value of the settings.
 type point struct {
 	knowledge circuit.Knowledge
-	heads     readout.Heads
+	heads     []device.Head
 	values    []float64
 }
 
 func newSettings(problem Problem) *settings {
-	s := &settings{knowledge: problem.Knowledge, heads: problem.heads()}
+	s := &settings{knowledge: problem.Knowledge, heads: problem.Heads}
 	m, rules, shared := problem.Method, 0, false
 	for _, c := range s.knowledge.Circuits {
 		rules += len(c.Rules)
@@ -76,7 +76,7 @@ func newSettings(problem Problem) *settings {
 		s.shareOf = append(s.shareOf, s.add(start, math.MaxFloat64, s.newOffset(sharedStiffness)))
 	}
 	var classHeads, conceptHeads []int
-	for _, head := range s.heads.List {
+	for _, head := range s.heads {
 		offset := s.newOffset(sharedStiffness)
 		s.temperatures = append(s.temperatures, s.add(float64(head.Temperature), math.MaxFloat32, offset))
 		if slices.ContainsFunc(head.Leaves, func(leaf int) bool { return leaf >= 0 && leaf < len(s.knowledge.Classes) }) {
@@ -135,7 +135,7 @@ func (s *settings) weakened(most float64) []float64 {
 }
 
 func (s *settings) at(offsets []float64) *point {
-	p := &point{knowledge: s.knowledge, heads: s.heads}
+	p := &point{knowledge: s.knowledge, heads: slices.Clone(s.heads)}
 	for _, one := range s.all {
 		sum := 0.0
 		for _, offset := range one.offsets {
@@ -155,9 +155,8 @@ func (s *settings) at(offsets []float64) *point {
 			c.Rules[rule].Weight = p.values[s.weightOf[i][1+rule]]
 		}
 	}
-	p.heads.List = slices.Clone(s.heads.List)
 	for head, temperature := range s.temperatures {
-		p.heads.List[head].Temperature = float32(p.values[temperature])
+		p.heads[head].Temperature = float32(p.values[temperature])
 	}
 	return p
 }

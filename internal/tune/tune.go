@@ -102,7 +102,7 @@ func Fit(ctx context.Context, problem Problem) (*Result, error) {
 			return nil, err
 		}
 	}
-	result.Knowledge, result.Heads = points[result.Choice].knowledge, points[result.Choice].heads.List
+	result.Knowledge, result.Heads = points[result.Choice].knowledge, points[result.Choice].heads
 	return result, nil
 }
 
@@ -209,8 +209,9 @@ func (t *tuner) mostlySmaller(a, b scored) bool {
 	return float64(wins) >= confidence*resamples
 }
 
-func (p Problem) heads() readout.Heads {
-	return readout.Heads{List: p.Heads, Columns: p.width(), Leaves: len(p.Knowledge.Classes) + len(p.Knowledge.Concepts)}
+// headsAt map the problem's logits to leaves, with a point's temperatures.
+func (p Problem) headsAt(at *point) readout.Heads {
+	return readout.Heads{List: at.heads, Columns: p.width(), Leaves: len(p.Knowledge.Classes) + len(p.Knowledge.Concepts)}
 }
 
 func (p Problem) reasoning() circuit.Reasoning { return circuit.Reasoning(p.Method.Reasoning) }

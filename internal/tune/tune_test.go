@@ -76,7 +76,7 @@ func simulate(seed uint64, images int, reasoning circuit.Reasoning, kind string)
 
 // sizeOf is the mean set size with the problem's settings as they are.
 func sizeOf(p Problem) float64 {
-	return orPanic(orPanic(newJudge(p)).sizeAt(&point{knowledge: p.Knowledge, heads: p.heads()}, p.images()))
+	return orPanic(orPanic(newJudge(p)).sizeAt(&point{knowledge: p.Knowledge, heads: p.Heads}, p.images()))
 }
 
 // freshSizes are those with the result's settings and with no rules, on new images.
@@ -168,7 +168,7 @@ func TestGradientIsTheLikelihoods(t *testing.T) {
 		b, origin := tuner.drawBatch([]int{0, 1, 2, 3, 4, 5}), make([]float64, len(tuner.settings.stiffness))
 		loss := func(offsets []float64) (total float64) {
 			p := tuner.settings.at(offsets)
-			leaves := p.heads.Forward(b.logits)
+			leaves := problem.headsAt(p).Forward(b.logits)
 			for i, score := range orPanic(orPanic(circuit.Compile(p.knowledge, reasoning)).Marginals(leaves)) {
 				if i%4 != b.labels[i/4] {
 					score = 1 - score
