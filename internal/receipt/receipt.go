@@ -29,7 +29,7 @@ import (
 // Folder holds the receipts, inside the folder that they are about.
 const Folder = ".colep"
 
-// AsideFolder, beside it, holds the files that had to make room.
+// AsideFolder lies beside it, and holds the files that had to make room.
 const AsideFolder = "set-aside"
 
 // Origin says what a batch was made from.
