@@ -21,6 +21,8 @@ ARGUMENTS = {
     "smoothing.sigma": "sigma",
     "smoothing.draws": "draws",
 }
+# Lines of the command's log about figures that nobody asked for, and changes that the caller did.
+NEEDLESS = re.compile(r"skipped (fig|table|size_|certified_)|warning: .* takes the experiment file")
 ACCURACY_INPUTS = 512
 # Noise is blamed for sets of more labels than this, if it costs this much accuracy.
 SMALL_SETS, NOISE_COST = 1.2, 0.1
@@ -32,7 +34,7 @@ def callers_terms(scratch: Path, workspace: Path, models: list[str]) -> Wording:
     keys = "|".join(map(re.escape, ARGUMENTS))
 
     def reword(message: str) -> str:
-        if "takes the experiment file's settings" in message:  # as the caller has just asked
+        if NEEDLESS.match(message):
             return ""
         message = re.sub(rf"{ours}experiment\.yaml(:\d+)*: ", "", message)
         message = re.sub(rf"{ours}data\.npz", "x", message)
