@@ -8,10 +8,7 @@ import numpy as np
 from ._arrays import Array, Floats
 from ._command import InputError
 from ._inputs import Inputs
-from ._models import Model, hash_arrays, members
-
-# A probability of 0 gets a finite logit, which tuning can work with.
-LEAST_PROBABILITY = 1e-30
+from ._models import LEAST_PROBABILITY, Model, hash_arrays, members
 
 
 class Estimator(Model):

@@ -26,6 +26,7 @@ from ._outputs import logits_in
 SAME_KERNELS, OTHER_KERNELS = 1e-4, 1e-2
 ROUNDING_STEPS = 4
 TRIAL_INPUTS = 4
+LEAST_PROBABILITY = 1e-30  # whose logarithm stands for that of 0
 PROBES, PROBE_WIDTHS = 16, (0.25, 2.0)
 # By default a batch is small enough for a CPU's caches, or large enough to keep a GPU busy.
 CPU_BATCH_VALUES, GPU_BATCH_VALUES = 1 << 17, 1 << 21
@@ -130,9 +131,18 @@ class Model:
         noisy += inputs[rows]
         return np.concatenate([noisy, tail]) if len(tail) else noisy
 
-    def agree(self, known: Floats, found: Floats, share: float | None = None) -> bool:
-        if share is None:
-            share = SAME_KERNELS if self.device == "cpu" else OTHER_KERNELS
+    def repeats(self, known: Floats, found: Floats) -> bool:
+        """Whether the outputs of some probes are the same, as closely as the device allows."""
+        share = SAME_KERNELS if self.device == "cpu" else OTHER_KERNELS
+        if not self.agree(known, found, share):
+            return False
+        if not ((known >= 0) & (known <= 1)).all():
+            return True
+        # Two confident models give nearly the same probabilities, but other logarithms.
+        known, found = (np.log(np.maximum(p, LEAST_PROBABILITY)) for p in (known, found))
+        return self.agree(-known, -found, share)
+
+    def agree(self, known: Floats, found: Floats, share: float) -> bool:
         if known.shape != found.shape:
             return False
         if np.array_equal(known, found):
@@ -199,14 +209,14 @@ class Model:
             raise InputError(f"{self.name} computes something else than what was calibrated")
         if self.engine() != identity["engine"]:
             return f"{self.name} was calibrated on {identity['engine']}, not {self.engine()}"
-        if not self.agree(known, self.known_outputs):
+        if not self.repeats(known, self.known_outputs):
             return f"the outputs of {self.name} differ a little from those that were calibrated"
         return ""
 
     def check_probes(self, which: Array, outputs: Floats) -> None:
         # In a batch of another size they may round otherwise, so a difference is only a suspicion.
-        if not self.agree(self.known_outputs[which], outputs):
-            self.require(self.agree(self.known_outputs, self.probe()))
+        if not self.repeats(self.known_outputs[which], outputs):
+            self.require(self.repeats(self.known_outputs, self.probe()))
 
     def check_weights(self) -> None:
         """Only the weights of a model that could not be copied are within anyone else's reach."""

@@ -102,3 +102,14 @@ def test_quantised_weights_are_known(tmp_path):
     predictor.close()
     with pytest.raises(colep.Error, match="closed"):
         answers_rightly(predictor)
+
+
+def test_functions_that_are_sure_of_the_probes_are_told_apart(tmp_path):
+    def sure(bias):
+        return lambda x: (HalfSpace()(torch.as_tensor(x)) / 20 + torch.tensor([bias, 0])).softmax(1)
+
+    with warnings.catch_warnings(action="ignore"):
+        quickly(sure(20), *margins(30), out=tmp_path)
+        colep.load(tmp_path, model=sure(20))
+    with pytest.raises(colep.InputError, match="differ"):
+        colep.load(tmp_path, model=sure(25))
