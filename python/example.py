@@ -1,6 +1,7 @@
 """Certified sets for a small PyTorch model that tells three waveforms apart.
 
-It trains the model, calibrates it, and plots set size against radius into set-size.png.
+It trains the model, adapts it to noise, calibrates it, and plots set size against radius into
+set-size.png.
 Needs PyTorch and matplotlib.
 """
 
@@ -10,7 +11,7 @@ import torch
 import colep
 
 CLASSES = ["sine", "square", "sawtooth"]
-SIGMA, RADII = 0.5, [0, 0.25, 0.5, 0.75, 1]
+RADII = [0, 0.25, 0.5, 0.75, 1]
 
 
 def waves(count: int) -> tuple[torch.Tensor, torch.Tensor]:
@@ -21,22 +22,21 @@ def waves(count: int) -> tuple[torch.Tensor, torch.Tensor]:
     return (0.5 + torch.rand(count, 1)) * shapes[torch.arange(count), labels], labels
 
 
-# Sets are small only for a model that was trained with the noise.
 torch.manual_seed(0)
 model = torch.nn.Sequential(torch.nn.Linear(64, 128), torch.nn.ReLU(), torch.nn.Linear(128, 3))
 optimizer = torch.optim.Adam(model.parameters(), lr=0.003)
 for _ in range(300):
     x, y = waves(128)
     optimizer.zero_grad()
-    torch.nn.functional.cross_entropy(model(x + SIGMA * torch.randn_like(x)), y).backward()
+    torch.nn.functional.cross_entropy(model(x), y).backward()
     optimizer.step()
-model.eval()
+
+# Sets are small only for a model that has met the noise. The copy remembers its σ.
+model = colep.adapt(model, *waves(4000), radius=RADII)
 
 x, y = waves(500)
 x_new, y_new = waves(1000)
-predictor = colep.calibrate(
-    model, x, y, sigma=SIGMA, radius=RADII, alpha=0.1, classes=CLASSES, out="runs/waves"
-)
+predictor = colep.calibrate(model, x, y, radius=RADII, alpha=0.1, classes=CLASSES, out="runs/waves")
 print(predictor)
 for kept, label in zip(predictor.predict(x_new[:5]), y_new, strict=False):
     print(f"a {CLASSES[label]} gets", [name for name, k in zip(CLASSES, kept, strict=True) if k])
