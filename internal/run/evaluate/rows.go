@@ -100,7 +100,7 @@ func (t *tally) row(first parts) results.Row {
 		CalibrationImages: len(first.calibration.Indices), TestImages: int(t.bySplit[0].tests),
 		Definition: t.Method,
 	}
-	row.Definition.Name = ""
+	row.Name = "" // it is in Method
 	if t.images.Attack != nil {
 		row.Input = results.Attacked
 	}
