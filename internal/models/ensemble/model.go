@@ -82,13 +82,16 @@ func (l loader) open(path string, normalize *experiment.Normalize, input plan.Sh
 	}
 	model := &Model{Name: filepath.Base(path), Record: readout.Record{SHA256: file.SHA256, Runner: readout.Native}, image: file.Input.Image}
 	native := file.Plan
-	if file.Disputed != nil && slices.ContainsFunc(l.recorded, func(r readout.Record) bool { return r.SHA256 == file.SHA256 && r.Runner == readout.Native }) {
+	// A stored run keeps its runner only where the other would compute another function.
+	began := l.runnerOf(file)
+	if began == readout.Native && file.Disputed != nil {
 		logrus.Warnf("%v; this run began natively, and stays so", reason)
 		native = file.Disputed
 	}
-	if file.Misread {
-		model.SHA256 = rehash(file.SHA256, "corrected")
-		if slices.ContainsFunc(l.recorded, func(r readout.Record) bool { return r.SHA256 == file.SHA256 }) {
+	if onRuntime := began != "" && began != readout.Native; onRuntime && file.Widened {
+		native, reason = nil, &onnx.UnsupportedError{Reason: "this run began there, with the model's own float16 arithmetic"}
+	} else if !onRuntime && file.Misread {
+		if model.SHA256 = rehash(file.SHA256, "corrected"); began != "" {
 			logrus.Warnf("the release that began this run misread a clip or a power in %s, so the run must be sampled again", model.Name)
 		}
 	}
@@ -108,6 +111,14 @@ func (l loader) open(path string, normalize *experiment.Normalize, input plan.Sh
 		}
 	}
 	return model, file, model.extend(native)
+}
+
+// runnerOf is the runner on which the stored run began a file, if it has that file.
+func (l loader) runnerOf(file *onnx.Model) string {
+	if i := slices.IndexFunc(l.recorded, func(r readout.Record) bool { return r.SHA256 == file.SHA256 }); i >= 0 {
+		return l.recorded[i].Runner
+	}
+	return ""
 }
 
 func (l loader) fallBack(model *Model, file *onnx.Model, normalize *experiment.Normalize, reason error) (err error) {

@@ -19,6 +19,7 @@ import (
 	"colep/internal/models/readout"
 	"colep/internal/network/onnx"
 	"colep/internal/network/ort"
+	"colep/internal/network/plan"
 )
 
 func ok[T any](value T, err error) T {
@@ -142,6 +143,27 @@ func TestBothRunnersGiveTheSameLeaves(t *testing.T) {
 		}
 		if d := reference.Distance(got, want); d > 1e-5 {
 			t.Errorf("%s: the runners differ by %g", folder, d)
+		}
+	}
+}
+
+func TestARunGoesOnOnlyWithTheFunctionThatItBeganWith(t *testing.T) {
+	needRuntime(t)
+	for name, c := range map[string]struct {
+		folder, began    string
+		nodes            []any
+		native, sameHash bool
+	}{
+		"float32":       {"one-logit-binary", "onnxruntime 1.24.0", nil, true, true},
+		"float16":       {"fp16-converter-order", "onnxruntime 1.24.0", nil, false, true},
+		"misread":       {"one-logit-binary", readout.Native, []any{"Pow", []float32{2, 2}}, true, false},
+		"never misread": {"one-logit-binary", "onnxruntime 1.24.0", []any{"Pow", []float32{2, 2}}, true, true},
+	} {
+		path := followedBy(t, c.folder, c.nodes...)
+		file := ok(onnx.Load(path, plan.Shape{}))
+		model, _, err := loader{recorded: []readout.Record{{SHA256: file.SHA256, Runner: c.began}}}.open(path, nil, plan.Shape{})
+		if err != nil || (model.Plan != nil) != c.native || (model.SHA256 == file.SHA256) != c.sameHash {
+			t.Errorf("%s: got %+v and %v", name, model, err)
 		}
 	}
 }

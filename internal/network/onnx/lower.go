@@ -47,19 +47,19 @@ var operators = map[string]func(*node) *tensor{
 
 // lowering is the state of one walk over a graph.
 type lowering struct {
-	file         *file
-	builder      *plan.Builder
-	pixels       plan.Value // the image
-	opset        int
-	batch        int // the first dimension of every variable, unless it is 1
-	budget       int // elements that may still be allocated
-	work         int // elements and operations that folding may still take
-	tensors      map[string]*tensor
-	initializers map[string]*pb.TensorProto
-	writers      map[string]*pb.NodeProto
-	layouts      map[[2]int][]int32
-	final        map[*pb.NodeProto]bool
-	misread      bool // see Model.Misread
+	file             *file
+	builder          *plan.Builder
+	pixels           plan.Value // the image
+	opset            int
+	batch            int // the first dimension of every variable, unless it is 1
+	budget           int // elements that may still be allocated
+	work             int // elements and operations that folding may still take
+	tensors          map[string]*tensor
+	initializers     map[string]*pb.TensorProto
+	writers          map[string]*pb.NodeProto
+	layouts          map[[2]int][]int32
+	final            map[*pb.NodeProto]bool
+	misread, widened bool // see Model
 	// scalars is set once a variable without axes has been given one.
 	scalars bool
 	// disputed is a reason to leave the model to ONNX Runtime although it has a plan.
@@ -144,7 +144,7 @@ func lowerBatch(f *file, model *Model, final map[*pb.NodeProto]bool, batch int) 
 		model.Disputed = p
 		return n.disputed
 	}
-	model.Plan, model.Misread = p, n.misread
+	model.Plan, model.Misread, model.Widened = p, n.misread, n.widened
 	return nil
 }
 

@@ -308,6 +308,7 @@ func cast(n *node) *tensor {
 	encoding, known := encodings[to]
 	switch {
 	case t.variable() && known && !encoding.integer: // the engine chooses the precision
+		n.widened = n.widened || to == pb.TensorProto_FLOAT16
 		return t
 	case t.variable() || !known:
 		n.unsupported("a cast to %v is not supported", to)

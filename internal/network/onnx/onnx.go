@@ -22,7 +22,9 @@ type Model struct {
 	// Only a run that began with this plan uses it.
 	Disputed *plan.Plan
 	// Misread says that an earlier release computed another function from the file.
-	Misread  bool
+	Misread bool
+	// Widened says that the file computes in float16, which Plan leaves to the engine.
+	Widened  bool
 	Metadata map[string]string // the file's metadata_props
 	SHA256   string            // in hex: of the file, then its weight files in order of name
 	Input    Input
