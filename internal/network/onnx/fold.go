@@ -141,6 +141,9 @@ func (n *node) addTo(graph *pb.GraphProto, added *pb.NodeProto, known map[string
 	if !standard(added.GetDomain()) || hasSubgraph || strings.HasPrefix(op, "Random") || op == "Bernoulli" || op == "Multinomial" {
 		return false
 	}
+	for _, name := range added.GetOutput() {
+		known[name] = true // first, so that a cycle ends
+	}
 	for _, name := range added.GetInput() {
 		switch writer := n.writers[name]; {
 		case known[name]:
@@ -157,9 +160,6 @@ func (n *node) addTo(graph *pb.GraphProto, added *pb.NodeProto, known map[string
 		case writer == nil || !n.addTo(graph, writer, known):
 			return false
 		}
-		known[name] = true
-	}
-	for _, name := range added.GetOutput() {
 		known[name] = true
 	}
 	graph.Node = append(graph.Node, added)

@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"errors"
 	"math"
 	"testing"
 
@@ -58,6 +59,13 @@ func TestOnlyConstantsGoToTheEvaluator(t *testing.T) {
 			t.Errorf("%s: got %v after %d calls", op, err, calls)
 		}
 	}
+}
+
+func TestACycleOfUnknownOperatorsIsRefused(t *testing.T) {
+	c := fromConstant([]float32{1}, 1).then("Xor", "w'").then("Mul", "x")
+	c.Graph.Output = []*pb.ValueInfoProto{{Name: c.last}}
+	model, err := (&file{proto: c.ModelProto, sha256: "any", evaluate: func([]byte, []string) ([]Constant, error) { return nil, errors.New("a cycle") }}).model(tinyImage)
+	expectError(t, model, err, true, "Xor")
 }
 
 func TestSoftplusMishAndSlopesByChannel(t *testing.T) {

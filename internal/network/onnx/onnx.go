@@ -1,8 +1,8 @@
 // Package onnx reads an ONNX model and lowers it to a fused plan.
 //
 // Lowering walks the graph once. Constants are folded as they come, whatever their
-// operators. An operator that only moves elements emits nothing: it changes a view, which the
-// next layer folds into its weights where it can. A last pass fuses the steps.
+// operators. An operator that only moves elements emits nothing: it changes a view,
+// which the next layer folds into its weights where it can. A last pass fuses the steps.
 package onnx
 
 import (
