@@ -44,7 +44,7 @@ func (m *model) chooseOrder(part component, merge bool) (order, error) {
 		}
 	}
 	if best.knot != nil {
-		return best, fmt.Errorf("the rules are too entangled: they tie %d leaves together, and the limit is %d: %s",
+		return best, fmt.Errorf("the rules are too entangled: they tie %d classes and concepts together, and the limit is %d: %s",
 			len(best.knot), MaxWidth, m.list(best.knot))
 	}
 	return best, nil

@@ -154,7 +154,7 @@ func (p *Predictor) compare(calibration *Calibration, allowOtherEngine bool) err
 			return fmt.Errorf("%s is not the model that was calibrated: its SHA-256 is %s, not %s", model.Name, model.SHA256, record.SHA256)
 		}
 		if model.Runner != record.Runner {
-			was, now = was+" with "+record.Runner, now+" with "+model.Runner
+			was, now = was+" with "+record.RunBy(), now+" with "+model.RunBy()
 		}
 	}
 	if was == now {

@@ -1,6 +1,10 @@
 // Whole stages of small networks, with the activations in shared memory from a
 // stage's first convolution to its last. docs/internals/kernels.md counts the
 // operations and the bytes.
+//
+// Each stage has a launch of its own so that a block can hold 32 KiB of activations a
+// layer, which is several draws in the later stages. With one draw a block, ResNet-56
+// would read three times the weights from L2 (1.7 MB a draw) to save 0.1 MB of device memory.
 #include "ptx.cuh"
 
 #if COLEP_TENSOR_CORES

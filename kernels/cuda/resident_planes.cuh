@@ -9,7 +9,8 @@
 // those channels of one pixel, so any eight pixels in a row fill the banks once
 // and every tap of a window is a constant offset. Border columns of zeros stand
 // between rows, and Frame rows of zeros around samples. Each plane starts Skew
-// bytes further round the banks than the last.
+// bytes further round the banks than the last. Strided convolutions have
+// two-way conflicts.
 template <int Side, int Depth, int Samples, int Border, int Frame, int Skew>
 struct Planes {
   static constexpr int kCell = 16;

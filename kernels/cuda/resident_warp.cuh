@@ -62,6 +62,8 @@ struct ResidentWarp {
     fetch_bias();
   }
 
+  // Weights go from L2 straight to registers, one step ahead. Their packed order gives each
+  // lane consecutive output channels, so results are stored without a shuffle.
   __device__ __forceinline__ void fetch_step() {
 #pragma unroll
     for (int i = 0; i < kWindow * Tiles / 2; ++i) {

@@ -50,7 +50,7 @@ func ownGroups(name string, sets []*Set) ([]string, error) {
 	for _, s := range sets {
 		read := s.source.groupings[name]
 		if read == nil {
-			return nil, fmt.Errorf("%s has no groups named %q%s: give an array of an .npz file, track for GTSRB's training images, or a file such as groups.txt",
+			return nil, fmt.Errorf("%s has no groups named %q%s: give an array of an .npz file, track for GTSRB's training images (the frames of one physical sign), or a file such as groups.txt",
 				s.entry.Path, name, experiment.Suggest(name, slices.Sorted(maps.Keys(s.source.groupings))))
 		}
 		all, err := read()
@@ -107,7 +107,7 @@ func (s *source) gtsrbTracks() ([]string, error) {
 	for image := range tracks {
 		match := frameName.FindStringSubmatch(s.name(image))
 		if match == nil {
-			return nil, fmt.Errorf("the name %s tells no track: only GTSRB's training images have names such as 00014/00002_00012.ppm", s.name(image))
+			return nil, fmt.Errorf("the name %s tells no track (the frames of one physical sign): only GTSRB's training images have names such as 00014/00002_00012.ppm", s.name(image))
 		}
 		tracks[image] = match[1]
 	}

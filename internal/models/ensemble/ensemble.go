@@ -130,7 +130,7 @@ func (e *Ensemble) LogRunners() {
 func (e *Ensemble) RequireNative(task string) error {
 	for _, model := range e.Models {
 		if model.Plan == nil {
-			return model.at.Errorf("%s needs models that run natively, but %s is %s", task, model.Name, describeRunner(model.Runner))
+			return model.at.Errorf("%s needs models that run on colep's own kernels, but %s is %s", task, model.Name, describeRunner(model.Runner))
 		}
 	}
 	return nil

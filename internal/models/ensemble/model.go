@@ -85,7 +85,7 @@ func (l loader) open(path string, normalize *experiment.Normalize, input plan.Sh
 	// A stored run keeps its runner only where the other would compute another function.
 	began := l.runnerOf(file)
 	if began == readout.Native && file.Disputed != nil {
-		logrus.Warnf("%v; this run began natively, and stays so", reason)
+		logrus.Warnf("%v; this run began on colep's own kernels, and stays there", reason)
 		native = file.Disputed
 	}
 	if onRuntime := began != "" && began != readout.Native; onRuntime && file.Widened {

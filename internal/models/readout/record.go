@@ -22,6 +22,14 @@ type Record struct {
 	Complement *Complement `json:"complement,omitempty"`
 }
 
+// RunBy is the Runner as messages name it.
+func (r Record) RunBy() string {
+	if r.Runner == Native {
+		return "colep's own kernels"
+	}
+	return r.Runner
+}
+
 // Output is one of a model's output vectors.
 type Output struct {
 	Name   string `json:"name"`

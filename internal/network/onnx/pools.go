@@ -46,7 +46,7 @@ func (n *node) window(in plan.Shape, h, w int) (plan.Window, plan.Shape, []int) 
 		case "SAME_UPPER", "SAME_LOWER":
 			total := (dim-1)/stride*stride + extent - dim
 			if total < -1 { // the standard pads nothing, and ONNX Runtime may crop
-				n.disputed = n.refusal("with SAME padding and a stride of %d for a window of %d, runners may disagree on its result", stride, extent)
+				n.disputed = n.refusal("with SAME padding and a stride of %d for a window of %d, ONNX Runtime may depart from the standard", stride, extent)
 			}
 			total = max(0, total)
 			if pads[i] = total / 2; mode == "SAME_LOWER" {

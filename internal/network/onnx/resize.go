@@ -97,7 +97,7 @@ func (n *node) source(s stretch, i int) float64 {
 
 func (n *node) taps(s stretch) [][]plan.Tap {
 	if s.from == s.to && (s.scale != 1 || n.source(s, 0) != 0) { // ONNX Runtime may just copy such an axis
-		n.disputed = n.refusal("it moves pixels along an axis whose size stays, so runners may disagree on its result")
+		n.disputed = n.refusal("it moves pixels along an axis whose size stays, where ONNX Runtime may depart from the standard")
 	}
 	lists := make([][]plan.Tap, n.spend(s.to))
 	for i := range lists {

@@ -159,7 +159,7 @@ func TestOldFoldersKeepTheirClosedWorld(t *testing.T) {
 			t.Fatalf("%s: got %+v and %v", rules, found, err)
 		}
 		options.Set = settings
-		if err := pipeline.Sample(t.Context(), options); (err != nil) != differs || differs && !strings.Contains(err.Error(), "stale:   score-joint-lac\n") {
+		if err := pipeline.Sample(t.Context(), options); (err != nil) != differs || differs && !strings.Contains(err.Error(), "to redo: score-joint-lac\n") {
 			t.Errorf("%s: following chains gave %v", rules, err)
 		}
 	}

@@ -53,7 +53,7 @@ func (f Statuses) DescribeStale() string {
 		}
 		return strings.Join(slices.Sorted(maps.Keys(set)), ", ")
 	}
-	return fmt.Sprintf("%d of %d blocks hold statistics made with other settings\n  changed: %s\n  stale:   %s\n  kept:    %s",
+	return fmt.Sprintf("%d of %d blocks hold statistics made with other settings\n  changed: %s\n  to redo: %s\n  kept:    %s",
 		blocks, len(f), list(causes), list(stale), list(kept))
 }
 
