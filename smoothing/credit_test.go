@@ -30,7 +30,7 @@ func flattery(credit Credit, query Query, random *rand.Rand) float64 {
 		p := []float64{0, 1, random.Float64(), distuv.UnitNormal.CDF(3*random.NormFloat64() + 1), query.inverse(random.Float64())}[min(i, 2+i%3)]
 		attacked := distuv.UnitNormal.CDF(distuv.UnitNormal.Quantile(p) - query.Rho)
 		keep := summed(query.Draws, attacked, func(count int) float64 { return min(1, float64(4*count/query.Draws)) })
-		most = max(most, summed(credit.Draws(), p, credit.At)-keep)
+		most = max(most, summed(credit.Draws(), p, credit.At)-math.Pow(keep, float64(max(1, query.Tries))))
 	}
 	return most
 }
@@ -38,9 +38,9 @@ func flattery(credit Credit, query Query, random *rand.Rand) float64 {
 func TestACreditNeverFlattersAQuery(t *testing.T) {
 	random, caught := rand.New(rand.NewPCG(1, 9)), 0
 	const trials = 24
-	for range trials {
+	for trial := range trials {
 		draws := int(math.Exp2(23 * random.Float64() * random.Float64()))
-		query := Query{Draws: int(math.Exp2(8.003 * random.Float64())), Rho: 4 * random.Float64() * random.Float64()}
+		query := Query{Draws: int(math.Exp2(8.003 * random.Float64())), Rho: 4 * random.Float64() * random.Float64(), Tries: []int{0, 1, 10, 1000}[trial%4]}
 		credit, err := NewCredit(draws, query)
 		if err != nil {
 			t.Fatal(err)
@@ -67,14 +67,14 @@ func TestACreditNeverFlattersAQuery(t *testing.T) {
 func TestCreditsAtTheLimits(t *testing.T) {
 	random := rand.New(rand.NewPCG(2, 9))
 	for _, draws := range []int{1, 1 << 23} {
-		for _, query := range []Query{{1, 0}, {1, 4}, {256, 0}, {256, 4}, {32, 1000}} {
+		for _, query := range []Query{{1, 0, 1}, {1, 4, 1}, {256, 0, 1}, {256, 4, 1}, {32, 1000, 1}} {
 			credit, err := NewCredit(draws, query)
 			if err != nil || !(credit.At(0) > -0.001 && credit.At(draws) <= 1 && flattery(credit, query, random) <= 0) {
 				t.Errorf("%d draws, %+v: %v, %v", draws, query, credit.values, err)
 			}
 		}
 	}
-	for _, query := range []Query{{0, 1}, {257, 1}, {8, -1}, {8, math.NaN()}} {
+	for _, query := range []Query{{0, 1, 1}, {257, 1, 1}, {8, -1, 1}, {8, math.NaN(), 1}} {
 		if _, err := NewCredit(8, query); err == nil {
 			t.Errorf("%+v was accepted", query)
 		}
@@ -93,7 +93,7 @@ func TestACreditIsNearlyTheChanceOfBeingKept(t *testing.T) {
 
 func BenchmarkNewCredit(b *testing.B) {
 	for _, draws := range []int{1, 32, 256, 10_000, 1 << 18, 1 << 20, 1 << 23} {
-		for _, query := range []Query{{1, 0}, {32, 1}, {256, 0}, {256, 4}} {
+		for _, query := range []Query{{1, 0, 1}, {32, 1, 1}, {256, 0, 1}, {256, 4, 1}} {
 			b.Run(fmt.Sprint(draws, query), func(b *testing.B) {
 				for b.Loop() {
 					_, _ = NewCredit(draws, query)

@@ -25,8 +25,8 @@ func TestSweepCrossesSettingsWithSeeds(t *testing.T) {
 		got = append(got, fmt.Sprintf("%s %v %v %d %s %v", member.Name, m.Smoothing, m.Conformal.Radii, m.Seed, file, m.Models[0].Heads[0].Temperature))
 	}
 	equal(t, got, []string{
-		"sigma-0.5-seed-1 {0.5 7 0} [0.25] 1 half/traits.onnx 1", "sigma-0.5-seed-2 {0.5 7 0} [0.25] 2 half/traits.onnx 1",
-		"low-seed-1 {0.1 7 0} [0.3] 1 traits.onnx 2", "low-seed-2 {0.1 7 0} [0.3] 2 traits.onnx 2",
+		"sigma-0.5-seed-1 {0.5 7 0 false} [0.25] 1 half/traits.onnx 1", "sigma-0.5-seed-2 {0.5 7 0 false} [0.25] 2 half/traits.onnx 1",
+		"low-seed-1 {0.1 7 0 false} [0.3] 1 traits.onnx 2", "low-seed-2 {0.1 7 0 false} [0.3] 2 traits.onnx 2",
 	})
 	equal(t, e.Smoothing.Sigma, 0.25)
 	equal(t, len(load(t, path, "sweep=null", "seed=3").Members), 0)
