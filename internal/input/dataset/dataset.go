@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"syscall"
 
@@ -29,8 +30,11 @@ type Set struct {
 	labels    []int32 // the class of each chosen image
 	pastLimit []int32 // the classes of those that limit leaves out
 	warnings  []string
-	leftAskew atomic.Bool
 	kept      *kept
+
+	readAsStored func(image int) (*picture, error)
+	askew        sync.Map // has the source's images that were read, and whose tags would turn them
+	leftAskew    atomic.Bool
 }
 
 // source is a whole data set, or one published part of it.

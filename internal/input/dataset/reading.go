@@ -44,18 +44,38 @@ func (s *Set) settleOrientation() {
 	if !s.reading.Earlier && s.HasPixels() {
 		s.entry.Orientation = cmp.Or(s.entry.Orientation, experiment.ByEXIF)
 	}
-	read, turns := s.source.read, s.entry.Orientation == experiment.ByEXIF
+	turns := s.entry.Orientation == experiment.ByEXIF
+	s.readAsStored = s.source.read
 	s.source.read = func(image int) (*picture, error) {
-		p, err := read(image)
+		p, err := s.readAsStored(image)
 		switch {
 		case err != nil || !p.askew():
 			return p, err
 		case turns:
-			return p.upright(), nil
+			p = p.upright()
+		default:
+			s.leftAskew.Store(true)
 		}
-		s.leftAskew.Store(true)
+		s.askew.Store(image, true)
 		return p, nil
 	}
+}
+
+// ReadOtherWay follows a Read. If the image's EXIF tag would turn it, it gives the pixels
+// that the other choice of orientation does, as a model may have been trained on those.
+func (s *Set) ReadOtherWay(i int, pixels []float32) (found bool) {
+	if _, askew := s.askew.Load(int(s.chosen[i])); !askew {
+		return false
+	}
+	p, err := s.readAsStored(int(s.chosen[i]))
+	if err != nil {
+		return false
+	}
+	if s.entry.Orientation != experiment.ByEXIF {
+		p = p.upright()
+	}
+	p, err = p.prepare(&s.entry, s.shape)
+	return err == nil && p.fill(pixels) == nil
 }
 
 // settleLayout gives the entry of images that are no array the models' layout, for

@@ -91,22 +91,16 @@ func (w *Inputs) identify(ctx context.Context, images *folder.Images) error {
 			set.KeepPrepared()
 		}
 	}
-	measures, fingerprints, err := w.survey(ctx)
+	measures, fingerprints, trained, err := w.survey(ctx)
 	if err != nil {
 		return w.Explain(ctx, err)
 	}
-	trainedOn := map[uint64]bool{}
-	for _, model := range w.Models.Models {
-		for _, fingerprint := range model.TrainedOn {
-			trainedOn[fingerprint] = true
-		}
-	}
-	for index, fingerprint := range fingerprints {
+	for index := range fingerprints {
 		set, at := w.locate(index)
 		if err := measures[index].CheckNoise(w.Experiment.Smoothing.Sigma); err != nil && set.HasPixels() {
 			return badinput.Position{File: set.Entry().Path}.Errorf("image %d: %w", at, err)
 		}
-		if images.Names = append(images.Names, set.Name(at)); trainedOn[fingerprint] {
+		if images.Names = append(images.Names, set.Name(at)); trained[index] {
 			images.TrainedOn = append(images.TrainedOn, index)
 		}
 	}
@@ -118,9 +112,15 @@ func (w *Inputs) identify(ctx context.Context, images *folder.Images) error {
 	return nil
 }
 
-// survey measures and fingerprints every image, on all the threads.
-func (w *Inputs) survey(ctx context.Context) ([]scale.Measures, []uint64, error) {
-	measures, fingerprints := make([]scale.Measures, w.Len()), make([]uint64, w.Len())
+// survey measures and fingerprints every image, on all the threads, and marks those that a model was trained on.
+func (w *Inputs) survey(ctx context.Context) ([]scale.Measures, []uint64, []bool, error) {
+	measures, fingerprints, trained := make([]scale.Measures, w.Len()), make([]uint64, w.Len()), make([]bool, w.Len())
+	trainedOn := map[uint64]bool{}
+	for _, model := range w.Models.Models {
+		for _, fingerprint := range model.TrainedOn {
+			trainedOn[fingerprint] = true
+		}
+	}
 	meter := progress.Start("reading", "images", int64(w.Len()))
 	defer meter.Stop()
 	checksums, buffers := make([]uint64, w.Len()), make([][]float32, max(1, w.Threads))
@@ -134,13 +134,14 @@ func (w *Inputs) survey(ctx context.Context) ([]scale.Measures, []uint64, error)
 			return err
 		}
 		measures[index], fingerprints[index], checksums[index] = scale.Measure(pixels), dataset.Fingerprint(pixels), dataset.Checksum(pixels)
+		trained[index] = trainedOn[fingerprints[index]] || len(trainedOn) > 0 && set.ReadOtherWay(at, pixels) && trainedOn[dataset.Fingerprint(pixels)]
 		meter.Add(1)
 		return nil
 	})
 	if err == nil {
 		w.checksums = checksums
 	}
-	return measures, fingerprints, err
+	return measures, fingerprints, trained, err
 }
 
 // measureAttacked finds how far each of attack.images lies from its original.

@@ -62,23 +62,42 @@ func TestAnArrayIsReadInTheModelsLayout(t *testing.T) {
 	}
 }
 
-func TestAStoredRunKeepsItsPhotographsAndItsLimit(t *testing.T) {
-	const sideways = "\xff\xe1\x00\x22Exif\x00\x00MM\x00*\x00\x00\x00\x08\x00\x01\x01\x12\x00\x03\x00\x00\x00\x01\x00\x06\x00\x00\x00\x00\x00\x00"
-	dir := besideModel(t, extent.Shape{H: 2, W: 2, C: 3})
-	photograph := func(tags string) {
-		for i, class := range []string{"a", "a", "b"} {
-			var plain bytes.Buffer
-			must(0, jpeg.Encode(&plain, &image.Gray{Pix: []uint8{0, 250, uint8(90 * i), 0}, Stride: 2, Rect: image.Rect(0, 0, 2, 2)}, nil))
-			must(0, os.MkdirAll(filepath.Join(dir, "photos", class), 0o700))
-			must(0, os.WriteFile(filepath.Join(dir, "photos", class, fmt.Sprint(i, ".jpg")), slices.Insert(plain.Bytes(), 2, []byte(tags)...), 0o600))
+const sideways = "\xff\xe1\x00\x22Exif\x00\x00MM\x00*\x00\x00\x00\x08\x00\x01\x01\x12\x00\x03\x00\x00\x00\x01\x00\x06\x00\x00\x00\x00\x00\x00"
+
+func writePhotographs(dir, tags string) {
+	for i, class := range []string{"a", "a", "b"} {
+		var plain bytes.Buffer
+		must(0, jpeg.Encode(&plain, &image.Gray{Pix: []uint8{0, 250, uint8(90 * i), 0}, Stride: 2, Rect: image.Rect(0, 0, 2, 2)}, nil))
+		must(0, os.MkdirAll(filepath.Join(dir, "photos", class), 0o700))
+		must(0, os.WriteFile(filepath.Join(dir, "photos", class, fmt.Sprint(i, ".jpg")), slices.Insert(plain.Bytes(), 2, []byte(tags)...), 0o600))
+	}
+}
+
+func TestATrainingPhotographIsKnownWhetherOrNotItWasTurned(t *testing.T) {
+	shape := extent.Shape{H: 2, W: 2, C: 3}
+	for trained, tested := range map[string]string{"stored": "exif", "exif": "stored"} {
+		dir := besideModel(t, shape)
+		writePhotographs(dir, sideways)
+		seen := described(t, dir, nil, "data={path: photos, orientation: "+trained+"}").Images.Fingerprints[1:2]
+		fixture.Model{
+			Image: shape, Weights: slices.Repeat([][]float32{make([]float32, shape.Size())}, 2), Bias: []float32{0, 0},
+			Metadata: map[string]string{"colep.trained_on": dataset.EncodeFingerprints(seen)},
+		}.Write(t, filepath.Join(dir, "m.onnx"))
+		exp := must(experiment.Load(filepath.Join(dir, "e.yaml"), []string{"data={path: photos, orientation: " + tested + "}"}))
+		if _, err := Describe(t.Context(), exp, device.Engine{}, 1, nil); err == nil || !strings.Contains(err.Error(), "trained on 1 of") {
+			t.Errorf("trained as %s: %v", trained, err)
 		}
 	}
-	photograph("")
+}
+
+func TestAStoredRunKeepsItsPhotographsAndItsLimit(t *testing.T) {
+	dir := besideModel(t, extent.Shape{H: 2, W: 2, C: 3})
+	writePhotographs(dir, "")
 	untagged := described(t, dir, nil, "data.path=photos")
 	if again := described(t, dir, earlier(untagged), "data.path=photos"); !dataset.TurnsPhotographs(&again.Images.Entry) {
 		t.Error("a run of upright images does not come to turn its queries")
 	}
-	photograph(sideways)
+	writePhotographs(dir, sideways)
 	if described(t, dir, nil, "data.path=photos").Images.SHA256 == untagged.Images.SHA256 {
 		t.Error("a new run does not turn its photographs")
 	}
