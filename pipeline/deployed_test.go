@@ -25,6 +25,21 @@ func TestTheDeployedFileHoldsOnlyWhatPredictingNeeds(t *testing.T) {
 	}
 }
 
+func TestTheDeployedFileNamesNoImage(t *testing.T) {
+	experiment := fixture.Experiment(t)
+	var picture bytes.Buffer
+	must(t, png.Encode(&picture, image.NewRGBA(image.Rect(0, 0, 5, 5))))
+	for _, class := range []string{"red", "green", "blue"} {
+		folder := filepath.Join(filepath.Dir(experiment), "photos", class)
+		must(t, errors.Join(os.MkdirAll(folder, 0o777), os.WriteFile(filepath.Join(folder, "SECRET (1).png"), picture.Bytes(), 0o666)))
+	}
+	dir := run(t, experiment, "data.path=photos", "split={calibration: 2}", "smoothing=null", "conformal.methods=[cp]")
+	if deployed := read(t, dir, "calibration.json"); strings.Contains(deployed, "SECRET") || !strings.Contains(deployed, "exact copies of others") {
+		t.Errorf("it holds %s", deployed)
+	}
+	warned(t, rows(t, dir)[0], "SECRET (1).png")
+}
+
 func TestFlawedThresholdsOfEarlierFormatsAreNotCertified(t *testing.T) {
 	for name, c := range map[string]struct {
 		groups, warning  string

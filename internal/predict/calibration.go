@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -25,13 +26,16 @@ type Calibration struct {
 	Thresholds []certificate.Calibrated `json:"thresholds"`
 }
 
+// imageName finds the name of a calibration image in a warning.
+var imageName = regexp.MustCompile(`(?s)(image \d+) \(.*\)`)
+
 // NewCalibration describes the thresholds of the run in dir. The file is handed
 // around, so each field is named here, and one that is added elsewhere stays out.
 func NewCalibration(dir string, m *folder.Manifest, thresholds []certificate.Calibrated) (*Calibration, error) {
 	absolute, err := filepath.Abs(dir)
 	exp, images, entry := m.Experiment, m.Images, m.Images.Entry
 	entry.Path, entry.List, entry.Keep = "", "", nil // what is left says how to prepare an image
-	c := &Calibration{Sampling: m.Sampling(), Thresholds: thresholds, Manifest: folder.Manifest{
+	c := &Calibration{Sampling: m.Sampling(), Manifest: folder.Manifest{
 		Format: m.Format, Engine: m.Engine, Models: m.Models,
 		Experiment: &experiment.Experiment{
 			Classes: exp.Classes, Front: exp.Front, Knowledge: exp.Knowledge, Conformal: exp.Conformal,
@@ -42,6 +46,13 @@ func NewCalibration(dir string, m *folder.Manifest, thresholds []certificate.Cal
 			Entry: entry, Scale: images.Scale,
 		},
 	}}
+	for _, t := range thresholds {
+		t.Warnings = slices.Clone(t.Warnings)
+		for i, warning := range t.Warnings {
+			t.Warnings[i] = imageName.ReplaceAllString(warning, "$1")
+		}
+		c.Thresholds = append(c.Thresholds, t)
+	}
 	for _, model := range exp.Models {
 		// A recording has no file to predict with, and gets a blank path.
 		path, _ := filepath.Rel(absolute, model.File)
