@@ -68,8 +68,12 @@ func (r *Results) RuleFindings(inFull bool) []string {
 
 // AdviceFor is the Advice with commands for the run in a folder.
 func (r *Results) AdviceFor(dir string) (advice []string) {
+	// The commands add to the folder's name, which must be one, and not look like a flag.
+	if dir = filepath.Clean(dir); strings.HasPrefix(dir, "-") || strings.HasSuffix(dir, ".") {
+		dir, _ = filepath.Abs(dir)
+	}
 	for _, text := range r.Advice {
-		advice = append(advice, strings.ReplaceAll(text, RunFolder, shell.Join(filepath.Clean(dir))))
+		advice = append(advice, strings.ReplaceAll(text, RunFolder, shell.Join(dir)))
 	}
 	return advice
 }

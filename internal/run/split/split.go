@@ -12,6 +12,9 @@ import (
 	"colep/internal/run/folder"
 )
 
+// TuningFolds is the number of parts of the tuning images that are held out in turn, so the fewest groups that can tune.
+const TuningFolds = 4
+
 // Parts divide the image indices. Each part is in increasing order.
 type Parts struct{ Tuning, Calibration, Test []int }
 
