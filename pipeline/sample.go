@@ -68,7 +68,7 @@ func (r listedRun) withSigma(ctx context.Context, options Options) (*experiment.
 	}
 	stored, err := folder.ReadManifest(r.dir())
 	if err != nil || options.Resample || stored.Experiment.Smoothing.Sigma == 0 {
-		return tune.ChooseSigma(ctx, r.experiment, options.choice())
+		return tune.ChooseSigma(ctx, r.experiment, options.choice(), nil)
 	}
 	kept := r.experiment.WithSigma(stored.Experiment.Smoothing.Sigma)
 	own, ownErr := dataset.DecodeFingerprints(kept.TunedOn)

@@ -2,10 +2,10 @@ package main
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"os"
 	"os/signal"
-	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -15,6 +15,7 @@ import (
 
 	"colep/internal/certificate"
 	"colep/internal/device"
+	"colep/internal/hardware"
 	"colep/internal/input/badinput"
 	"colep/internal/input/experiment"
 	"colep/internal/input/extent"
@@ -23,12 +24,13 @@ import (
 	"colep/internal/predict"
 	"colep/internal/run/folder"
 	"colep/internal/run/worker"
+	"colep/internal/tune"
 )
 
 // This file serves the Python package, which ships with this program.
 
 func init() {
-	commands = append(commands, validateCommand, countOutputsCommand, readMetadataCommand, saveCommand)
+	commands = append(commands, validateCommand, chooseSigmaCommand, countOutputsCommand, readMetadataCommand, saveCommand)
 	if client, err := strconv.Atoi(os.Getenv("COLEP_PARENT")); err == nil && client > 0 {
 		signal.Ignore(syscall.SIGPIPE) // a log that nobody reads must not cost the last save
 		go endWith(client, os.Getppid())
@@ -48,7 +50,6 @@ func endWith(client, parent int) {
 }
 
 func validateCommand() *cobra.Command {
-	const standInDraws = 2
 	cmd := &cobra.Command{Use: "validate EXPERIMENT DIR", Short: "Check an experiment whose recordings are stand-ins of two draws", Args: cobra.ExactArgs(2), Hidden: true}
 	return experimentCommand(cmd, func(exp *experiment.Experiment, out []string) error {
 		if err := cmp.Or(folder.CheckKind(out[0], exp.Members), folder.Guard(out[0])); err != nil {
@@ -61,13 +62,29 @@ func validateCommand() *cobra.Command {
 			return err
 		}
 		logrus.SetLevel(logrus.ErrorLevel) // the run will give the warnings
-		brief := *exp
-		brief.Smoothing.Draws, brief.Conformal.Methods = standInDraws, slices.Clone(exp.Conformal.Methods)
-		for i := range brief.Conformal.Methods {
-			brief.Conformal.Methods[i].QueryDraws = 0
-		}
-		_, err := worker.Describe(cmd.Context(), &brief, device.Engine{}, 1, nil)
+		_, err := worker.Describe(cmd.Context(), worker.ForStandIns(exp), device.Engine{}, 1, nil)
 		return err
+	})
+}
+
+// chooseSigmaCommand prints a line of JSON for each recording that it wants in place of the
+// stand-ins, and waits for one in reply. Its last line is the choice.
+func chooseSigmaCommand() *cobra.Command {
+	var choice hardware.Choice
+	cmd := &cobra.Command{Use: "choose-sigma EXPERIMENT", Short: "Choose σ, asking for any recordings that it takes", Args: cobra.ExactArgs(1), Hidden: true}
+	addDeviceFlags(cmd, &choice.Device, &choice.Threads)
+	return experimentCommand(cmd, func(exp *experiment.Experiment, _ []string) error {
+		say, replies := json.NewEncoder(cmd.OutOrStdout()).Encode, json.NewDecoder(cmd.InOrStdin())
+		chosen, err := tune.ChooseSigma(cmd.Context(), exp, choice, func(sigma float64, images []int, draws int) error {
+			if err := say(map[string]any{"sigma": sigma, "inputs": images, "draws": draws}); err != nil {
+				return err
+			}
+			return replies.Decode(&struct{}{})
+		})
+		if err != nil {
+			return err
+		}
+		return say(map[string]any{"sigma": chosen.Smoothing.Sigma, "tuned_on": chosen.TunedOn})
 	})
 }
 

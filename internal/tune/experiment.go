@@ -34,7 +34,7 @@ func Tune(ctx context.Context, exp *experiment.Experiment, options Options, w io
 		logrus.Warn("the sweep is left out: choose one of its settings with --set")
 	}
 	if exp.Smoothing.AutoSigma {
-		if exp, err = ChooseSigma(ctx, exp, options.Choice); err != nil {
+		if exp, err = ChooseSigma(ctx, exp, options.Choice, nil); err != nil {
 			return err
 		}
 	}

@@ -28,6 +28,8 @@ type tuningImages struct {
 	run     *needs.Run
 	sampler device.Sampler
 	indices []int
+	// recorder is nil unless the recordings are made on demand.
+	recorder Recorder
 }
 
 func openImages(ctx context.Context, exp *experiment.Experiment, choice hardware.Choice) (_ *tuningImages, err error) {
@@ -96,6 +98,7 @@ func (t *tuningImages) sample(ctx context.Context, setup *certificate.Setup, pro
 	}
 	meter := progress.Start("sampling", "draws", int64(len(t.indices)*problem.Draws))
 	defer meter.Stop()
+	row := uint32(0)
 	for part := range slices.Chunk(t.indices, folder.BlockSize) {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
@@ -103,6 +106,11 @@ func (t *tuningImages) sample(ctx context.Context, setup *certificate.Setup, pro
 		images, err := t.work.Read(part)
 		if err != nil {
 			return err
+		}
+		if t.recorder != nil { // its recordings hold no other images
+			for i := range images {
+				images[i].Index, row = row, row+1
+			}
 		}
 		logits, err := t.sampler.Logits(noise, images, device.Draws{To: problem.Draws})
 		if err != nil {

@@ -17,15 +17,23 @@ import (
 // ChooseSigma gives an experiment with smoothing.sigma: auto the noise at which its default
 // method has the smallest sets on the tuning images, at the largest radius. It takes
 // no more forward passes than the run will, and records those images in tuned_on.
-func ChooseSigma(ctx context.Context, exp *experiment.Experiment, choice hardware.Choice) (*experiment.Experiment, error) {
+// With a recorder, the experiment's recordings are stand-ins.
+func ChooseSigma(ctx context.Context, exp *experiment.Experiment, choice hardware.Choice, recorder Recorder) (*experiment.Experiment, error) {
 	const fewestCandidates, mostCandidates, mostDraws = 7, 12, 256
 	at, radius := exp.At("smoothing.sigma"), exp.LargestRadius()
 	if radius == 0 {
 		return nil, at.Errorf("σ is chosen for the largest radius: give conformal.radii")
-	} else if slices.ContainsFunc(exp.Models, func(m experiment.Model) bool { return m.Recorded != "" }) {
-		return nil, at.Errorf("a recording has its noise already: give the σ that it was made with")
 	}
-	images, err := openImages(ctx, exp.WithSigma(radius), choice)
+	var images *tuningImages
+	var err error
+	switch {
+	case !slices.ContainsFunc(exp.Models, func(m experiment.Model) bool { return m.Recorded != "" }):
+		images, err = openImages(ctx, exp.WithSigma(radius), choice)
+	case recorder != nil:
+		images, err = openStandIns(ctx, exp.WithSigma(radius), choice, recorder)
+	default:
+		err = at.Errorf("a recording has its noise already: give the σ that it was made with")
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -52,10 +60,15 @@ func ChooseSigma(ctx context.Context, exp *experiment.Experiment, choice hardwar
 		} else if err != nil {
 			return 0, err
 		}
+		if images.recorder != nil {
+			if err := images.rerecord(sigma, &judge.problem); err != nil {
+				return 0, err
+			}
+		}
 		if err := images.sample(ctx, setup, &judge.problem); err != nil {
 			return 0, err
 		}
-		settings := newSettings(problem)
+		settings := newSettings(judge.problem)
 		size, err := judge.sizeAt(settings.at(settings.weakened(math.Inf(1))), problem.images())
 		logrus.Infof("σ = %g: %s keeps %.3f labels on the tuning images", sigma, m.Name, size)
 		return size, err

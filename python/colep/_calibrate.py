@@ -1,5 +1,6 @@
 """Calibrating a model on arrays, by writing an experiment and running it."""
 
+import hashlib
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -12,10 +13,12 @@ import numpy as np
 from . import _arrays, _inputs, _provenance
 from ._arrays import Floated
 from ._child import finally_here
+from ._choose import FEWEST_INPUTS, choose_sigma, first_sigma, spare_count, tune_rules
 from ._classes import Classes, least_count
-from ._command import InputError, PathLike, absolute, call, flags, overrides
+from ._command import InputError, PathLike, absolute, as_yaml, call, flags, overrides
 from ._lock import made, sole_writer
 from ._models import TRIAL_INPUTS, Model, as_model, describe_probes
+from ._passes import Passes
 from ._predictor import (
     AnyModel,
     Concepts,
@@ -27,8 +30,9 @@ from ._predictor import (
     is_file,
     warned,
 )
-from ._summary import callers_terms, summarise
-from ._workspace import FOLDER, Workspace, write_json
+from ._run import read_json
+from ._summary import callers_terms, summarise, warn
+from ._workspace import AUTO, FOLDER, Workspace, write_json
 
 # One circuit's rules, each circuit's by its name, or the path of a knowledge file.
 Rules = Sequence[str] | Mapping[str, Sequence[str]] | PathLike
@@ -60,7 +64,7 @@ def calibrate(
     threads: int | None = None,
     progress: bool = True,
 ) -> Predictor:
-    """Calibrates on all of x, and returns a predictor.
+    """Calibrates on x, and returns a predictor.
 
     Its sets hold the true label with probability 1 − alpha under any ℓ2 attack within `radius`,
     provided that x is exchangeable with future clean inputs and no model was fitted on it.
@@ -70,6 +74,9 @@ def calibrate(
     labels, unless x is a Dataset or DataLoader. Noise of scale `sigma` is added to x, so any
     normalisation belongs inside the model. After an interruption, the same call resumes from
     `out`. docs/python.md describes the other arguments.
+
+    A `sigma` that is neither given nor known to the model is chosen, and `rules` without a `method`
+    are tuned or dropped. Then a fifth of x, 500 inputs at most, serves that and does not calibrate.
     """
     check_batch_size(batch_size)
     set = dict(set or {})  # the passes are made here, so what shapes them must be known here
@@ -85,6 +92,11 @@ def calibrate(
     floats = Floated(inputs.x, all(each.divides_bytes for each in models))
     known_classes = match_classes(classes, given, models, inputs, floats)
     labels = known_classes.columns_of(inputs.y)
+    chooses = sigma in (None, AUTO)
+    tunes = bool(rules) and not method and "conformal.methods" not in set
+    spared = set.get("split.tuning", spare_count(len(floats)) if chooses or tunes else 0)
+    if sigma is None or chooses:
+        sigma = first_sigma(set.get("conformal.radii", radius), spared)
 
     with ExitStack() as unless_done:
         scratch = Path(tempfile.mkdtemp(prefix="colep-"))
@@ -98,7 +110,7 @@ def calibrate(
             "name": "calibration" if out is None else folder.name,
             "classes": known_classes.names,
             "data": data,
-            "split": {"calibration": "all", "repeats": SPLITS},
+            "split": {"calibration": "all", "tuning": spared, "repeats": SPLITS},
             "models": [
                 describe_model(each, draft.recording(index).name, leaves)
                 for index, (leaves, each) in enumerate(given.items())
@@ -127,18 +139,36 @@ def calibrate(
             for each in models:
                 each.require_independence(floats, sigma)
                 identities.append(each.identify(probe) | {"takes_bytes": "range" not in data})
+        aim = {
+            "aim": hashlib.sha256(as_yaml([experiment | {"name": None}, set]).encode()).hexdigest()
+        }
+        if chooses:  # a σ that was chosen for another radius, say, is kept unless resampling
+            settings |= {"sigma": AUTO} | (aim if resample else {})
         source = {"settings": settings, "modules": identities}
+        # With recordings, all that the command does is cheap, and can be done again from them.
+        place = {"device": "cpu" if models else device, "threads": threads}
+        options, changes = flags(**place), overrides(set)
+        batches = batch_size or (models[0].usual_batch_size(floats) if models else 0)
+        passes = Passes(models, floats, batches, progress)
+
+        def choose() -> dict[str, Any]:
+            return aim | {"chosen": choose_sigma(draft, options + changes, source, passes, wording)}
 
         with sole_writer(folder), made(workspace.folder):
-            batches = batch_size or (models[0].usual_batch_size(floats) if models else 0)
-            with workspace.filled(draft, source, models, floats, batches, resample, progress):
-                # With recordings, all that is left is cheap, and can be done again from them.
-                device, resample = ("cpu", True) if models else (device, resample)
-                options = flags(out=folder, resample=resample, device=device, threads=threads)
-                arguments = [workspace.experiment, *options, *overrides(set)]
-                call("run", *arguments, progress=progress and not models, wording=wording)
+            with workspace.filled(draft, source, passes, resample, choose):
+                untuned = f"it takes {FEWEST_INPUTS} inputs to spare some" if tunes else ""
+                if tunes and spared:
+                    untuned = tune_rules(workspace, options + changes, progress, wording)
+                if untuned or not tunes:  # a tuned experiment has the changes already
+                    options += changes
+                options += flags(out=folder, resample=resample or bool(models))
+                shows = progress and not models
+                call("run", workspace.experiment, *options, progress=shows, wording=wording)
+            if chooses and read_json(workspace.source_file)["settings"]["aim"] != aim["aim"]:
+                warn("σ stays as it was chosen for other settings; resample=True chooses it anew")
+            if untuned:
+                warn(f"the rules are unused, as they could not be tuned: {untuned}")
             met = dict(zip(given, models, strict=True)) if models else {}
-            place = {"device": device, "threads": threads}
             predictor = Predictor(folder, met, place, batch_size, progress)
             summarise(predictor, next(iter(models), None), floats, labels, bool(out), progress)
         shutil.rmtree(draft.folder)
@@ -147,18 +177,11 @@ def calibrate(
     return warned(predictor)
 
 
-def known_sigma(model: AnyModel) -> float:
+def known_sigma(model: AnyModel) -> float | None:
     if is_file(model):
         stored = call("read-metadata", absolute(model), _provenance.SIGMA_KEY).strip()
-        sigma = float(stored) if stored else None
-    else:
-        sigma = _provenance.sigma_of(model)
-    if not sigma:
-        raise InputError(
-            "sigma is missing: give the noise that model was trained with. If it had none, "
-            "first call model = colep.adapt(model, x_train, y_train, radius=radius)"
-        )
-    return sigma
+        return float(stored or 0) or None
+    return _provenance.sigma_of(model)
 
 
 def as_models(given: Given) -> list[Model]:

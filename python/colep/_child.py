@@ -1,26 +1,26 @@
-"""A `colep predict --pipe` that stays alive between queries. docs/predict.md has the protocol."""
+"""A command that stays alive to exchange lines of JSON, as `colep predict --pipe` does."""
 
 import json
 import os
 import subprocess
 import tempfile
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import IO, Any
 
 from ._arrays import Floats
-from ._command import BAD_INPUT_STATUS, Error, environment, executable, failure, flags, relay
+from ._command import BAD_INPUT_STATUS, Error, Wording, environment, executable, failure, relay
 
 
 class Child:
     """One process. It serves one query at a time, and none after a query was cut short."""
 
-    def __init__(self, folder: Path, options: dict[str, Any]) -> None:
+    def __init__(self, arguments: Sequence[str], wording: Wording = str) -> None:
+        self.wording = wording
         self.log = tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace")  # noqa: SIM115
         self.process = subprocess.Popen(
-            [executable(), "--quiet", "predict", "--pipe", folder, *flags(**options)],
+            [executable(), "--quiet", *arguments],
             env=environment(),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -57,7 +57,7 @@ class Child:
     def last_words(self) -> Error:
         status = self.process.wait()
         self.log.seek(0)
-        return failure(relay(self.log), status)
+        return failure(relay(self.log, self.wording), status)
 
 
 def stop(process: subprocess.Popen[bytes], log: IO[str]) -> None:

@@ -1,6 +1,7 @@
 """Running models on noisy copies of some inputs."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,15 @@ from ._models import Model
 
 # So many probes follow every so many passes, and the last.
 PROBES_AT_ONCE, PASSES_BETWEEN_PROBES = 2, 256
+
+
+class Passes(NamedTuple):
+    """The models to record, on which inputs, and how. ONNX files are not among them."""
+
+    models: Sequence[Model]
+    x: Array
+    batch_size: int
+    progress: bool
 
 
 def noisy_logits(

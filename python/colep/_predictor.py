@@ -67,7 +67,7 @@ class Predictor:
         self.folder, self._options = folder, options | {"models": file and file.parent}
         self._batch_size, self._progress = batch_size, progress
         self._lock, self._process = threading.Lock(), os.getpid()
-        self._child: Child | None = Child(self.folder, self._options)
+        self._child: Child | None = answering(self.folder, self._options)
         self._greeting = greeting = self._child.greeting
         self.classes, self.method = list(greeting["classes"]), greeting["method"]
         self.alpha, self.radius, self.tries = (greeting[k] for k in ("alpha", "radius", "tries"))
@@ -193,7 +193,7 @@ class Predictor:
             return self._child.ask(request, *arrays)
 
     def _start_child(self, folder: Path, options: dict[str, Any]) -> Child:
-        child = Child(folder, options)
+        child = answering(folder, options)
         if child.greeting != self._greeting:
             raise Error(f"{self.folder} has been calibrated anew: load it again")
         return child
@@ -245,6 +245,11 @@ def load(
     options |= {"device": device, "threads": threads, "allow_other_engine": allow_other_engine}
     given = by_concepts(model, concepts)
     return warned(Predictor(absolute(folder), given, options, batch_size, progress))
+
+
+def answering(folder: Path, options: dict[str, Any]) -> Child:
+    """docs/predict.md has the protocol."""
+    return Child(["predict", "--pipe", str(folder), *flags(**options)])
 
 
 def warned(predictor: Predictor) -> Predictor:

@@ -21,8 +21,11 @@ ARGUMENTS = {
     "smoothing.sigma": "sigma",
     "smoothing.draws": "draws",
 }
-# Lines of the command's log about figures that nobody asked for, and changes that the caller did.
-NEEDLESS = re.compile(r"skipped (fig|table|size_|certified_)|warning: .* takes the experiment file")
+# Lines of the command's log about figures that nobody asked for, changes that the caller did,
+# and noise, of which the summary knows more.
+NEEDLESS = re.compile(
+    r"skipped (fig|table|size_|certified_)|warning: (.* takes the experiment file|noise will make)"
+)
 ACCURACY_INPUTS = 512
 # Noise is blamed for sets of more labels than this, if it costs this much accuracy.
 SMALL_SETS, NOISE_COST = 1.2, 0.1
@@ -61,6 +64,8 @@ def summarise(
     run, lines = results["run"], []
     rows = [row for row in results["results"] if row["input"] == "clean"]
     if progress:
+        if spared := results["diagnostics"]["setting"].get("tuning_images"):
+            lines.append(f"about {spared} inputs were set aside to choose on, and do not calibrate")
         lines.append(f"σ = {run['sigma']:g}; averaged over {run['repeats']} splits of x:")
         lines += [describe_row(row, len(run["classes"])) for row in rows]
     size = max((row["set_size"] for row in rows if row["method"] == predictor.method), default=0)
@@ -73,6 +78,10 @@ def summarise(
         advice.append("For that, first keep the run: call calibrate with out=OUT.")
     for line in lines + advice:
         print(line, file=sys.stderr)
+
+
+def warn(text: str) -> None:
+    print("warning:", text, file=sys.stderr)
 
 
 def describe_row(row: dict[str, Any], classes: int) -> str:

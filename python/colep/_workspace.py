@@ -7,7 +7,7 @@ import os
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from ._arrays import Array, Floats
 from ._command import InputError, as_yaml
 from ._lock import made, sole_writer
 from ._models import Identity, Model
-from ._passes import noisy_logits
+from ._passes import Passes, noisy_logits
 from ._progress import meter
 from ._run import read_json
 
@@ -26,8 +26,12 @@ FLOAT = np.dtype("<f4")
 FOLDER, CALIBRATION = "python", "calibration.json"
 STAND_IN_DRAWS = 2
 
-# What a run is made from: its "settings", and the identities of its "modules".
+# What a run is made from: its "settings", and the identities of its "modules". If the setting
+# "sigma" is AUTO, then "chosen" has the choice.
 Source = dict[str, Any]
+AUTO = "auto"
+# Gives the settings that a choice of σ adds.
+Choose = Callable[[], dict[str, Any]]
 
 
 class Workspace:
@@ -52,6 +56,10 @@ class Workspace:
 
     def recorded_files(self) -> list[Path]:
         return list(self.folder.glob("logits-*.npy*"))
+
+    def drop_recordings(self) -> None:
+        for path in self.recorded_files():
+            path.unlink()
 
     def source(self) -> Source | None:
         """None, if it is missing or damaged."""
@@ -79,12 +87,14 @@ class Workspace:
                 return "a recording that has since been damaged"
         return ""
 
-    def begin(self, source: Source, models: Sequence[Model]) -> None:
+    def begin(self, source: Source, models: Sequence[Model], choose: Choose) -> None:
         for model, identity in zip(models, source["modules"], strict=True):
             model.recognise(identity)  # it has been tried against others since
-        for path in self.recorded_files():
-            path.unlink()
-        write_json(self.source_file, source)
+        settings = source["settings"]
+        if settings.get("sigma") == AUTO and "chosen" not in settings:
+            settings = settings | choose()
+        self.drop_recordings()
+        write_json(self.source_file, source | {"settings": settings})
 
     def write_data(self, shape: tuple[int, ...], parts: Iterable[Floats], labels: Array) -> None:
         with zipfile.ZipFile(self.data, "w") as archive:
@@ -103,10 +113,12 @@ class Workspace:
             os.truncate(recording.path, recording.size(recording.passes))
             recording.seal(sigma, seed=0)
 
-    def record(self, models: Sequence[Model], x: Array, batch_size: int, progress: bool) -> None:
+    def record(self, passes: Passes) -> None:
         """Appends to each model's recording until it is whole. Its length is its progress."""
+        models, x, batch_size, progress = passes
         source = read_json(self.source_file)
-        sigma, draws, seed = (source["settings"][key] for key in ("sigma", "draws", "seed"))
+        settings = source["settings"] | source["settings"].get("chosen", {})
+        sigma, draws, seed = (settings[key] for key in ("sigma", "draws", "seed"))
         recordings = self.recordings(source, len(x))
         done, total = min(recording.recorded() for recording in recordings), len(x) * draws
         if done < total:
@@ -136,20 +148,14 @@ class Workspace:
 
     @contextmanager
     def filled(
-        self,
-        draft: "Workspace",
-        source: Source,
-        models: Sequence[Model],
-        x: Array,
-        batch_size: int,
-        resample: bool,
-        progress: bool,
+        self, draft: "Workspace", source: Source, passes: Passes, resample: bool, choose: Choose
     ) -> Iterator[None]:
-        """Takes the draft's experiment and data, and records what is lacking, for a run.
+        """Takes the draft's experiment and data, and chooses and records what is lacking.
 
         Earlier work is kept if it is of the same source. Any other stands until the last moment,
         and is put back if the run refuses.
         """
+        models, x = passes.models, passes.x
         has_run = (self.folder.parent / "manifest.json").exists()
         holds_work = has_run or bool(self.recorded_files())
         ours = holds_work or self.source_file.exists()
@@ -161,13 +167,21 @@ class Workspace:
                 f"{self.folder.parent} holds work done with {obstacle}; "
                 "pass resample=True to replace it, or choose another out"
             )
+        is_auto = source["settings"].get("sigma") == AUTO
+        if is_auto and not (models or obstacle or resample):  # ONNX files keep their σ too
+            source = read_json(self.source_file)
         aside = Workspace(self.folder / "next")
         bench = draft if not models else aside if obstacle and has_run else self
         with made(bench.folder):
             if obstacle if bench is self else bench.obstacle(source["settings"], models, len(x)):
-                bench.begin(source, models)
+                bench.begin(source, models, choose)
             if models:
-                bench.record(models, x, batch_size, progress)
+                bench.record(passes)
+        if is_auto:
+            chosen = read_json(bench.source_file)["settings"]["chosen"]
+            experiment = read_json(draft.experiment) | {"tuned_on": chosen["tuned_on"]}
+            experiment["smoothing"]["sigma"] = chosen["sigma"]
+            write_json(draft.experiment, experiment, indent=1)
         files, replaced = [draft.experiment, draft.data], []
         if bench is not self:
             files += [bench.source_file, *bench.recorded_files()]

@@ -37,6 +37,14 @@ class Then(HalfSpace):
         return self.change(super().forward(x))
 
 
+BLIND_WITH_RULES = {
+    "model": lambda x: np.zeros((len(x), 2)),
+    "classes": ["light", "dark"],
+    "concepts": {("bright", "dim"): HalfSpace()},
+    "rules": ["light => bright", "dark => dim"],
+}
+
+
 def quickly(model, x, y=None, **options):
     usual = {"sigma": 0.1, "draws": 32, "radius": 0.02, "progress": False}
     return colep.calibrate(model, x, y, **usual | options)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from conftest import HalfSpace, Then, answers_rightly, margins
+from conftest import BLIND_WITH_RULES, HalfSpace, Then, answers_rightly, margins
 
 import colep
 from colep import _command
@@ -26,6 +26,17 @@ def worst_case_coverage(run, **options):
 
 def test_the_worst_attack_leaves_the_promised_coverage(half_space_run, known_secrets):
     assert 0.9 - SLACK <= worst_case_coverage(half_space_run) <= 0.92 + SLACK
+
+
+@pytest.mark.parametrize("method", ["quorum", "colep-quorum"])
+def test_so_it_does_with_sigma_chosen_and_rules_tuned(method, known_secrets):
+    # With rules, only the concept sees the input, so the same push is still the worst.
+    models = {"model": HalfSpace()} if method == "quorum" else BLIND_WITH_RULES
+    (x, y), (pushed, labels) = margins(2000), margins(QUERIES, push=0.08)
+    with colep.calibrate(x=x, y=y, radius=0.08, draws=64, progress=False, **models) as predictor:
+        assert (predictor.method, predictor.guarantee) == (method, "certified")
+        sets = predictor.predict(pushed)
+    assert 0.9 - SLACK <= sets[range(QUERIES), labels].mean() <= 0.94 + SLACK
 
 
 def test_that_attack_defeats_radius_0_and_queries_without_noise(
@@ -88,11 +99,8 @@ def test_noise_is_fresh_shared_and_secret(tmp_path):
         classes=["light", "dark"],
         concepts=concepts,
         rules=["light => bright", "dark => dim"],
+        method="colep-quorum",
         out=tmp_path,
-    )
-    assert predictor.method == "quorum"  # as nothing has shown that the rules help
-    predictor = colep.load(
-        tmp_path, model=main, concepts=concepts, method="colep-quorum", batch_size=100
     )
 
     def noise_of(inputs, draws):
@@ -121,7 +129,6 @@ def test_noise_is_fresh_shared_and_secret(tmp_path):
     assert any(reason["rules"] for reason in explained["reasons"])
     with pytest.raises(colep.InputError, match=r"concepts\['bright', 'dim'\]"):
         colep.load(tmp_path, model=main, method="colep-quorum")
-    assert colep.load(tmp_path, model=main).predict(x).shape == (100, 2)
 
 
 def test_all_of_x_calibrates():
@@ -152,8 +159,9 @@ def test_the_advice_on_rules_leads_to_a_predictor(tmp_path, capsys):
         "concepts": {"bright": lambda x: 20 * x.sum(1)},
     }
     rules = {"classes": ["light", "dark"], "rules": ["light => bright"]}
+    untuned = {"conformal.methods": ["quorum", "colep-quorum"]}
     out = tmp_path / "a run"
-    colep.calibrate(x=x, y=y, sigma=0.1, draws=32, out=out, **models, **rules)
+    colep.calibrate(x=x, y=y, sigma=0.1, draws=32, out=out, set=untuned, **models, **rules)
     command = re.search("colep tune .*-tuned'?", capsys.readouterr().err)[0]
     program = f'colep() {{ {shlex.quote(_command.executable())} -q "$@"; }}; {command}'
     subprocess.run(["/bin/sh", "-c", program], check=True)

@@ -25,7 +25,12 @@ X, Y = margins(50)
         ("not logits", {"model": lambda x: (x[:, 0] < 0).astype(int)}),
         ("model is a dict, not", {"model": dict(HalfSpace().state_dict())}),
         ("model fails on a batch of shape", {"x": X[:, :3]}),
-        ("sigma is missing", {"sigma": None}),
+        ("sigma is missing: give a radius", {"sigma": None}),
+        ("too few inputs to spare.*give sigma", {"sigma": None, "radius": 0.1}),
+        (
+            "too few inputs to spare.*give sigma",
+            {"sigma": None, "radius": 0.1, "set": {"split.tuning": 5}},
+        ),
         ("^sigma", {"sigma": -1}),
         ("^radius", {"radius": [0.1, 0.1]}),
         (r"^x\[0\]: .* would lose noise", {"x": X + 1.7e9}),

@@ -1,6 +1,8 @@
 package worker
 
 import (
+	"cmp"
+	"fmt"
 	"math"
 	"slices"
 
@@ -22,7 +24,7 @@ type Accuracy struct {
 }
 
 // Accuracies runs the models on up to count images, spread over the data, once
-// without noise and once with. It warns if the classes are no better than chance.
+// without noise and once with. It warns if the classes are near chance, or if noise costs them much.
 func (w *Inputs) Accuracies(worker *Worker, run *needs.Run, count int) ([]Accuracy, error) {
 	indices := make([]int, min(count, w.Len()))
 	for i := range indices {
@@ -65,8 +67,8 @@ func (w *Inputs) Accuracies(worker *Worker, run *needs.Run, count int) ([]Accura
 		return indicator(floats.MaxIdx(leaves[:heads.Classes]) == label)
 	})}
 	// Whatever made a recording for colep had the model, and could tell if noise is the cause.
-	if w.Models.Models[source[0]].Origin == nil {
-		warnNearChance(all[0], heads.Classes, exp.Smoothing.Sigma)
+	if complaint := all[0].complaint(heads.Classes, exp.Smoothing.Sigma, exp.LargestRadius()); complaint != "" && w.Models.Models[source[0]].Origin == nil {
+		logrus.Warn(complaint)
 	}
 	for i, model := range w.Models.Models {
 		var own []int
@@ -87,17 +89,25 @@ func (w *Inputs) Accuracies(worker *Worker, run *needs.Run, count int) ([]Accura
 	return all, nil
 }
 
-func warnNearChance(accuracy Accuracy, classes int, sigma float64) {
+// complaint names the likely cause of a poor accuracy, and is blank for any other.
+func (a Accuracy) complaint(classes int, sigma, radius float64) string {
+	const noiseCost, check = 0.25, "check the order of the classes, and that normalize is applied exactly once"
 	chance := 1 / float64(classes)
-	switch nearChance := chance + 0.15*(1-chance); {
-	case accuracy.Noisy > nearChance || classes == 1:
-	case accuracy.Noiseless > nearChance:
-		logrus.Warnf("%s is near chance under noise (%.0f%% right, %.0f%% without): was it trained with σ = %g?",
-			accuracy.Model, 100*accuracy.Noisy, 100*accuracy.Noiseless, sigma)
+	nearChance := chance + 0.15*(1-chance)
+	adapt := fmt.Sprintf(`in Python, colep.adapt(model, x_train, y_train, radius=%g, out="adapted.onnx")`, cmp.Or(radius, sigma))
+	switch {
+	case classes == 1:
+	case a.Noiseless > nearChance && (a.Noisy <= nearChance || a.Noiseless-a.Noisy >= noiseCost):
+		return fmt.Sprintf("noise will make the sets large: %s is right on %.0f%% of a few images, and on %.0f%% under noise of σ = %g. To mend this, train it with noise: %s",
+			a.Model, 100*a.Noiseless, 100*a.Noisy, sigma, adapt)
+	case a.Noisy > nearChance:
+	case math.IsNaN(a.Noiseless):
+		return fmt.Sprintf("%s is near chance under noise (%.0f%% right). If its model is right without noise, train it with noise: %s. If not, %s",
+			a.Model, 100*a.Noisy, adapt, check)
 	default:
-		logrus.Warnf("%s is near chance (%.0f%% right): check the order of the classes, and that normalize is applied exactly once",
-			accuracy.Model, 100*accuracy.Noisy)
+		return fmt.Sprintf("%s is near chance, even without noise (%.0f%% right): %s", a.Model, 100*a.Noiseless, check)
 	}
+	return ""
 }
 
 func indicator(holds bool) float64 {
