@@ -19,6 +19,7 @@ import (
 	"colep/internal/device"
 	"colep/internal/input/badinput"
 	"colep/internal/models/readout"
+	"colep/internal/run/split"
 )
 
 // Problem is the tuning images' logits, as a sampler has checked them, and the settings to start from.
@@ -68,8 +69,7 @@ type Result struct {
 const (
 	// DefaultSteps is the number of gradient steps in a fit.
 	DefaultSteps = 40
-	// folds is the number of parts of the tuning images that are held out in turn.
-	folds = 4
+	folds        = split.TuningFolds
 	// A choice replaces a plainer one if its sets are smaller in this share of
 	// the resamples of the images.
 	confidence, resamples = 0.8, 100
