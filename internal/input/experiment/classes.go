@@ -19,7 +19,7 @@ import (
 func spellClasses(tree, given *node) error {
 	var names []table.Row
 	switch count, err := strconv.Atoi(given.text); {
-	case given.kind == yaml.SequenceNode && !slices.ContainsFunc(given.items, isMapping):
+	case given.kind == yaml.SequenceNode && !slices.ContainsFunc(given.items, isCollection):
 		return nil
 	case given.kind != yaml.ScalarNode:
 		if names, err = classesOfTree(given); err != nil {
@@ -48,7 +48,7 @@ func spellClasses(tree, given *node) error {
 	return nil
 }
 
-func isMapping(n *node) bool { return n.kind == yaml.MappingNode }
+func isCollection(n *node) bool { return n.kind != yaml.ScalarNode }
 
 func rowAt(n *node, cells ...string) table.Row {
 	return table.Row{Path: n.File, Line: n.Line, Cells: cells}

@@ -23,6 +23,7 @@ func TestClassNumbersAreHonoured(t *testing.T) {
 		"": {
 			"{1: dog, 0: cat, 2: sea lion}", "{dog: 1, sea lion: 2, cat: 0}", "{dog: 2, sea lion: 3, cat: 1}",
 			"[{1: dog}, {0: cat}, {2: sea lion}]", "[{name: dog, id: 1}, {id: 0, name: cat}, {name: sea lion, id: 2}]",
+			"[[1, dog], [0, cat], [2, sea lion]]", "[[dog, 2], [cat, 1], [sea lion, 3]]",
 		},
 		"c.json": {
 			`["cat", "dog", "sea lion"]`, `{"1": "dog", "0": "cat", "2": "sea lion"}`, "{\n\t\"dog\": 1,\n\t\"cat\": 0,\n\t\"sea lion\": 2\n}",
@@ -48,8 +49,17 @@ func TestClassNumbersAreHonoured(t *testing.T) {
 	}
 }
 
+func TestNumbersJoinedToNamesOrderThem(t *testing.T) {
+	for _, want := range []string{"001.cat|002.dog|003.elk", "0_cat|1_dog|2_elk", "[0] cat|[1] dog|[2] elk", "cat (0)|dog (1)|elk (2)"} {
+		names := strings.Split(want, "|")
+		if got, err := classesIn(t, "c.txt", names[1]+"\n"+names[2]+"\n"+names[0]); got != want {
+			t.Errorf("%q became %q, %v", want, got, err)
+		}
+	}
+}
+
 func TestNumbersMayBeInNames(t *testing.T) {
-	for _, names := range []string{"stop|tench, Tinca tinca", "20 km|30 km", "0|1", "grade 2|grade 1", "1 star|2 stars|3 stars", "route 1|area 51", "[other]|cat"} {
+	for _, names := range []string{"stop|tench, Tinca tinca", "20 km|30 km", "0|1", "grade 2|grade 1", "1 star|2 stars|3 stars", "route 1|area 51", "0_a|10_k|1_b|2_c|3_d|4_e|5_f|6_g|7_h|8_i|9_j", "2-way|4-way|3-way", "[other]|cat"} {
 		if got, err := classesIn(t, "c.txt", strings.ReplaceAll(names, "|", "\n")); got != names {
 			t.Errorf("%q became %q, %v", names, got, err)
 		}

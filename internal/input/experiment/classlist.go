@@ -43,9 +43,29 @@ func readClasses(file *node) (names []table.Row, err error) {
 		return classesOfTable(path, lines)
 	}
 	if names, err = numberedLines(lines); names == nil && err == nil {
-		return lines, nil // none is taken for a title, which would move every label by one
+		return byJoinedNumbers(lines), nil // none is taken for a title, which would move every label by one
 	}
 	return names, err
+}
+
+var joinedNumber = regexp.MustCompile(`^[\[(]?(\d{1,9})[-._)\]]|[\[(](\d{1,9})[)\]]$`)
+
+// byJoinedNumbers orders names such as 2_dog, which stay whole as folders may have them. A list in
+// the order of its text is left so: that is how PyTorch and Keras number such folders.
+func byJoinedNumbers(lines []table.Row) []table.Row {
+	var pairs []table.Row
+	asFolders := slices.IsSortedFunc(lines, func(a, b table.Row) int { return strings.Compare(a.Cells[0], b.Cells[0]) })
+	for _, line := range lines {
+		match := joinedNumber.FindStringSubmatch(line.Cells[0])
+		if match == nil || match[1] != "" && asFolders {
+			return lines
+		}
+		pairs = append(pairs, table.Row{Path: line.Path, Line: line.Line, Cells: []string{line.Cells[0], match[1] + match[2]}})
+	}
+	if r, err := readingOf(pairs, 0, 1); err == nil {
+		return r.names
+	}
+	return lines
 }
 
 // reading is one way to take a list: which cells are the names, and which their numbers.
@@ -87,7 +107,7 @@ func fromZero(readings []reading) []reading {
 // classKeys are where other programs' settings keep their classes.
 var classKeys = []string{"id2label", "label2id", "names", "classes", "categories"}
 
-// classesOfTree reads a list of names or of records, or a mapping of names and numbers either way round.
+// classesOfTree reads a list of names or of records, or pairs or a mapping of names and numbers either way round.
 func classesOfTree(tree *node) ([]table.Row, error) {
 	for _, key := range classKeys {
 		if inner := tree.get(key); inner != nil && inner.kind != yaml.ScalarNode {
@@ -99,6 +119,8 @@ func classesOfTree(tree *node) ([]table.Row, error) {
 		switch {
 		case item.kind == yaml.ScalarNode:
 			names = append(names, rowAt(item, cellOf(item)))
+		case item.kind == yaml.SequenceNode && len(item.items) == 2:
+			pairs = append(pairs, rowAt(item, cellOf(item.items[0]), cellOf(item.items[1])))
 		case item == tree || len(item.keys) == 1:
 			for i, value := range item.items {
 				if value.kind == yaml.SequenceNode && len(value.items) > 0 { // as in ["n01440764", "tench"]
