@@ -2,6 +2,7 @@
 
 import enum
 import pickle
+import re
 
 import numpy as np
 import onnx
@@ -15,7 +16,7 @@ from sklearn.svm import LinearSVC
 from torch.utils.data import DataLoader, TensorDataset
 
 import colep
-from colep import _inputs, _provenance
+from colep import _inputs, _provenance, _summary
 from colep._classes import Classes
 from colep._outputs import logits_in
 
@@ -166,6 +167,18 @@ def test_an_adapted_module_brings_its_sigma_and_its_training_inputs(capsys):
 
 
 @pytest.mark.filterwarnings("ignore::colep.GuaranteeWarning")
+def test_the_commands_needless_lines_are_left_out(templates, tmp_path, capsys, monkeypatch):
+    """They are known by their wording, which must therefore not drift."""
+    x, y = templates.sample(40)
+    said = []
+    for alpha, needless in enumerate([_summary.NEEDLESS] * 2 + [re.compile("$^")], start=1):
+        monkeypatch.setattr(_summary, "NEEDLESS", needless)
+        quickly(templates.file, x, y, alpha=alpha / 10, out=tmp_path / "a", progress=True).close()
+        said.append(capsys.readouterr().err)
+    for word in ("skipped", "experiment file"):
+        assert word in said[2] and word not in said[0] + said[1]
+
+
 def test_large_sets_are_explained(capsys):
     quickly(HalfSpace(), X, Y, sigma=5, radius=1)
     said = capsys.readouterr().err
