@@ -59,7 +59,7 @@ def main() -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("auto-attack").setLevel(logging.DEBUG)
 
-    experiment = torch_view.experiment_of(args.run)
+    experiment = torch_view.experiment_of(args.colep, args.run)
     tested = torch_view.tested_indices(args.run, "clean")
     indices = np.sort(np.random.default_rng(args.seed).permutation(tested)[: args.images])
     images, labels = torch_view.labelled_images(args.colep, args.run, indices.tolist())

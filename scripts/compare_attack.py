@@ -47,7 +47,7 @@ def main() -> None:
             check=True,
             stdout=subprocess.DEVNULL,
         )
-        experiment = torch_view.experiment_of(run)
+        experiment = torch_view.experiment_of(args.colep, run)
         model = torch_view.main_model(experiment)
 
         print("radius  accuracy: clean  after colep  after torchattacks")

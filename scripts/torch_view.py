@@ -13,8 +13,9 @@ import torch
 from torchvision.transforms import Normalize
 
 
-def experiment_of(run: Path) -> dict[str, Any]:
-    return json.loads((run / "manifest.json").read_text(encoding="utf-8"))["experiment"]
+def experiment_of(colep: str, run: Path) -> dict[str, Any]:
+    """Its paths hold even if the project has moved."""
+    return json.loads(subprocess.check_output([colep, "-q", "read-experiment", run]))
 
 
 def main_model(experiment: dict[str, Any]) -> torch.nn.Module:
@@ -44,7 +45,7 @@ def labelled_images(colep: str, run: Path, indices: list[int]) -> tuple[torch.Te
     """Some of the run's clean images, as N×C×H×W floats, and their labels."""
     with tempfile.TemporaryDirectory() as folder:
         experiment = Path(folder, "run.yaml")
-        experiment.write_text(json.dumps(experiment_of(run), indent=1), encoding="utf-8")
+        experiment.write_text(json.dumps(experiment_of(colep, run), indent=1), encoding="utf-8")
         subprocess.run(
             [colep, "-q", "export", experiment, "--part=test", "--out", folder],
             check=True,

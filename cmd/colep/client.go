@@ -30,7 +30,7 @@ import (
 // This file serves the Python package, which ships with this program.
 
 func init() {
-	commands = append(commands, validateCommand, chooseSigmaCommand, countOutputsCommand, readMetadataCommand, saveCommand)
+	commands = append(commands, validateCommand, chooseSigmaCommand, countOutputsCommand, readMetadataCommand, readExperimentCommand, saveCommand)
 	if client, err := strconv.Atoi(os.Getenv("COLEP_PARENT")); err == nil && client > 0 {
 		signal.Ignore(syscall.SIGPIPE) // a log that nobody reads must not cost the last save
 		go endWith(client, os.Getppid())
@@ -115,6 +115,13 @@ func readMetadataCommand() *cobra.Command {
 			return err
 		},
 	}
+}
+
+func readExperimentCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "read-experiment DIR", Short: "Print a run's experiment as JSON, with its files where they are now", Args: cobra.ExactArgs(1), Hidden: true}
+	return experimentCommand(cmd, func(exp *experiment.Experiment, _ []string) error {
+		return json.NewEncoder(cmd.OutOrStdout()).Encode(exp)
+	})
 }
 
 func saveCommand() *cobra.Command {

@@ -3,19 +3,20 @@
 import filecmp
 import hashlib
 import io
+import json
 import os
 import shutil
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ._arrays import Array, Floats
-from ._command import InputError, as_yaml
+from ._command import InputError, as_yaml, call
 from ._lock import made, sole_writer
 from ._models import Identity, Model
 from ._passes import Passes, noisy_logits
@@ -261,18 +262,21 @@ class Recording:
 
 def find_identity(run: Path, recording_sha256: str) -> Identity:
     """That of the model behind a run's recording, which may be another run's, as after tuning."""
-    folders = [run / FOLDER]
-    with suppress(FileNotFoundError):
-        models = read_json(run / "manifest.json")["experiment"]["models"]
-        folders += [(run / model["recorded"]).parent for model in models if "recorded" in model]
-    for folder in folders:
+    for folder in folders_of_recordings(run):
         for identity in (Workspace(folder).source() or {}).get("modules", []):
             if identity.get("recording") == recording_sha256:
                 return identity
     raise InputError(
-        f"{Workspace(folders[0]).source_file} does not identify the model behind the run's "
+        f"{Workspace(run / FOLDER).source_file} does not identify the model behind the run's "
         "recording, so no model can answer for it: call colep.calibrate"
     )
+
+
+def folders_of_recordings(run: Path) -> Iterator[Path]:
+    yield run / FOLDER
+    if (run / "manifest.json").exists():  # the command follows a project that has moved
+        models = json.loads(call("read-experiment", run))["models"]
+        yield from (Path(model["recorded"]).parent for model in models if "recorded" in model)
 
 
 @contextmanager

@@ -160,12 +160,13 @@ def test_the_advice_on_rules_leads_to_a_predictor(tmp_path, capsys):
     }
     rules = {"classes": ["light", "dark"], "rules": ["light => bright"]}
     untuned = {"conformal.methods": ["quorum", "colep-quorum"]}
-    out = tmp_path / "a run"
+    out = tmp_path / "here" / "a run"
     colep.calibrate(x=x, y=y, sigma=0.1, draws=32, out=out, set=untuned, **models, **rules)
     command = re.search("colep tune .*-tuned'?", capsys.readouterr().err)[0]
     program = f'colep() {{ {shlex.quote(_command.executable())} -q "$@"; }}; {command}'
     subprocess.run(["/bin/sh", "-c", program], check=True)
-    tuned = colep.load(tmp_path / "a run-tuned", **models)
+    moved = out.parent.rename(tmp_path / "there")
+    tuned = colep.load(moved / "a run-tuned", **models)
     assert (tuned.method, tuned.guarantee, tuned.tries) == ("colep-quorum", "certified", 1)
     assert answers_rightly(tuned)
 
