@@ -1,11 +1,6 @@
 package onnx
 
-import (
-	"fmt"
-	"slices"
-
-	pb "github.com/advancedclimatesystems/gonnx/onnx"
-)
+import "fmt"
 
 // Contents is what a model's file says of itself, whatever images it takes.
 type Contents struct {
@@ -20,14 +15,9 @@ func ReadContents(path string) (*Contents, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	contents := &Contents{Metadata: map[string]string{}}
+	contents := &Contents{Metadata: map[string]string{}, WeightFiles: f.weightFiles}
 	for _, entry := range f.proto.GetMetadataProps() {
 		contents.Metadata[entry.GetKey()] = entry.GetValue()
-	}
-	for _, t := range tensorsIn(f.proto.ProtoReflect(), nil) {
-		if name := externalField(t, "location"); t.GetDataLocation() == pb.TensorProto_EXTERNAL && !slices.Contains(contents.WeightFiles, name) {
-			contents.WeightFiles = append(contents.WeightFiles, name)
-		}
 	}
 	return contents, nil
 }

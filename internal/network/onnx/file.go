@@ -31,6 +31,8 @@ type file struct {
 	proto  *pb.ModelProto
 	sha256 string
 	bytes  int
+	// weightFiles held some of that data.
+	weightFiles []string
 
 	evaluate Evaluator // or nil
 }
@@ -84,7 +86,8 @@ func parse(data []byte, path string) (*file, error) {
 	}
 	hash := sha256.New()
 	hash.Write(data)
-	for _, location := range slices.Sorted(maps.Keys(external)) {
+	f.weightFiles = slices.Sorted(maps.Keys(external))
+	for _, location := range f.weightFiles {
 		weights, err := f.attach(path, location, external[location])
 		if err != nil {
 			return nil, fmt.Errorf("weight file %q: %w", location, err)
