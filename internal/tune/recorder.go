@@ -21,7 +21,7 @@ func openStandIns(ctx context.Context, exp *experiment.Experiment, choice hardwa
 	if err != nil {
 		return nil, err
 	}
-	t.recorder, t.run.Manifest.Experiment = recorder, certificate.WithDefaults(exp, nil)
+	t.recorder, t.run.Experiment = recorder, certificate.WithDefaults(exp, nil)
 	if t.run, err = needs.New(t.run.Manifest); err != nil {
 		t.close()
 		return nil, err

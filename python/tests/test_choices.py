@@ -8,7 +8,7 @@ import pytest
 from conftest import BLIND_WITH_RULES, HalfSpace, answers_rightly, margins, quickly
 
 import colep
-from colep import _calibrate, _provenance
+from colep import _calibrate, _command, _provenance
 
 X, Y = margins(300)
 
@@ -40,12 +40,12 @@ def test_a_choice_is_cheap_and_outlasts_an_interruption(tmp_path, monkeypatch, c
     with pytest.raises(KeyboardInterrupt):
         quickly(model, X, Y, **options)
     limit[0] = np.inf
-    quickly(model, X, Y, **options, radius=0.01)
+    assert answers_rightly(quickly(model, X, Y, **options, radius=0.01))
     assert "σ stays as it was chosen" in capsys.readouterr().err
-    sigma, tuned_on = stored(tmp_path)
-    assert len(costs) == 1 and costs[0] <= 300 * 32 and len(tuned_on) == 60
-    assert answers_rightly(quickly(model, X, Y, **options, radius=0.08, resample=True))
-    assert len(costs) == 2 and stored(tmp_path)[0] > sigma
+    assert len(costs) == 1 and costs[0] <= 300 * 32 and len(stored(tmp_path)[1]) == 60
+    monkeypatch.setattr(_calibrate, "choose_sigma", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):  # only resampling chooses anew
+        quickly(model, X, Y, **options, radius=0.01, resample=True)
 
 
 def test_copies_and_groups_of_what_calibrates_choose_nothing(tmp_path):
@@ -60,16 +60,26 @@ def test_copies_and_groups_of_what_calibrates_choose_nothing(tmp_path):
 
 
 def test_every_kind_of_model_gets_about_the_same_sigma(templates, tmp_path, monkeypatch):
-    (x, y), sigmas = templates.sample(1000), []
-    for name, model in {
-        "probabilities": lambda x: templates.module(x).softmax(1),
-        "file": templates.file,
-    }.items():
-        quickly(model, x, y, sigma=None, radius=0.08, out=tmp_path / name).close()
-        sigmas.append(stored(tmp_path / name)[0])
-    assert sigmas[0] != 0.08 and sigmas[1] == pytest.approx(sigmas[0], rel=0.4)
+    x, y = templates.sample(600)
+
+    def choice(model, name):
+        """Stops before the run, and gives the σ that the run would have."""
+        with pytest.raises(KeyboardInterrupt):
+            quickly(model, x, y, sigma=None, radius=0.08, classes=5, out=tmp_path / name)
+        experiment = json.loads((tmp_path / name / "python/experiment.yaml").read_text())
+        return experiment["smoothing"]["sigma"]
+
+    def call(command, *arguments, **options):
+        if command == "run":
+            raise KeyboardInterrupt
+        return _command.call(command, *arguments, **options)
+
+    monkeypatch.setattr(_calibrate, "call", call)
+    of_file = choice(templates.file, "file")
+    of_probabilities = choice(lambda x: templates.module(x).softmax(1), "function")
+    assert of_probabilities != 0.08 and of_file == pytest.approx(of_probabilities, rel=0.4)
     monkeypatch.delattr(_calibrate, "choose_sigma")
-    quickly(templates.file, x, y, sigma=None, radius=0.08, out=tmp_path / "file").close()
+    assert choice(templates.file, "file") == of_file
 
 
 def test_rules_are_used_only_if_tuning_keeps_them(tmp_path, capsys):

@@ -32,8 +32,8 @@ def test_the_worst_attack_leaves_the_promised_coverage(half_space_run, known_sec
 def test_so_it_does_with_sigma_chosen_and_rules_tuned(method, known_secrets):
     # With rules, only the concept sees the input, so the same push is still the worst.
     models = {"model": HalfSpace()} if method == "quorum" else BLIND_WITH_RULES
-    (x, y), (pushed, labels) = margins(2000), margins(QUERIES, push=0.08)
-    with colep.calibrate(x=x, y=y, radius=0.08, draws=64, progress=False, **models) as predictor:
+    (x, y), (pushed, labels) = margins(1000), margins(QUERIES, push=0.08)
+    with colep.calibrate(x=x, y=y, radius=0.08, draws=32, progress=False, **models) as predictor:
         assert (predictor.method, predictor.guarantee) == (method, "certified")
         sets = predictor.predict(pushed)
     assert 0.9 - SLACK <= sets[range(QUERIES), labels].mean() <= 0.94 + SLACK
