@@ -68,6 +68,7 @@ def read_array(x: Any) -> Inputs:
     if is_tensor(x):
         return Inputs(x, None, str(x.device))
     columns = list(x.columns) if hasattr(x, "columns") else None
+    form = "table" if columns else "array"
     try:
         values = np.asarray(x.toarray() if hasattr(type(x), "toarray") else x)
         if values.dtype == object:  # as from a table with columns of several types
@@ -76,7 +77,16 @@ def read_array(x: Any) -> Inputs:
         odd = [name for name in columns or [] if np.asarray(x[name]).dtype.kind not in "biuf"]
         where = f"the column {odd[0]!r} of x" if odd else "x"
         raise InputError(f"{where} must hold numbers alone, and lack none: {error}") from None
-    return Inputs(values, None, "table" if columns else "array", columns)
+    return Inputs(values, None, form, columns or columns_of_rows(x))
+
+
+def columns_of_rows(x: Any) -> list[Any] | None:
+    """A row that was taken from a DataFrame still names its columns."""
+    rows = x if isinstance(x, list | tuple) else []
+    names = {tuple(row.index) for row in rows if hasattr(row, "iloc") and row.ndim == 1}
+    if len(names) > 1:
+        raise InputError("the rows of x differ in their columns, or in the order of those")
+    return list(names.pop()) if names else None
 
 
 def read_stream(stream: Any, in_order: bool) -> Inputs:

@@ -192,3 +192,12 @@ def test_copies_among_a_modules_inputs_count_once():
     with pytest.warns(colep.GuaranteeWarning):
         predictor = quickly(HalfSpace(), np.repeat(X[-5:], 20, 0), np.repeat(Y[-5:], 20))
     assert predictor.predict(X[:2]).all()  # five inputs are too few for any threshold
+
+
+def test_rows_of_a_table_are_held_to_its_columns():
+    table = pandas.DataFrame(X, columns=list("abcd"))
+    predictor, row = quickly(HalfSpace(), table, Y), table.iloc[0]
+    assert predictor.predict([row, row]).shape == (2, 2)
+    for rows in ([row[::-1]], [row, row[::-1]]):
+        with pytest.raises(colep.InputError, match="column"):
+            predictor.predict(rows)
