@@ -18,7 +18,7 @@ class Estimator(Model):
     labels: list[Any]
 
     def __init__(self, given: Any, name: str, gives_classes: bool) -> None:
-        if np.ndim(getattr(given, "classes_", None)) != 1:
+        if np.ndim(getattr(given, "classes_", 0)) != 1:
             raise InputError(f"{name} must be a fitted classifier, with one label for each input")
         super().__init__(given, name)
         self.labels, self.gives_classes = np.asarray(given.classes_).tolist(), gives_classes

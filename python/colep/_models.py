@@ -48,7 +48,8 @@ class Model:
     def __init__(self, given: Any, name: str) -> None:
         self.function, self.name = private_copy(given), name
         self.shared = self.function is given
-        self.form, self.table_columns = "array", None
+        self.form = "array"
+        self.table_columns: list[Any] | None = None
         self.width: int | None = None
         self.pads_column = False
 
@@ -277,7 +278,7 @@ def describe_probes(x: Array, sigma: float) -> dict[str, Any]:
 def made_up_inputs(count: int, shape: Any, low: Any, high: Any, widths: Any = (1, 1)) -> Floats:
     # RandomState is the generator whose stream NumPy promises to keep.
     inputs = np.random.RandomState(0).uniform(low, high, (count, *shape))
-    width = np.geomspace(*widths, num=count).reshape(count, *[1] * len(shape))
+    width = np.geomspace(widths[0], widths[1], count).reshape(count, *[1] * len(shape))
     return (inputs + (width - 1) * (inputs - np.add(low, high) / 2)).astype(np.float32)
 
 
