@@ -264,6 +264,7 @@ def test_the_search_finds_the_best_rate(losses, chosen):
 
 
 def test_the_same_call_resumes_after_ctrl_c(templates, cache, capsys):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     x, y = templates.sample(64)
     model, passes, stop_at = small_cnn(), [], None
 
