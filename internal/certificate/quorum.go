@@ -38,17 +38,11 @@ func (q quorum) read(clean batch, of view) ([]float64, error) {
 	}
 	var histograms []smoothing.Histogram
 	for image, label := range clean.labels {
-		// A copy without the empty bins is small, and lets the source be freed.
-		all, occupied := clean.Histogram(image*q.c.classes+label), smoothing.Histogram{}
-		for bin, count := range all.Counts {
-			if count > 0 {
-				occupied.Edges, occupied.Counts = append(occupied.Edges, all.Edges[bin]), append(occupied.Counts, count)
-			}
+		own := clean.Histogram(image*q.c.classes + label)
+		if own.Draws() != q.c.Draws {
+			return nil, fmt.Errorf("a histogram holds %d draws, not %d", own.Draws(), q.c.Draws)
 		}
-		if occupied.Draws() != q.c.Draws {
-			return nil, fmt.Errorf("a histogram holds %d draws, not %d", occupied.Draws(), q.c.Draws)
-		}
-		histograms = append(histograms, occupied)
+		histograms = append(histograms, own)
 	}
 	keep(clean, &clean.into.histograms, histograms)
 	return nil, nil

@@ -14,6 +14,9 @@ import (
 // ever points to tuning, as a choice by the run's own figures would void its guarantee.
 func advise(run *needs.Run, found *results.Diagnostics) (advice []string) {
 	exp := run.Experiment
+	if exp.Knowledge == nil {
+		return nil
+	}
 	tune, tunable := tuneCommand(run), slices.ContainsFunc(run.Methods, func(m certificate.Method) bool { return m.Reasoning != certificate.None && m.Tunable() })
 	overall := func(effect func(results.Comparison) bool) bool {
 		return tunable && slices.ContainsFunc(found.Comparisons, func(c results.Comparison) bool { return c.Circuit == "" && effect(c) })

@@ -102,20 +102,26 @@ func (c *Collector) calibrate(ctx context.Context, cells []*cell, tallies []*tal
 	for _, cell := range cells {
 		jobs[cell.rows[0].splits] = append(jobs[cell.rows[0].splits], cell.addTheorem3)
 	}
+	// The next split is drawn while the jobs work on the last.
+	done := make(chan error, 1)
+	done <- nil
 	for splits, own := range jobs {
 		for next := range splits.All {
-			parts := partsOf(c.images, next)
-			var group errgroup.Group
-			group.SetLimit(threads)
-			for _, job := range own {
-				group.Go(func() error { return job(parts) })
-			}
-			if err := cmp.Or(group.Wait(), context.Cause(ctx)); err != nil {
+			parts := parts{c.images.Part(slices.Clone(next.Calibration)), c.images.Part(slices.Clone(next.Test))}
+			if err := cmp.Or(<-done, context.Cause(ctx)); err != nil {
 				return err
 			}
+			go func() {
+				var group errgroup.Group
+				group.SetLimit(threads)
+				for _, job := range own {
+					group.Go(func() error { return job(parts) })
+				}
+				done <- group.Wait()
+			}()
 		}
 	}
-	return nil
+	return <-done
 }
 
 // test scores blocks side by side, and tallies them in turn.

@@ -1,8 +1,6 @@
 package folder
 
 import (
-	"slices"
-
 	"colep/internal/device"
 	"colep/smoothing"
 )
@@ -25,17 +23,26 @@ func (s *Statistic) Means() []float64 {
 	return means
 }
 
-// Histogram is that of the i-th of the Moments. It may end at its last occupied bin.
+// Histogram is that of the i-th of the Moments. It leaves out the empty bins above
+// the edge 0, so it is small and quick to search, and lets the block be freed.
 func (s *Statistic) Histogram(i int) smoothing.Histogram {
+	var counts [device.Bins]uint32
 	if s.Bins == nil {
-		return smoothing.Histogram{Edges: device.ExactEdges, Counts: s.Histograms[i*device.Bins:][:device.Bins]}
+		copy(counts[:], s.Histograms[i*device.Bins:])
+	} else {
+		device.Tally(counts[:], s.Bins[i*s.Done:], s.Done)
 	}
-	bins := s.Bins[i*s.Done:][:s.Done]
-	counts := make([]uint32, int(slices.Max(bins))+1)
-	for _, bin := range bins {
-		counts[bin]++
+	var occupied [device.Bins]uint8
+	size := 1
+	for bin := 1; bin < device.Bins; bin++ {
+		occupied[size] = uint8(bin)
+		size += int(min(1, counts[bin]))
 	}
-	return smoothing.Histogram{Edges: device.ExactEdges[:len(counts)], Counts: counts}
+	h := smoothing.Histogram{Edges: make([]float64, size), Counts: make([]uint32, size)}
+	for i, bin := range occupied[:size] {
+		h.Edges[i], h.Counts[i] = device.ExactEdges[bin], counts[bin]
+	}
+	return h
 }
 
 // DrawLogits are some of the kept draws, as [image][draw][column].
