@@ -195,7 +195,7 @@ func TestCompileRefuses(t *testing.T) {
 		"needs a premise":      func(k *Knowledge) { k.Circuits[0].Rules[0].If = nil },
 		`names "a" twice`:      func(k *Knowledge) { k.Circuits[0].Rules[0].Then[0].Name = "a" },
 		"closed world brings":  func(k *Knowledge) { *k = ownConcepts(1001) },
-		"tie 17 leaves":        func(k *Knowledge) { *k = clique(17) },
+		"tie 17 classes and concepts":        func(k *Knowledge) { *k = clique(17) },
 		"c0, c1, c2":           func(k *Knowledge) { *k = clique(60) },
 		"tables of more than ": func(k *Knowledge) { *k = band(400, 14) },
 	} {
