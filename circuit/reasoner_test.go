@@ -186,18 +186,18 @@ func expectError(t *testing.T, err error, want string) {
 
 func TestCompileRefuses(t *testing.T) {
 	for want, spoil := range map[string]func(*Knowledge){
-		"no classes":           func(k *Knowledge) { k.Classes = nil },
-		`"a" names two`:        func(k *Knowledge) { k.Concepts = []string{"c", "a"} },
-		`"c" is neither`:       func(k *Knowledge) { k.Concepts = nil },
-		"the weight is NaN":    func(k *Knowledge) { k.Circuits[0].Rules[0].Weight = math.NaN() },
-		"the weight is 51":     func(k *Knowledge) { k.Circuits[0].Weight = 51 },
-		"the share is -1":      func(k *Knowledge) { k.Circuits[0].Share = -1 },
-		"needs a premise":      func(k *Knowledge) { k.Circuits[0].Rules[0].If = nil },
-		`names "a" twice`:      func(k *Knowledge) { k.Circuits[0].Rules[0].Then[0].Name = "a" },
-		"closed world brings":  func(k *Knowledge) { *k = ownConcepts(1001) },
-		"tie 17 classes and concepts":        func(k *Knowledge) { *k = clique(17) },
-		"c0, c1, c2":           func(k *Knowledge) { *k = clique(60) },
-		"tables of more than ": func(k *Knowledge) { *k = band(400, 14) },
+		"no classes":                  func(k *Knowledge) { k.Classes = nil },
+		`"a" names two`:               func(k *Knowledge) { k.Concepts = []string{"c", "a"} },
+		`"c" is neither`:              func(k *Knowledge) { k.Concepts = nil },
+		"the weight is NaN":           func(k *Knowledge) { k.Circuits[0].Rules[0].Weight = math.NaN() },
+		"the weight is 51":            func(k *Knowledge) { k.Circuits[0].Weight = 51 },
+		"the share is -1":             func(k *Knowledge) { k.Circuits[0].Share = -1 },
+		"needs a premise":             func(k *Knowledge) { k.Circuits[0].Rules[0].If = nil },
+		`names "a" twice`:             func(k *Knowledge) { k.Circuits[0].Rules[0].Then[0].Name = "a" },
+		"closed world brings":         func(k *Knowledge) { *k = ownConcepts(1001) },
+		"tie 17 classes and concepts": func(k *Knowledge) { *k = clique(17) },
+		"c0, c1, c2":                  func(k *Knowledge) { *k = clique(60) },
+		"tables of more than ":        func(k *Knowledge) { *k = band(400, 14) },
 	} {
 		k := oneCircuit([]string{"a", "b"}, []string{"c"}, 2, "a => c")
 		spoil(&k)

@@ -174,7 +174,7 @@ func TestKeptDrawsServeNewRulesAndOtherRuns(t *testing.T) {
 		"smoothing.sigma=1":               "was recorded with σ = 0.25",
 		"data.limit=100":                  "the experiment has 100 images",
 		"conformal.methods=[colep-crown]": "recorded outputs cannot give",
-		smallAttack:                       "native",
+		smallAttack:                       "own kernels",
 	} {
 		refused(t, Run(t.Context(), Options{Experiment: experiment, Out: t.TempDir(), Set: []string{methods, recorded, setting}}), cause)
 	}
