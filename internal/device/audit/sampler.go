@@ -79,7 +79,8 @@ func (s *sampler) Logits(noise device.Noise, images []device.Image, draws device
 
 func (s *sampler) Sample(noise device.Noise, images []device.Image, draws device.Draws, into []device.Statistics) error {
 	if s.slowOnCPU() {
-		return s.sampleInTwoCalls(noise, images, draws, into)
+		// Stages can be checked without running the networks again.
+		return device.SampleInStages(s, s.job.Width(), noise, images, draws, into)
 	}
 	return s.add(len(images), draws, into, func(fresh []device.Statistics) error {
 		if err := s.Sampler.Sample(noise, images, draws, fresh); err != nil {
@@ -90,24 +91,6 @@ func (s *sampler) Sample(noise device.Noise, images []device.Image, draws device
 		}
 		return s.checkAlone(noise, images, draws, fresh)
 	})
-}
-
-// sampleInTwoCalls gives Sample's bits by calls that can be checked without running
-// the networks again. Beside slow networks the second call costs nothing.
-func (s *sampler) sampleInTwoCalls(noise device.Noise, images []device.Image, draws device.Draws, into []device.Statistics) error {
-	const heldLogits = 1 << 22
-	step := max(1, heldLogits/max(1, len(images)*s.job.Width()))
-	for from := draws.From; from < draws.To; from += step {
-		part := device.Draws{From: from, To: min(draws.To, from+step)}
-		logits, err := s.Logits(noise, images, part)
-		if err != nil {
-			return err
-		}
-		if err := s.Reduce(logits, images, part, into); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (s *sampler) Reduce(logits []float32, images []device.Image, draws device.Draws, into []device.Statistics) error {

@@ -10,9 +10,6 @@ import (
 	"colep/internal/models/readout"
 )
 
-// stagedValues bounds the tensors that pass through Go between a device's stages.
-const stagedValues = 1 << 22
-
 // Job describes the models to a device, with the scores to compute on each draw.
 // With a front, the job may have one model for them all.
 func (e *Ensemble) Job(scores []device.Score) *device.Job {
@@ -67,16 +64,7 @@ func (s *sampler) Sample(noise device.Noise, images []device.Image, draws device
 	if !slices.ContainsFunc(s.ensemble.Models, s.ensemble.staged) {
 		return s.ensemble.Explain(s.Sampler.Sample(noise, images, draws, into))
 	}
-	for _, part := range cut(draws, len(images)*s.ensemble.Heads.Columns) {
-		logits, err := s.Logits(noise, images, part)
-		if err != nil {
-			return err
-		}
-		if err := s.Reduce(logits, images, part, into); err != nil {
-			return err
-		}
-	}
-	return nil
+	return device.SampleInStages(s, s.ensemble.Heads.Columns, noise, images, draws, into)
 }
 
 func (s *sampler) Reduce(logits []float32, images []device.Image, draws device.Draws, into []device.Statistics) error {
@@ -88,7 +76,7 @@ func (s *sampler) Logits(noise device.Noise, images []device.Image, draws device
 	if err != nil {
 		return nil, s.ensemble.Explain(err)
 	}
-	for _, part := range cut(draws, len(images)*s.ensemble.Image.Size()) {
+	for _, part := range draws.Parts(len(images) * s.ensemble.Image.Size()) {
 		if err := s.supply(noise, images, draws, part, logits); err != nil {
 			return nil, err
 		}
@@ -164,13 +152,4 @@ func (s *sampler) forward(model *Model, values []float32) (_ []float32, err erro
 		s.loaded[model] = network
 	}
 	return s.loaded[model].Forward(values)
-}
-
-// cut divides draws into parts of about stagedValues values.
-func cut(draws device.Draws, valuesPerDraw int) []device.Draws {
-	var parts []device.Draws
-	for from, step := draws.From, max(1, stagedValues/max(1, valuesPerDraw)); from < draws.To; from += step {
-		parts = append(parts, device.Draws{From: from, To: min(draws.To, from+step)})
-	}
-	return parts
 }
