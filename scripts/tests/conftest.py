@@ -47,7 +47,8 @@ class Exported:
 
     def write(self, *others: dict[str, Any]) -> None:
         rules = [rule("left", "side"), rule("right", "side")]
-        members = [{"rules": rules, "experiment": e} for e in (self.experiment, *others)]
+        shared = {"rules": rules, "leaves": [*CLASSES, "side"]}
+        members = [shared | {"experiment": e} for e in (self.experiment, *others)]
         exported = {"format": 1, "directory": str(self.folder), "members": members}
         (self.folder / "experiment.json").write_text(json.dumps(exported))
 

@@ -221,3 +221,49 @@ def test_bad_settings_are_named(
     assert run(train, exported.folder) == 2
     assert message in caplog.text
     assert not exported.file.exists()
+
+
+def with_a_fourth_class(exported: Exported) -> None:
+    """Add images that are bright on both sides, of a class that is not certified."""
+    both = np.maximum(exported.pixels[exported.labels == 0], exported.pixels[exported.labels == 1])
+    exported.pixels = np.concatenate([exported.pixels, both])
+    exported.labels = np.concatenate([exported.labels, np.full(32, 3)])
+    np.save(exported.folder / "x.npy", exported.pixels)
+    np.save(exported.folder / "y.npy", exported.labels)
+    np.save(exported.folder / "fingerprints.npy", np.arange(128, dtype=np.uint64))
+    exported.experiment["training"] |= {"others": {"keep": ["7"]}, "per_class": 8, "epochs": 12}
+
+
+def trained_on(file: Path) -> list[int]:
+    metadata = {entry.key: entry.value for entry in onnx.load(file).metadata_props}
+    return np.frombuffer(base64.b64decode(metadata["colep.trained_on"]), "<u8").tolist()
+
+
+@pytest.mark.parametrize("have", [{"side": [7]}, {}])
+def test_other_classes_teach_concepts(exported: Exported, run: Run, have: Any) -> None:
+    with_a_fourth_class(exported)
+    exported.experiment["training"]["others_have"] = have
+    exported.write()
+    assert run(train, exported.folder) == 0
+    pixels = {"image": exported.pixels.transpose(0, 3, 1, 2) / np.float32(255)}
+    logits = onnxruntime.InferenceSession(exported.file).run(None, pixels)[0]
+    assert logits.shape == (128, 4)
+    assert (logits[:96, 1:].argmax(1) == exported.labels[:96]).all()
+    assert ((logits[96:, 0] > 0) == bool(have)).all()
+    assert trained_on(exported.file) == [*range(24), *range(96, 128)]
+
+
+def test_a_model_may_leave_other_classes_out(
+    exported: Exported, run: Run, caplog: pytest.LogCaptureFixture
+) -> None:
+    with_a_fourth_class(exported)
+    exported.experiment["models"][0]["train"] = {"learn_others": False, "epochs": 1}
+    exported.write()
+    assert run(train, exported.folder) == 0
+    assert trained_on(exported.file) == [*range(24)]
+
+    for have, message in ({"sid": 7}, "did you mean 'side'"), ({"side": 8}, "8 is not in"):
+        exported.experiment["training"]["others_have"] = have
+        exported.write()
+        assert run(train, exported.folder) == 2
+        assert message in caplog.text

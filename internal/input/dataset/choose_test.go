@@ -153,6 +153,24 @@ func TestExportLeavesOutWhatIsHeldOut(t *testing.T) {
 	wantError(t, err, "every training image is also")
 }
 
+func TestExportNumbersOtherClassesAfterTheCertifiedOnes(t *testing.T) {
+	root := tree(t, "zoo/train/cat/0.png", dot(1), "zoo/train/dog/0.png", dot(2), "zoo/train/fox/0.png", dot(3), "zoo/train/owl/0.png", dot(4),
+		"zoo/train/owl/copy.png", dot(5), "zoo/test/cat/0.png", dot(5), "zoo/test/dog/0.png", dot(6), "zoo/test/owl/0.png", dot(7),
+		"e.yaml", "classes: [dog, cat]\ndata: {path: zoo, channels: 1}\ntraining: {others: {keep: [owl, fox]}}")
+	e, out := must(experiment.Load(filepath.Join(root, "e.yaml"), nil)), filepath.Join(root, "out")
+	must(Reading{}.Export(t.Context(), e, true, out))
+	pixels, _ := exported[uint8](t, out, "x.npy")
+	labels, _ := exported[int64](t, out, "y.npy")
+	equal(t, []any{pixels, labels}, []any{[]uint8{1, 2, 3, 4}, []int64{1, 0, 3, 2}})
+
+	_, err := e.With([]string{"training.others.keep=[fox, cat]"})
+	wantError(t, err, "cat, which is a certified class")
+	_, err = e.With([]string{"training.others.keep=null"})
+	wantError(t, err, "training.others.keep is missing")
+	_, err = Reading{}.Export(t.Context(), must(e.With([]string{"training.others.size=2"})), true, out)
+	wantError(t, err, "another size")
+}
+
 func TestExportKeepsFloats(t *testing.T) {
 	out := tree(t, "e.yaml", "classes: [a, b, c]\ndata: {path: float.npz}", "float.npz", fixture("float.npz"))
 	e := must(experiment.Load(filepath.Join(out, "e.yaml"), nil))

@@ -43,7 +43,17 @@ func (r Reading) Export(ctx context.Context, e *experiment.Experiment, training 
 	if err := receipt.Export.Guard(folder, "x.npy", "y.npy", "fingerprints.npy", "images.txt", "experiment.json"); err != nil {
 		return nil, err
 	}
-	x := &exporter{set: set, heldOut: map[uint64]bool{}, warnings: set.Warnings()}
+	x := &exporter{set: set, classes: len(e.Classes), heldOut: map[uint64]bool{}, warnings: set.Warnings()}
+	if training && e.Training != nil && e.Training.Others != nil {
+		if x.others, err = r.Open(e.Training.Others, e.Training.Others.Keep); err != nil {
+			return nil, err
+		}
+		defer func() { _ = x.others.Close() }()
+		if x.others.shape != set.shape || x.others.source.floats != set.source.floats {
+			return nil, x.others.entry.At.Errorf("training.others has images of another size or number type than the training images")
+		}
+		x.warnings = append(x.warnings, x.others.Warnings()...)
+	}
 	if training {
 		if err := x.findHeldOut(ctx, e); err != nil {
 			return nil, err
@@ -83,6 +93,8 @@ func (r Reading) openPart(e *experiment.Experiment, training bool) (*Set, error)
 
 type exporter struct {
 	set          *Set
+	others       *Set // their labels follow those of the classes
+	classes      int
 	heldOut      map[uint64]bool
 	labels       []int64
 	fingerprints []uint64
@@ -121,25 +133,35 @@ func (x *exporter) writeImages(ctx context.Context, file *os.File) error {
 	if err := writeHeader(out, x.set.Len(), shape.H, shape.W, shape.C); err != nil {
 		return err
 	}
-	err := x.set.each(ctx, func(i int, p *picture, fingerprint uint64) error {
-		if x.heldOut[fingerprint] {
-			return nil
-		}
-		x.labels, x.fingerprints = append(x.labels, int64(x.set.Label(i))), append(x.fingerprints, fingerprint)
-		x.names.WriteString(strings.ReplaceAll(x.set.Name(i), "\n", " ") + "\n")
-		return errors.Join(npz.WriteValues(out, p.bytes), npz.WriteValues(out, p.floats))
-	})
+	err := x.writeSet(ctx, out, x.set, 0)
+	if err == nil && x.others != nil {
+		err = x.writeSet(ctx, out, x.others, x.classes)
+	}
 	if err := errors.Join(err, out.Flush()); err != nil {
 		return err
 	}
-	if len(x.labels) == 0 {
-		return x.set.entry.At.Errorf("every training image is also a calibration or test image")
-	}
-	if copies := x.set.Len() - len(x.labels); copies > 0 {
-		x.warnings = append(x.warnings, fmt.Sprintf("leaving out %d training images that equal calibration or test images", copies))
-	}
 	// Padding makes the header equally long for any count.
 	return writeHeader(io.NewOffsetWriter(file, 0), len(x.labels), shape.H, shape.W, shape.C)
+}
+
+func (x *exporter) writeSet(ctx context.Context, out io.Writer, set *Set, firstLabel int) error {
+	copies := 0
+	err := set.each(ctx, func(i int, p *picture, fingerprint uint64) error {
+		if x.heldOut[fingerprint] {
+			copies++
+			return nil
+		}
+		x.labels, x.fingerprints = append(x.labels, int64(firstLabel+set.Label(i))), append(x.fingerprints, fingerprint)
+		x.names.WriteString(strings.ReplaceAll(set.Name(i), "\n", " ") + "\n")
+		return errors.Join(npz.WriteValues(out, p.bytes), npz.WriteValues(out, p.floats))
+	})
+	if copies == set.Len() {
+		return set.entry.At.Errorf("every training image is also a calibration or test image")
+	}
+	if copies > 0 {
+		x.warnings = append(x.warnings, fmt.Sprintf("leaving out %d training images that equal calibration or test images", copies))
+	}
+	return err
 }
 
 func writeVector[T npz.Number](w io.Writer, values []T) error {

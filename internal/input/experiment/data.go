@@ -119,20 +119,38 @@ func (e *Experiment) markEntries() {
 }
 
 func (e *Experiment) resolveData() error {
-	if err := e.resolveEntry(e.Data, "data"); err != nil {
-		return err
+	training := cmp.Or(e.Training, &Training{})
+	for _, entry := range []*Data{training.Data, training.Others} {
+		if entry != nil {
+			entry.Part = cmp.Or(entry.Part, "training")
+		}
 	}
-	if err := e.resolveEntry(e.Split.Calibration.Data, "split.calibration"); err != nil {
-		return err
-	}
-	if e.Training == nil || e.Training.Data == nil {
-		return nil
-	}
-	e.Training.Data.Part = cmp.Or(e.Training.Data.Part, "training")
-	return e.resolveEntry(e.Training.Data, "training.data")
+	return cmp.Or(
+		e.resolveEntry(e.Data, "data", e.Classes),
+		e.resolveEntry(e.Split.Calibration.Data, "split.calibration", e.Classes),
+		e.resolveEntry(training.Data, "training.data", e.Classes),
+		e.resolveOthers(training.Others))
 }
 
-func (e *Experiment) resolveEntry(entry *Data, key string) error {
+func (e *Experiment) resolveOthers(others *Data) error {
+	if others == nil {
+		return nil
+	}
+	if len(others.Keep) == 0 {
+		return others.At.Errorf("training.others.keep is missing: list the labels of the classes that are not certified")
+	}
+	if err := e.resolveEntry(others, "training.others", others.Keep); err != nil || e.Data == nil || others.Path != e.Data.Path {
+		return err
+	}
+	for _, label := range others.Keep {
+		if slices.Contains(e.Data.Keep, label) || e.Data.Keep == nil && slices.Contains(e.Classes, label) {
+			return e.At("training.others.keep").Errorf("training.others.keep has %s, which is a certified class", label)
+		}
+	}
+	return nil
+}
+
+func (e *Experiment) resolveEntry(entry *Data, key string, classes []string) error {
 	if entry == nil {
 		return nil
 	}
@@ -153,8 +171,8 @@ func (e *Experiment) resolveEntry(entry *Data, key string) error {
 		return e.At(key+".size").Errorf("%s.size is one number, or [height, width]", key)
 	case entry.Resize > 0 && entry.Size != nil && entry.Resize < slices.Max(entry.Size):
 		return e.At(key+".resize").Errorf("%s.resize is %d, too small to crop %d×%d from", key, entry.Resize, entry.Size[0], entry.Size[1])
-	case entry.Keep != nil && len(entry.Keep) != len(e.Classes):
-		return e.At(key+".keep").Errorf("%s.keep has %d labels for %d classes: give one a class, in class order", key, len(entry.Keep), len(e.Classes))
+	case entry.Keep != nil && len(entry.Keep) != len(classes):
+		return e.At(key+".keep").Errorf("%s.keep has %d labels for %d classes: give one a class, in class order", key, len(entry.Keep), len(classes))
 	case entry.Part == "rest" && entry.List == "" && entry.Sample == 0:
 		return e.At(key+".part").Errorf("%s.part is rest, which needs a list or a sample to leave out", key)
 	}

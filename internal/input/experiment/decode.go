@@ -1,6 +1,7 @@
 package experiment
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 	"strconv"
@@ -210,10 +211,14 @@ func (d *decoder) entries(n *node, into reflect.Value, key string, tag reflect.S
 
 func (d *decoder) training(n *node, into *Training, key string) error {
 	options := n.clone()
-	if data := options.take("data"); !data.null() {
-		if err := d.decode(data, reflect.ValueOf(&into.Data).Elem(), join(key, "data"), ""); err != nil {
-			return err
+	entry := func(name string, into **Data) error {
+		if data := options.take(name); !data.null() {
+			return d.decode(data, reflect.ValueOf(into).Elem(), join(key, name), "")
 		}
+		return nil
+	}
+	if err := cmp.Or(entry("data", &into.Data), entry("others", &into.Others)); err != nil {
+		return err
 	}
 	return d.entries(options, reflect.ValueOf(&into.Options).Elem(), key, "")
 }

@@ -2,6 +2,7 @@ package experiment
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"slices"
 
@@ -55,11 +56,8 @@ func (e *Experiment) Describe() (*Description, error) {
 }
 
 func (e *Experiment) imageKey() []byte {
-	var training *Data
-	if e.Training != nil {
-		training = e.Training.Data
-	}
-	key, _ := json.Marshal([]any{e.Classes, e.Data, e.Split.Calibration.Data, training}) // nothing here can fail to encode
+	training := cmp.Or(e.Training, &Training{})
+	key, _ := json.Marshal([]any{e.Classes, e.Data, e.Split.Calibration.Data, training.Data, training.Others}) // nothing here can fail to encode
 	return key
 }
 

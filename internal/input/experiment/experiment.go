@@ -218,7 +218,9 @@ type Slurm struct {
 
 // Training is for scripts/train.py, which checks the Options.
 type Training struct {
-	Data    *Data          `json:"data,omitempty"`
+	Data *Data `json:"data,omitempty"`
+	// Others are images of classes that are not certified, which Keep lists.
+	Others  *Data          `json:"others,omitempty"`
 	Options map[string]any `json:"-"`
 }
 
@@ -228,6 +230,9 @@ func (t Training) MarshalJSON() ([]byte, error) {
 	maps.Copy(keys, t.Options)
 	if t.Data != nil {
 		keys["data"] = t.Data
+	}
+	if t.Others != nil {
+		keys["others"] = t.Others
 	}
 	return json.Marshal(keys)
 }

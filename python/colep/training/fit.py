@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from statistics import fmean
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -17,6 +18,7 @@ from .jobs import RECIPE_KEY, Job
 from .loop import Diverged, Schedule, Trainer, seed
 from .muon import Muon
 from .networks import build, is_own
+from .precision import suits_bfloat16
 from .targets import Objective, width
 
 log = logging.getLogger("colep")
@@ -40,7 +42,6 @@ def train_all(jobs: Sequence[Job], images: Images, device: torch.device, force: 
         if job.file.exists():
             log.info("keeping %s (%s)", job.file, found)
         else:
-            log.info("training %s on %d images, on %s", job.file, len(images), device)
             train(job, images, device)
 
 
@@ -50,6 +51,8 @@ def train(job: Job, images: Images, device: torch.device) -> None:
     The last epoch's weights are the result: no held-out image takes part in any choice.
     """
     options, recipe = job.options, job.recipe(images)
+    images = job.share_of(images)
+    log.info("training %s on %d images, on %s", job.file, len(set(images.rows)), device)
     job.file.parent.mkdir(parents=True, exist_ok=True)
     # Networks of one experiment should not err alike, so each file gets its own stream.
     stream = f"{options.seed} {job.file.name}"
@@ -74,10 +77,23 @@ def train(job: Job, images: Images, device: torch.device) -> None:
     except Diverged as error:
         raise ValueError(f"{job.file.name}: {error}") from error
 
-    record = metadata(options.sigma, images.fingerprints) | {RECIPE_KEY: recipe}
+    if job.outputs < width(job.heads):
+        network = nn.Sequential(network, FirstColumns(job.outputs))
+    record = metadata(options.sigma, np.unique(images.fingerprints)) | {RECIPE_KEY: recipe}
     difference = export(network, images.shape.examples(), job.file, record)
     job.checkpoint.unlink(missing_ok=True)
     log.info("wrote %s; its logits are within %.1e of PyTorch's", job.file, difference)
+
+
+class FirstColumns(nn.Module):
+    """Drops the logits of classes that were only learned from."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__()
+        self.count = count
+
+    def forward(self, logits: Tensor) -> Tensor:
+        return logits[:, : self.count]
 
 
 class Margins:
@@ -92,7 +108,10 @@ class Margins:
         self.std = torch.tensor(job.std, device=device).view(-1, 1, 1)
         self.stretch = (1 / self.std).expand(shape.channels, shape.height, shape.width)
         self.batches = Batches(images, job.options.shift, job.options.flip, device)
-        self.objective = Objective(job.heads, job.classes, device)
+        self.objective = Objective(job.heads, job.classes + job.others, device)
+        # A user's own code may not take bfloat16, and bytes are the only inputs known to be small.
+        ordinary = not is_own(job.options.architecture) and images.pixels.dtype == np.uint8
+        self.in_bfloat16 = ordinary and suits_bfloat16(device, job.options.sigma, largest_input=1)
 
     def lesson(self, rows: Tensor, progress: float) -> tuple[Tensor, Tensor]:
         margins = self.of(*self.batches.take(rows), progress)
@@ -106,7 +125,9 @@ class Margins:
         if not self.options.bound_radius:
             if is_own(self.options.architecture):  # it may call view, which needs this order
                 pixels = pixels.contiguous()
-            return self.objective.margins(self.network(pixels), labels)
+            with torch.autocast(pixels.device.type, torch.bfloat16, enabled=self.in_bfloat16):
+                logits = self.network(pixels)
+            return self.objective.margins(logits.float(), labels)
         radius = self.options.bound_radius * min(progress / RADIUS_RAMP, 1) * self.stretch
         crown = self.options.bounds == "crown-ibp"
         return margin_bounds(self.network, pixels, radius, self.objective.forms(labels), crown)

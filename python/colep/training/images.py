@@ -1,5 +1,6 @@
 """The training images, as `colep export` writes them."""
 
+import copy
 import hashlib
 from pathlib import Path
 
@@ -22,6 +23,22 @@ class Images:
         if not len(self.pixels) == len(self.labels) == len(self.fingerprints) > 0:
             raise ValueError(f"{folder} is incomplete: run colep export again")
         self.shape = Shape(*self.pixels.shape[1:])
+        self.rows = np.arange(len(self.labels))  # of pixels
+
+    def chosen(self, classes: int, per_class: int, others: int) -> "Images":
+        """Return the first `per_class` of each class (0 for all), and those of the other classes.
+
+        The classes' images are repeated until a class is about as frequent as another class.
+        """
+        firsts = [np.flatnonzero(self.labels == k)[: per_class or None] for k in range(classes)]
+        rows = np.sort(np.concatenate(firsts))
+        if others:
+            further = np.flatnonzero(self.labels >= classes)
+            repeats = max(1, round(len(further) / others / (len(rows) / classes)))
+            rows = np.concatenate([np.tile(rows, repeats), further])
+        part = copy.copy(self)
+        part.rows, part.labels, part.fingerprints = rows, self.labels[rows], self.fingerprints[rows]
+        return part
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -44,10 +61,11 @@ class Batches:
         self.resident = torch.tensor(images.pixels, device=device) if small else None
 
     def take(self, indices: Tensor) -> tuple[Tensor, Tensor]:
+        rows = self.images.rows[indices.numpy()]
         if self.resident is None:
-            pixels = torch.tensor(self.images.pixels[indices.numpy()], device=self.device)
+            pixels = torch.tensor(self.images.pixels[rows], device=self.device)
         else:
-            pixels = self.resident[indices]
+            pixels = self.resident[rows]
         if self.shift or self.flip:
             pixels = self.moved(pixels)
         if pixels.dtype == torch.uint8:

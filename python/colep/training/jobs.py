@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,16 @@ from .checkpoints import changes
 from .images import Images
 from .networks import identify
 from .options import Options, read_options
-from .targets import Head, Truth, derive_truth, read_heads
+from .targets import (
+    Head,
+    Truth,
+    derive_truth,
+    labels_of_others,
+    read_heads,
+    truth_of_others,
+    width,
+    with_others,
+)
 
 RECIPE_KEY = "colep.recipe"
 
@@ -26,6 +35,8 @@ class Job:
     file: Path
     options: Options
     classes: int
+    others: int  # the uncertified classes that it learns from
+    outputs: int = field(compare=False)  # of the file; the heads may have further columns
     heads: tuple[Head, ...]
     mean: tuple[float, ...]
     std: tuple[float, ...]
@@ -39,17 +50,22 @@ class Job:
         """Say whether the other job asks for this network, or for only some of its heads."""
         return set(other.heads) <= set(self.heads) and replace(other, heads=self.heads) == self
 
+    def share_of(self, images: Images) -> Images:
+        return images.chosen(self.classes, self.options.per_class, self.others)
+
     def recipe(self, images: Images) -> str:
         """Describe the job, so that a file or checkpoint made otherwise is noticed."""
         targets = json.dumps([asdict(head) for head in self.heads])
+        options = asdict(self.options)
+        del options["per_class"], options["learn_others"]  # they show in the images
         return json.dumps(
-            asdict(self.options)
+            options
             | {
                 "architecture": identify(self.options.architecture, self.directory),
                 "weights": Path(self.options.weights).name,
                 "normalize": [self.mean, self.std],
                 "targets": hashlib.sha256(targets.encode()).hexdigest()[:16],
-                "images": images.digest()[:16],
+                "images": self.share_of(images).digest()[:16],
             }
         )
 
@@ -76,12 +92,14 @@ def read_jobs(folder: Path) -> list[Job]:
     if exported["format"] != 1:
         raise ValueError(f"{folder} was exported by a newer colep than this trainer")
     members = exported["members"]
+    leaves = {leaf for member in members for leaf in member.get("leaves", [])}
+    concepts = sorted(leaves.difference(members[0]["experiment"]["classes"]))
     jobs: dict[Path, Job] = {}
     for member in members:
         experiment = member["experiment"]
-        if image_source(experiment) != image_source(members[0]["experiment"]):
-            raise ValueError("the sweep changes the images: train each with --set sweep=null")
-        truth = derive_truth(experiment["classes"], member.get("rules") or [])
+        classes = experiment["classes"]
+        given = truth_of_others(experiment.get("training", {}), len(classes), concepts)
+        truth = derive_truth(classes, member.get("rules") or [], given)
         for model in experiment.get("models", []):
             if "file" not in model:
                 continue
@@ -99,20 +117,22 @@ def read_jobs(folder: Path) -> list[Job]:
     return list(jobs.values())
 
 
-def image_source(experiment: Mapping[str, Any]) -> Any:
-    return experiment["classes"], experiment.get("training", {}).get("data", experiment.get("data"))
-
-
 def read_job(
     experiment: Mapping[str, Any], model: Mapping[str, Any], truth: Truth, directory: Path
 ) -> Job:
     sigma = experiment["smoothing"].get("sigma", 0)
     normalize = model.get("normalize", {"mean": [0], "std": [1]})
+    classes, training = experiment["classes"], experiment.get("training", {})
+    options = read_options(training, model.get("train", {}), sigma)
+    others = len(labels_of_others(training)) if options.learn_others else 0
+    heads = read_heads(model["heads"], classes, truth)
     return Job(
         file=Path(model["file"]),
-        options=read_options(experiment.get("training", {}), model.get("train", {}), sigma),
-        classes=len(experiment["classes"]),
-        heads=read_heads(model["heads"], experiment["classes"], truth),
+        options=options,
+        classes=len(classes),
+        others=others,
+        outputs=width(heads),
+        heads=with_others(heads, len(classes), others),
         mean=tuple(map(float, normalize["mean"])),
         std=tuple(map(float, normalize["std"])),
         directory=directory,

@@ -3,7 +3,6 @@
 import contextlib
 import math
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -16,13 +15,13 @@ from .._command import InputError
 from .._outputs import arrays_in, logits_in
 from .._provenance import channels_first
 from .muon import Muon
+from .precision import suits_bfloat16
 
 LOWEST_LOGIT = -1e4  # stands for a masked class's −∞
 # The least scales of a step: for a matrix that is all zeros, and for any vector.
 EMPTY_MATRIX_SCALE, VECTOR_SCALE = 0.02, 0.1
 GRADIENT_NORM = 1.0
 NORM_BATCHES = 16
-NOISE_IN_ROUNDING_STEPS = 2  # the least σ at which inputs may be rounded to bfloat16
 
 
 class Outputs(nn.Module):
@@ -99,9 +98,8 @@ class Learner:
             self.layout = torch.channels_last
             if not self.runs(probe):  # as when it calls view
                 self.layout = torch.contiguous_format
-        rounding = torch.finfo(torch.bfloat16).eps * float(probe.abs().max())
-        keeps_noise = self.sigma >= NOISE_IN_ROUNDING_STEPS * rounding
-        self.in_bfloat16 = probe.ndim >= 4 and keeps_noise and has_bfloat16(self.device)
+        largest = float(probe.abs().max())
+        self.in_bfloat16 = probe.ndim >= 4 and suits_bfloat16(self.device, self.sigma, largest)
         self.in_bfloat16 = self.in_bfloat16 and self.runs(probe)
 
     def runs(self, inputs: Tensor) -> bool:
@@ -196,11 +194,3 @@ def size_of(weight: Tensor) -> float:
     if weight.ndim < 2:
         return max(root_mean_square, VECTOR_SCALE)
     return root_mean_square or EMPTY_MATRIX_SCALE
-
-
-def has_bfloat16(device: torch.device) -> bool:
-    """Say whether the hardware multiplies it. Elsewhere it is emulated, and slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.get_device_capability(device) >= (8, 0)
-    processors = Path("/proc/cpuinfo")
-    return device.type == "cpu" and processors.exists() and b"_bf16" in processors.read_bytes()

@@ -134,10 +134,11 @@ class CifarResNet(nn.Module):
         return self.fc(functional.adaptive_avg_pool2d(x, 1).flatten(1))
 
 
-def coarse_resnet(shape: Shape, outputs: int, filters: int) -> nn.Sequential:
+def coarse_resnet(shape: Shape, outputs: int, filters: int, fine: bool = False) -> nn.Sequential:
     """Return a ResNet that does most of its work at a quarter and an eighth of the image's side.
 
     Noise drowns fine detail, so arithmetic is better spent on channels than on pixels.
+    Weak noise leaves some detail, for which `fine` adds a block at half the side.
     """
 
     def halve(channels: int, filters: int, size: int) -> list[nn.Module]:
@@ -146,6 +147,7 @@ def coarse_resnet(shape: Shape, outputs: int, filters: int) -> nn.Sequential:
 
     return nn.Sequential(
         *halve(shape.channels, filters // 2, 4),
+        *([BasicBlock(filters // 2, filters // 2, projection=False)] if fine else []),
         *halve(filters // 2, filters, 3),
         BasicBlock(filters, filters, projection=False),
         *halve(filters, 2 * filters, 3),
@@ -196,6 +198,7 @@ ARCHITECTURES: dict[str, Callable[[Shape, int], nn.Module]] = {
     "small-cnn": partial(plain_cnn, layers=[(16, 1), (32, 2), (64, 2), (64, 2)]),
     "medium-cnn": partial(plain_cnn, layers=[(32, 1), (32, 2), (48, 1), (64, 2), (64, 1), (64, 2)]),
     **{f"coarse{filters}": partial(coarse_resnet, filters=filters) for filters in (32, 48, 64)},
+    "fine64": partial(coarse_resnet, filters=64, fine=True),
     "gtsrb-cnn": GtsrbCnn,
     **{
         f"resnet{depth}{suffix}": partial(CifarResNet, depth=depth, projection=projection)

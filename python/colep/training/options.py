@@ -26,6 +26,8 @@ class Options:
     bound_radius: float = 0.0
     bounds: str = "crown-ibp"
     seed: int = 0
+    per_class: int = 0
+    learn_others: bool = True
 
 
 KINDS: dict[str, Any] = {field.name: field.type for field in fields(Options)}
@@ -35,13 +37,14 @@ CHOICES = {
     "optimizer": ["adamw", "muon", "sgd"],
     "bounds": ["crown-ibp", "ibp"],
 }
+DATA_KEYS = {"data", "others", "others_have"}  # which no model can override
 POSITIVE = {"epochs", "batch_size", "learning_rate"}
 LARGEST = 2**31 - 1
 
 
 def read_options(training: Mapping[str, Any], train: Mapping[str, Any], sigma: float) -> Options:
     """Lay a model's keys over the experiment's. Sigma is the experiment's, or 0 for none."""
-    shared = {key: value for key, value in training.items() if key != "data"}
+    shared = {key: value for key, value in training.items() if key not in DATA_KEYS}
     given = checked(shared, "training") | checked(train, "train")
     if not given.get("bound_radius") and "sigma" not in given:
         if not sigma:

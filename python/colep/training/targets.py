@@ -1,5 +1,6 @@
 """What each column of a network should say about an image of each class."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import functional
+
+from .options import suggest
 
 IGNORED = "_"
 
@@ -22,9 +25,32 @@ class Head:
     on_for: tuple[tuple[int, ...], ...]
 
 
-def derive_truth(classes: Sequence[str], rules: Sequence[Mapping[str, Any]]) -> Truth:
+def truth_of_others(training: Mapping[str, Any], classes: int, concepts: Sequence[str]) -> Truth:
+    """Read which uncertified classes have each concept. Their numbers follow the classes'."""
+    others, have = labels_of_others(training), training.get("others_have", {})
+    if not isinstance(have, Mapping):
+        raise ValueError("training.others_have maps each concept to the labels that have it")
+    truth = {}
+    for concept, given in have.items():
+        if concept not in concepts:
+            hint = suggest(concept, list(concepts))
+            raise ValueError(f"training.others_have: {concept!r} is no concept{hint}")
+        labels = [str(label) for label in (given if isinstance(given, list) else [given])]
+        if unknown := [label for label in labels if label not in others]:
+            raise ValueError(f"training.others_have: {unknown[0]} is not in training.others.keep")
+        truth[concept] = frozenset(classes + others.index(label) for label in labels)
+    return truth
+
+
+def labels_of_others(training: Mapping[str, Any]) -> list[str]:
+    return list(training.get("others", {}).get("keep", []))
+
+
+def derive_truth(
+    classes: Sequence[str], rules: Sequence[Mapping[str, Any]], given: Truth | None = None
+) -> Truth:
     """Follow the rules from each class to its concepts. What does not follow is false."""
-    truth = {name: frozenset([index]) for index, name in enumerate(classes)}
+    truth = {name: frozenset([index]) for index, name in enumerate(classes)} | (given or {})
     class_names = set(classes)
     implications = [
         ([premise["leaf"] for premise in rule["premises"]], rule["conclusions"][0]["leaf"])
@@ -55,6 +81,23 @@ def read_heads(
     if len(set(columns)) != len(columns):
         raise ValueError("two heads share a column: give each head its own columns")
     return heads
+
+
+def with_others(heads: Sequence[Head], classes: int, others: int) -> tuple[Head, ...]:
+    """Keep the targets of so many uncertified classes, which is all or none.
+
+    One that a softmax has no column for gets a column of its own, after those of the file.
+    """
+    spare, labels = itertools.count(width(heads)), set(range(classes + others))
+    result = []
+    for head in heads:
+        on_for = [tuple(sorted(labels.intersection(column))) for column in head.on_for]
+        unplaced = sorted(labels.difference(*on_for)) if head.softmax else []
+        if head.softmax and sum(map(len, on_for)) + len(unplaced) > len(labels):
+            raise ValueError("training.others_have gives a class two outputs of one softmax head")
+        columns = (*head.columns, *itertools.islice(spare, len(unplaced)))
+        result.append(Head(head.softmax, columns, (*on_for, *((label,) for label in unplaced))))
+    return tuple(result)
 
 
 def read_head(entry: Mapping[str, Any], classes: Sequence[str], truth: Truth) -> Head:
