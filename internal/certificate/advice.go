@@ -26,8 +26,8 @@ func (c *Certifier) Hopeless(calibration *Part, alpha float64) string {
 func (c *Certifier) hopeless(calibration *Part, alpha float64) string {
 	strata, fewest := c.Strata(calibration), 0
 	for class, stratum := range strata {
-		own, perfect := c.ClassAlpha(class, alpha), stratum.units(conformal.Ranks(make([]float64, len(stratum.Indices))))
-		if threshold, _ := perfect.Threshold([]float64{0}, c.form.Level(own), c.Conformal.Poisoned); threshold < 0 {
+		own, perfect := c.ClassAlpha(class, alpha), conformal.Ranks(make([]float64, len(stratum.Indices)))
+		if threshold, _ := stratum.threshold(perfect, []float64{0}, c.form.Level(own), c.Conformal.Poisoned); threshold < 0 {
 			return c.tooFewImages(class, own, stratum)
 		}
 		if stratum.weight() < strata[fewest].weight() {
@@ -57,6 +57,7 @@ func (c *Certifier) tooFewImages(class int, alpha float64, images Stratum) strin
 	}
 	if poisoned > 0 {
 		setting += fmt.Sprintf(" with %d poisoned", poisoned)
+		poisoned = images.paid(poisoned, level)
 		if needed = (needed + 1) * float64(poisoned+1); needed < math.MaxInt32 {
 			needed = float64(sort.Search(int(needed), func(n int) bool { return level.Rank(n) > poisoned }))
 		}

@@ -15,6 +15,8 @@ type Images struct {
 	Groups []int
 	// Fingerprints, if given, are equal for exact copies.
 	Fingerprints []uint64
+
+	copies
 }
 
 // Part is some of the images, such as those that calibrate. Every method can use the same one.
@@ -34,6 +36,7 @@ type Stratum struct {
 	groups [][]int
 	// shares are what these images are of each whole group, if they may be less than all of it.
 	shares []float64
+	copies
 }
 
 // Part takes the images with these indices.
@@ -41,8 +44,8 @@ func (all Images) Part(indices []int) *Part {
 	p := &Part{Stratum: all.stratum(indices), labels: all.Labels}
 	p.byClass = sync.OnceValue(func() []Stratum { return all.byClass(p.Stratum) })
 	p.ways = sync.OnceValue(func() []*Part {
-		if groups := all.groupCopies(indices); groups != nil {
-			return []*Part{p, Images{Classes: all.Classes, Labels: all.Labels, Groups: groups}.Part(indices)}
+		if grouped := all.groupCopies(indices); grouped.moved > all.moved {
+			return []*Part{p, grouped.Part(indices)}
 		}
 		return []*Part{p}
 	})
@@ -69,31 +72,8 @@ func (all Images) byClass(whole Stratum) []Stratum {
 	return strata
 }
 
-// groupCopies moves each copy among some images to the group of its first. Joining whole
-// groups instead would let one blank frame make them all one. It is nil if nothing moves.
-func (all Images) groupCopies(indices []int) []int {
-	if all.Fingerprints == nil {
-		return nil
-	}
-	groups, firsts, moved := make([]int, len(all.Labels)), make(map[uint64]int, len(indices)), false
-	for _, index := range indices {
-		if groups[index] = index; all.Groups != nil {
-			groups[index] = all.Groups[index]
-		}
-		if first, seen := firsts[all.Fingerprints[index]]; seen {
-			groups[index], moved = first, moved || first != groups[index]
-		} else {
-			firsts[all.Fingerprints[index]] = groups[index]
-		}
-	}
-	if !moved {
-		return nil
-	}
-	return groups
-}
-
 func (all Images) stratum(indices []int) Stratum {
-	s := Stratum{Indices: indices}
+	s := Stratum{Indices: indices, copies: all.copies}
 	if all.Groups == nil {
 		return s
 	}
@@ -117,6 +97,11 @@ func (s Stratum) units(credits conformal.Credits) conformal.Credits {
 	credits = credits.Grouped(s.groups)
 	credits.Weights = s.shares
 	return credits
+}
+
+// threshold is the highest candidate that the credits of the stratum's images allow.
+func (s Stratum) threshold(credits conformal.Credits, candidates []float64, level conformal.Level, poisoned int) (float64, error) {
+	return s.units(credits).Threshold(candidates, level, s.paid(poisoned, level))
 }
 
 // Units is the number of exchangeable things among the images.

@@ -89,6 +89,6 @@ func (q quorum) chances(s *Sampled) (Chances, error) {
 
 func (q quorum) separates(right, wrong float64, images Stratum, alpha float64) bool {
 	credits := q.Credits(slices.Repeat([]smoothing.Histogram{steady(right, q.c.Draws).Histogram}, len(images.Indices)))
-	threshold, err := images.units(credits).Threshold([]float64{right}, q.Level(alpha), q.c.Conformal.Poisoned)
+	threshold, err := images.threshold(credits, []float64{right}, q.Level(alpha), q.c.Conformal.Poisoned)
 	return err == nil && wrong < threshold
 }

@@ -54,7 +54,7 @@ func (c *Certifier) thresholds(clean *Clean, of view, images *Part, alpha float6
 			if of == smoothed { // which pays for nothing
 				level, poisoned = conformal.Level{Alpha: c.ClassAlpha(class, alpha)}, 0
 			}
-			threshold, err := stratum.units(credits).Threshold(candidates, level, poisoned)
+			threshold, err := stratum.threshold(credits, candidates, level, poisoned)
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", c.Name, err)
 			}
