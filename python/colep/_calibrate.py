@@ -13,7 +13,7 @@ import numpy as np
 from . import _arrays, _inputs, _provenance
 from ._arrays import Floated
 from ._child import finally_here
-from ._choose import FEWEST_INPUTS, choose_sigma, first_sigma, spare_count, tune_rules
+from ._choose import CHOICES, FEWEST_INPUTS, choose_sigma, first_sigma, spare_count, tune_rules
 from ._classes import Classes, least_count
 from ._command import InputError, PathLike, absolute, as_yaml, call, flags, overrides
 from ._lock import made, sole_writer
@@ -94,7 +94,11 @@ def calibrate(
     labels = known_classes.columns_of(inputs.y)
     chooses = sigma in (None, AUTO)
     tunes = bool(rules) and not method and "conformal.methods" not in set
-    spared = set.get("split.tuning", spare_count(len(floats)) if chooses or tunes else 0)
+    if out is not None:
+        CHOICES.learn(Workspace(absolute(out) / FOLDER))
+    settings: dict[str, Any] = {"x": _arrays.digest(floats)}
+    chosen = CHOICES.behind(sigma, settings["x"])
+    spared = set.get("split.tuning", spare_count(len(floats)) if chooses or tunes or chosen else 0)
     if sigma is None or chooses:
         sigma = first_sigma(set.get("conformal.radii", radius), spared)
 
@@ -123,11 +127,10 @@ def calibrate(
                 "methods": [{"name": name, "query_draws": query_draws} for name in methods],
             },
             "seed": seed,
-        }
+        } | chosen
         draft.folder.mkdir()
         write_json(draft.experiment, experiment, indent=1)
         write_data(draft, floats, labels, as_rows=bool(models))
-        settings: dict[str, Any] = {"x": _arrays.digest(floats)}
         identities = []
         if models:
             # A mistake must show before hours of forward passes, not after.
@@ -164,6 +167,7 @@ def calibrate(
                 options += flags(out=folder, resample=resample or bool(models))
                 shows = progress and not models
                 call("run", workspace.experiment, *options, progress=shows, wording=wording)
+            CHOICES.learn(workspace)
             if chooses and read_json(workspace.source_file)["settings"]["aim"] != aim["aim"]:
                 warn("σ stays as it was chosen for other settings; resample=True chooses it anew")
             if untuned:

@@ -4,6 +4,7 @@ import json
 import math
 import sys
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,25 @@ def first_sigma(radius: Any, spared: int) -> float:
             f"(that takes {FEWEST_INPUTS}): {GIVE_SIGMA}"
         )
     return largest
+
+
+class Choices:
+    """Knows a chosen σ that is handed back, as it was printed, with the x that it was chosen on."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[str, str], dict[str, Any]] = {}
+
+    def learn(self, workspace: Workspace) -> None:
+        settings = (workspace.source() or {}).get("settings", {})
+        if chosen := settings.get("chosen"):
+            self._known[settings["x"], f"{chosen['sigma']:g}"] = {"tuned_on": chosen["tuned_on"]}
+
+    def behind(self, sigma: Any, x_digest: str) -> dict[str, Any]:
+        """The experiment's record of the inputs that chose it, which is empty if none did."""
+        return self._known.get((x_digest, f"{sigma:g}"), {}) if isinstance(sigma, Real) else {}
+
+
+CHOICES = Choices()
 
 
 def choose_sigma(

@@ -8,7 +8,7 @@ import pytest
 from conftest import BLIND_WITH_RULES, HalfSpace, answers_rightly, margins, quickly
 
 import colep
-from colep import _calibrate, _command, _provenance
+from colep import _calibrate, _choose, _command, _provenance
 
 X, Y = margins(300)
 
@@ -46,6 +46,19 @@ def test_a_choice_is_cheap_and_outlasts_an_interruption(tmp_path, monkeypatch, c
     monkeypatch.setattr(_calibrate, "choose_sigma", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):  # only resampling chooses anew
         quickly(model, X, Y, **options, radius=0.01, resample=True)
+
+
+def test_a_chosen_sigma_that_comes_back_keeps_its_inputs_aside(tmp_path, monkeypatch):
+    x, y = margins(200)
+    quickly(HalfSpace(), x, y, sigma=None, out=tmp_path / "first")
+    sigma, chose = stored(tmp_path / "first")
+    quickly(HalfSpace(), x, y, sigma=float(f"{sigma:g}"), out=tmp_path / "again")
+    assert len(chose) == 40 and stored(tmp_path / "again")[1] == chose
+    with pytest.raises(colep.InputError, match="tuned on"):
+        quickly(HalfSpace(), x, y, sigma=sigma, set={"split.tuning": 0})
+    monkeypatch.setattr(_calibrate, "CHOICES", _choose.Choices())  # as in another process
+    quickly(HalfSpace(), x, y, sigma=sigma, out=tmp_path / "first", resample=True)
+    assert stored(tmp_path / "first")[1] == chose
 
 
 def test_copies_and_groups_of_what_calibrates_choose_nothing(tmp_path):
