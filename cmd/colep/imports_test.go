@@ -62,7 +62,7 @@ var arrows = [][2]string{
 	{"predict", "atomicfile input/badinput input network device hardware models certificate run/folder"},
 	{"run", "circuit smoothing conformal atomicfile progress input/badinput receipt input network device cgo hardware models certificate results run/folder"},
 	{"tune", "circuit progress input/badinput input device hardware models certificate run/folder run"},
-	{"output", "circuit smoothing receipt input certificate results run/folder run"},
+	{"output", "circuit smoothing conformal receipt input certificate results run/folder run"},
 	{"inspect", "progress input/badinput input network device hardware models certificate results run/folder run"},
 	{"slurm", "atomicfile progress shell input/badinput input device hardware run/folder run"},
 	{"demo", "atomicfile receipt"},

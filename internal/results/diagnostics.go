@@ -98,11 +98,20 @@ type BrokenRule struct {
 // Theorems are the paper's Theorems 4 and 5, with estimates in place of the
 // unknown quantities.
 type Theorems struct {
-	Radius         *float64        `json:"radius"` // of the attack
-	BenignImages   int             `json:"benign_images"`
-	AttackedImages int             `json:"attacked_images"`
-	Theorem4       Bound           `json:"theorem4"`
-	Classes        []ClassTheorems `json:"classes"`
+	Radius         *float64 `json:"radius"` // of the attack
+	BenignImages   int      `json:"benign_images"`
+	AttackedImages int      `json:"attacked_images"`
+	Theorem4       Bound    `json:"theorem4"`
+	// Coverage is what Theorem 4 concludes about, as measured.
+	Coverage *OrdinaryCoverage `json:"coverage,omitempty"`
+	Classes  []ClassTheorems   `json:"classes"`
+}
+
+// OrdinaryCoverage is that of sets calibrated with no attacker in mind, on the same attacked images.
+type OrdinaryCoverage struct {
+	Alpha    float64 `json:"alpha"`
+	Main     float64 `json:"main"`
+	Reasoned float64 `json:"reasoned"`
 }
 
 // ClassTheorems are one class's estimates, and its Theorem 5.
@@ -115,9 +124,10 @@ type ClassTheorems struct {
 
 // Effect is what reasoning does to one class's probability on one kind of image.
 type Effect struct {
-	Accuracy float64 `json:"accuracy"` // the main model's, as a yes or no
-	Rise     float64 `json:"rise"`     // ε₁, on the class's own images
-	Fall     float64 `json:"fall"`     // ε₀, on the others
+	Accuracy         float64 `json:"accuracy"`          // the main model's, as a yes or no
+	ReasonedAccuracy float64 `json:"reasoned_accuracy"` // the mixture's, which Theorem 5 concludes about
+	Rise             float64 `json:"rise"`              // ε₁, on the class's own images
+	Fall             float64 `json:"fall"`              // ε₀, on the others
 }
 
 // Bound is a theorem's lower bound on a probability.

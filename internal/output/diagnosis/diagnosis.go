@@ -95,10 +95,12 @@ type images struct {
 }
 
 // clean picks the calibration and test images from values of the clean image set.
-func (r *run) clean(values []float64) images {
+func (r *run) clean(values []float64) images { return r.pick(values, r.heldOut) }
+
+func (r *run) pick(values []float64, indices []int) images {
 	var picked images
 	width := len(values) / len(r.Run.Images.Labels)
-	for _, index := range r.heldOut {
+	for _, index := range indices {
 		picked.rows, picked.labels = append(picked.rows, values[index*width:][:width]), append(picked.labels, r.Run.Images.Labels[index])
 	}
 	return picked

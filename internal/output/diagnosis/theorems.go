@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"colep/circuit"
+	"colep/conformal"
 	"colep/internal/certificate"
 	"colep/internal/results"
 	"colep/internal/run/evaluate"
@@ -20,6 +21,7 @@ func (r *run) theorems(mixture *circuit.Reasoner) ([]results.Theorems, error) {
 	}
 	leaves := r.clean(r.Observed[0].Smoothed)
 	benign := effects(leaves, r.clean(corrected))
+	alpha := results.MainAlpha(r.Results.Results)
 	shares := make([]float64, r.classes)
 	for _, label := range leaves.labels {
 		shares[label]++
@@ -39,15 +41,35 @@ func (r *run) theorems(mixture *circuit.Reasoner) ([]results.Theorems, error) {
 		if err != nil {
 			return nil, err
 		}
-		attacked := effects(r.attacked(observed.ImageSet, observed.Smoothed), r.attacked(observed.ImageSet, after))
-		found := evaluateTheorems(shares, benign, attacked, calibrationImages, len(observed.Images))
-		found.Radius = &radius
+		main, reasoned := r.attacked(observed.ImageSet, observed.Smoothed), r.attacked(observed.ImageSet, after)
+		found := evaluateTheorems(shares, benign, effects(main, reasoned), calibrationImages, len(observed.Images))
+		found.Radius, found.Coverage = &radius, &results.OrdinaryCoverage{Alpha: alpha}
+		if found.Coverage.Main, err = ordinaryCoverage(r.pick(r.Observed[0].Smoothed, r.Split.Calibration), main, alpha); err != nil {
+			return nil, err
+		}
+		if found.Coverage.Reasoned, err = ordinaryCoverage(r.pick(corrected, r.Split.Calibration), reasoned, alpha); err != nil {
+			return nil, err
+		}
 		all = append(all, found)
 	}
 	if all == nil {
 		all = append(all, evaluateTheorems(shares, benign, make([]*results.Effect, r.classes), calibrationImages, 0))
 	}
 	return all, nil
+}
+
+// ordinaryCoverage is that of plain split conformal prediction on these probabilities.
+func ordinaryCoverage(calibration, test images, alpha float64) (float64, error) {
+	var values []float64
+	for i, label := range calibration.labels {
+		values = append(values, calibration.rows[i][label])
+	}
+	threshold, err := conformal.Threshold(values, conformal.Level{Alpha: alpha})
+	covered := 0
+	for i, label := range test.labels {
+		covered += count(test.rows[i][label] >= threshold)
+	}
+	return float64(covered) / float64(len(test.labels)), err
 }
 
 // attackOnKnowledge is the attack aimed at colep, or else another that went
@@ -73,9 +95,8 @@ func effects(before, after images) []*results.Effect {
 		own[label]++
 		for class, corrected := range after.rows[i] {
 			p := before.rows[i][class]
-			if p > 0.5 == (class == label) {
-				sums[class].Accuracy++
-			}
+			sums[class].Accuracy += float64(count(p > 0.5 == (class == label)))
+			sums[class].ReasonedAccuracy += float64(count(corrected > 0.5 == (class == label)))
 			if class == label {
 				sums[class].Rise += corrected - p
 			} else {
@@ -87,8 +108,8 @@ func effects(before, after images) []*results.Effect {
 	for class, sum := range sums {
 		if own[class] > 0 && own[class] < total {
 			means[class] = &results.Effect{
-				Accuracy: sum.Accuracy / float64(total),
-				Rise:     withoutRounding(sum.Rise / float64(own[class])), Fall: withoutRounding(sum.Fall / float64(total-own[class])),
+				Accuracy: sum.Accuracy / float64(total), ReasonedAccuracy: sum.ReasonedAccuracy / float64(total),
+				Rise: withoutRounding(sum.Rise / float64(own[class])), Fall: withoutRounding(sum.Fall / float64(total-own[class])),
 			}
 		}
 	}

@@ -61,6 +61,15 @@ func TestTheoremsNameWhatFails(t *testing.T) {
 	}
 }
 
+func TestOrdinaryCoverage(t *testing.T) {
+	calibration := images{[][]float64{{0.9, 0.1}, {0.6, 0.4}, {0.3, 0.7}}, []int{0, 1, 1}}
+	attacked := images{[][]float64{{0.7, 0.3}, {0.5, 0.5}, {0.2, 0.8}, {0.9, 0.1}}, []int{0, 0, 1, 1}}
+	for alpha, want := range map[float64]float64{0.1: 1, 0.25: 0.75, 0.5: 0.5} { // the thresholds are −∞, 0.4 and 0.7
+		got, _ := ordinaryCoverage(calibration, attacked, alpha)
+		near(t, "coverage", &got, want)
+	}
+}
+
 func TestEffects(t *testing.T) {
 	labels := []int{0, 0, 1}
 	before := images{[][]float64{{0.6, 0.3, 0.1}, {0.4, 0.55, 0.05}, {0.3, 0.7, 0}}, labels}
@@ -71,6 +80,7 @@ func TestEffects(t *testing.T) {
 		near(t, "rise", &found[class].Rise, want.Rise)
 		near(t, "fall", &found[class].Fall, want.Fall)
 	}
+	near(t, "accuracy after reasoning", &found[1].ReasonedAccuracy, 1)
 	if found[2] != nil {
 		t.Errorf("a class without images has the estimates %+v", found[2])
 	}

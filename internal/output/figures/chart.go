@@ -1,6 +1,7 @@
 package figures
 
 import (
+	"cmp"
 	"image/color"
 	"slices"
 	"strconv"
@@ -9,97 +10,146 @@ import (
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
+
+	"colep/internal/certificate"
 )
 
 const (
-	plotWidth  vg.Length = 140
-	axisHeight vg.Length = 18
-	labelGap   vg.Length = 6
+	chartHeight vg.Length = 170
+	labelGap    vg.Length = 6
+	// groupGap is in bars.
+	groupGap = 0.8
 )
 
-// palette is Okabe and Ito's, which colour-blind readers can tell apart. Every
-// bar is also labelled, so nothing rests on colour.
+// palette is Okabe and Ito's, which colour-blind readers can tell apart. Bars stand
+// in the legend's order, so nothing rests on colour.
 var palette = []color.Color{
 	color.RGBA{0x00, 0x72, 0xb2, 0xff}, color.RGBA{0xe6, 0x9f, 0x00, 0xff}, color.RGBA{0x00, 0x9e, 0x73, 0xff},
 	color.RGBA{0xcc, 0x79, 0xa7, 0xff}, color.RGBA{0x56, 0xb4, 0xe9, 0xff}, color.RGBA{0xd5, 0x5e, 0x00, 0xff},
 	color.RGBA{0xc9, 0xbd, 0x2e, 0xff}, color.RGBA{0x99, 0x99, 0x99, 0xff},
 }
 
-// charts draws one panel: a bar chart for each quantity, side by side.
-func charts(entries []*entry) box {
-	colours := map[string]color.Color{}
-	for i, own := range partition(entries, func(e *entry) string { return e.series }) {
-		colours[own[0].series] = palette[i%len(palette)]
+// roleColours give each of the paper's methods its colour in the palette, in every figure.
+var roleColours = map[role]int{rscp: 0, noRules: 0, colep: 1, standardCP: 2, smoothingCP: 3}
+
+// brush is how one series' bars are drawn: pale without a guarantee, and hollow if published.
+type brush struct{ edge, fill color.Color }
+
+func newBrush(number int, e *entry) brush {
+	shade := palette[number%len(palette)]
+	switch {
+	case e.published != "":
+		return brush{shade, color.White}
+	case e.guarantee == certificate.NoGuarantee:
+		r, g, b, _ := shade.RGBA()
+		pale := func(channel uint32) uint8 { return uint8((2*(channel>>8) + 3*0xff) / 5) }
+		return brush{shade, color.RGBA{pale(r), pale(g), pale(b), 0xff}}
 	}
-	var boxes []box
-	var previous []string
-	for _, own := range partition(entries, func(e *entry) quantity { return e.quantity }) {
-		b := bars{colours: colours}
-		var labels []string
-		for _, group := range partition(own, func(e *entry) string { return e.group }) {
-			b.lines, labels = append(b.lines, nil), append(labels, shorten(group[0].group))
-			for _, e := range group {
-				b.lines, labels = append(b.lines, e), append(labels, shorten(e.label()))
-			}
-		}
-		if !slices.Equal(labels, previous) {
-			b.labels = labels
-		}
-		boxes, previous = append(boxes, b.box()), labels
-	}
-	return beside(boxes...)
+	return brush{shade, shade}
 }
 
-// bars is a plot.Plotter for horizontal bars, with their names to the left of
-// the plot and their values to its right.
+func (b brush) paint(c draw.Canvas, left, right, from, to vg.Length) {
+	corners := []vg.Point{{X: left, Y: from}, {X: left, Y: to}, {X: right, Y: to}, {X: right, Y: from}, {X: left, Y: from}}
+	c.FillPolygon(b.fill, corners)
+	c.StrokeLines(draw.LineStyle{Color: b.edge, Width: 0.9}, corners)
+}
+
+// legend is the entry's line in a chart's legend.
+func (e *entry) legend() string {
+	if e.measure == "" {
+		return shorten(e.label())
+	}
+	return e.measure + ": " + shorten(e.label())
+}
+
+// charts draws one panel: plots of grouped bars, side by side, and a legend for them all.
+func charts(entries []*entry) box {
+	series := partition(entries, func(e *entry) [2]string { return [...]string{e.measure, e.label()} })
+	slices.SortStableFunc(series, func(a, b []*entry) int { return cmp.Compare(a[0].measure, b[0].measure) })
+	brushes := map[*entry]brush{}
+	var keys []box
+	for i, own := range series {
+		// A published value takes its role's colour only beside ours in that role.
+		number, fixed := roleColours[own[0].role]
+		if !fixed || series[0][0].role == noRole {
+			number = i
+		}
+		b := newBrush(number, own[0])
+		for _, e := range own {
+			brushes[e] = b
+		}
+		keys = append(keys, legendKey(own[0].legend(), func(c draw.Canvas, left, right, y vg.Length) { b.paint(c, left, right, y-4, y+4) }))
+	}
+	var plots []box
+	for _, own := range partition(slices.Concat(series...), func(e *entry) string { return cmp.Or(e.axes, e.quantity.label) }) {
+		groups := partition(own, func(e *entry) string { return e.group })
+		slices.SortStableFunc(groups, func(a, b []*entry) int { return a[0].compare(b[0].column) })
+		plots = append(plots, bars{groups, brushes}.box())
+	}
+	return stack(beside(plots...), space(labelGap), stack(keys...))
+}
+
+// bars is a plot.Plotter for groups of upright bars, each with its value above it.
 type bars struct {
-	lines   []*entry // nil for the heading of a group
-	labels  []string // nil if the chart to the left has the same
-	colours map[string]color.Color
+	groups  [][]*entry
+	brushes map[*entry]brush
 }
 
 func (b bars) box() box {
-	first := b.lines[1]
-	var left, right vg.Length
-	for _, label := range b.labels {
-		left = max(left, strong.Width(label)+labelGap)
-	}
-	low, high := 0.0, 0.0
-	for _, e := range b.lines {
-		if e != nil {
-			mean, spread := e.estimate()
-			low, high, right = min(low, mean-spread), max(high, mean+spread), max(right, plain.Width(e.text())+labelGap)
-		}
-	}
-
+	const axisWidth vg.Length = 34
+	first := b.groups[0][0]
 	p := plot.New()
 	p.BackgroundColor = nil
 	p.Add(b)
-	p.HideY()
-	p.Y.Color = color.White // a PDF shows even a line of no width
-	p.X.Padding, p.Y.Padding = 0, 0
-	p.X.LineStyle, p.X.Tick.LineStyle, p.X.Tick.Length = thinLine, thinLine, 3
-	p.X.Tick.Label.Font, p.X.Tick.Label.Color = small.Font, small.Color
+	styleAxes(p)
+	p.X.Padding, p.Y.Padding, p.X.Tick.Label.Font, p.X.Tick.Label.Color = 0, 0, plain.Font, plain.Color
+
+	// The horizontal axis counts bars.
+	var barWidth vg.Length
+	var ticks plot.ConstantTicks
+	var low, high, end float64
+	for _, group := range b.groups {
+		room := float64(len(group)) + groupGap
+		ticks, end = append(ticks, plot.Tick{Value: end + room/2, Label: shorten(group[0].group)}), end+room
+		barWidth = max(barWidth, (plain.Width(shorten(group[0].group))+labelGap)/vg.Length(room))
+		for _, e := range group {
+			mean, spread := e.estimate()
+			low, high, barWidth = min(low, mean-spread), max(high, mean+spread), max(barWidth, small.Width(e.meanText())+3)
+		}
+	}
+	p.X.Min, p.X.Max, p.X.Tick.Marker = 0, end, ticks
+	const headroom = 0.1 // for the values
 	switch {
 	case first.isShare:
-		p.X.Min, p.X.Max = 0, 1
+		p.Y.Min, p.Y.Max, p.Y.Tick.Marker = 0, 1+headroom, shareTicks
 	case low == high:
-		p.X.Min, p.X.Max = -0.01, 0.01
+		p.Y.Min, p.Y.Max = -0.01, 0.01
 	default:
-		p.X.Min, p.X.Max = 1.05*low, 1.05*high
+		p.Y.Min, p.Y.Max = 1.05*low, high+headroom*(high-low)
 	}
-	p.X.Tick.Marker = plot.TickerFunc(majorTicks)
 
-	whole := box{width: left + plotWidth + right, height: lineHeight*vg.Length(len(b.lines)+1) + axisHeight}
-	whole.width = max(whole.width, strong.Width(first.quantity.label))
+	title, right := cmp.Or(first.axes, first.quantity.label), vg.Length(0)
+	if first.isShare {
+		right = small.Width(targetLabel) + labelGap
+	}
+	whole := box{width: max(axisWidth+barWidth*vg.Length(end)+right, strong.Width(title)), height: lineHeight + chartHeight}
 	whole.draw = func(c draw.Canvas) {
 		c.Max.X, c.Min.Y = c.Min.X+whole.width, c.Max.Y-whole.height
-		start := min(c.Min.X+left, c.Max.X-strong.Width(first.quantity.label))
-		c.FillText(strong, vg.Point{X: start, Y: c.Max.Y - lineHeight/2}, first.quantity.label)
-		p.Draw(draw.Crop(c, left, -right, 0, -lineHeight))
+		c.FillText(aligned(strong, draw.XCenter), vg.Point{X: c.Center().X, Y: c.Max.Y - lineHeight/2}, title)
+		p.Draw(draw.Crop(c, 0, -right, 0, -lineHeight))
 	}
 	return whole
 }
+
+func styleAxes(p *plot.Plot) {
+	for _, a := range []*plot.Axis{&p.X, &p.Y} {
+		a.LineStyle, a.Tick.LineStyle, a.Tick.Length, a.Padding = thinLine, thinLine, 3, 5
+		a.Tick.Label.Font, a.Tick.Label.Color, a.Tick.Marker = small.Font, small.Color, plot.TickerFunc(majorTicks)
+		a.Label.TextStyle.Font, a.Label.TextStyle.Color = plain.Font, plain.Color
+	}
+}
+
+var shareTicks = spacedTicks([]float64{0, 0.2, 0.4, 0.6, 0.8, 1}, plot.Axis{Max: 1, Scale: plot.LinearScale{}})
 
 // majorTicks are the labelled default ticks, without trailing zeros.
 func majorTicks(low, high float64) []plot.Tick {
@@ -112,42 +162,40 @@ func majorTicks(low, high float64) []plot.Tick {
 	return ticks
 }
 
+const targetLabel = "1 − α"
+
 // Plot implements plot.Plotter.
 func (b bars) Plot(c draw.Canvas, p *plot.Plot) {
-	const halfBar, halfWhisker = 0.34 * lineHeight, 0.15 * lineHeight
-	x := func(value float64) vg.Length { return c.X(p.X.Norm(max(p.X.Min, min(p.X.Max, value)))) }
-	for i, e := range b.lines {
-		y, style := c.Max.Y-lineHeight*(vg.Length(i)+0.5), plain
-		if e == nil {
-			style = strong
+	const halfBar, halfWhisker = 0.44, 0.15
+	x, toY := p.Transforms(&c)
+	y := func(value float64) vg.Length { return toY(max(p.Y.Min, min(p.Y.Max, value))) }
+	middles, next := map[*entry]float64{}, groupGap/2+0.5
+	for _, group := range b.groups {
+		for _, e := range group {
+			mean, _ := e.estimate()
+			b.brushes[e].paint(c, x(next-halfBar), x(next+halfBar), y(0), y(mean))
+			middles[e], next = next, next+1
 		}
-		if b.labels != nil {
-			c.FillText(aligned(style, draw.XRight), vg.Point{X: c.Min.X - labelGap, Y: y}, b.labels[i])
-		}
-		if e == nil {
-			continue
-		}
-		mean, spread := e.estimate()
-		corners := []vg.Point{{X: x(0), Y: y - halfBar}, {X: x(mean), Y: y - halfBar}, {X: x(mean), Y: y + halfBar}, {X: x(0), Y: y + halfBar}}
-		if e.published == "" {
-			c.FillPolygon(b.colours[e.series], corners)
-		} else {
-			c.StrokeLines(thinLine, corners)
-		}
-		if spread > 0 {
-			from, to := x(mean-spread), x(mean+spread)
-			c.StrokeLine2(thinLine, from, y, to, y)
-			c.StrokeLine2(thinLine, from, y-halfWhisker, from, y+halfWhisker)
-			c.StrokeLine2(thinLine, to, y-halfWhisker, to, y+halfWhisker)
-		}
-		c.FillText(plain, vg.Point{X: c.Max.X + labelGap, Y: y}, e.text())
+		next += groupGap
 	}
-	top := c.Max.Y - 0.7*lineHeight
-	c.StrokeLine2(thinLine, x(0), c.Min.Y, x(0), top)
-	if first := b.lines[1]; first.isShare {
+	c.StrokeLine2(thinLine, c.Min.X, y(0), c.Max.X, y(0))
+	if first := b.groups[0][0]; first.isShare {
 		dashed := thinLine
 		dashed.Dashes = []vg.Length{3, 2}
-		c.StrokeLine2(dashed, x(1-first.alpha), c.Min.Y, x(1-first.alpha), top)
-		c.FillText(aligned(small, draw.XCenter), vg.Point{X: x(1 - first.alpha), Y: top + 5}, "1 − α")
+		c.StrokeLine2(dashed, c.Min.X, y(1-first.alpha), c.Max.X, y(1-first.alpha))
+		c.FillText(small, vg.Point{X: c.Max.X + labelGap/2, Y: y(1 - first.alpha)}, targetLabel)
+	}
+	for _, e := range slices.Concat(b.groups...) {
+		mean, spread := e.estimate()
+		middle, above := middles[e], y(max(0, mean+spread))+1.5
+		// The value hides the dashed line.
+		brush{color.White, color.White}.paint(c, x(middle-halfBar), x(middle+halfBar), above, above+small.Font.Size)
+		c.FillText(aligned(small, draw.XCenter), vg.Point{X: x(middle), Y: above + small.Font.Size/2}, e.meanText())
+		if spread > 0 {
+			c.StrokeLine2(thinLine, x(middle), y(mean-spread), x(middle), y(mean+spread))
+			for _, end := range []float64{mean - spread, mean + spread} {
+				c.StrokeLine2(thinLine, x(middle-halfWhisker), y(end), x(middle+halfWhisker), y(end))
+			}
+		}
 	}
 }

@@ -54,7 +54,7 @@ func curves(entries []*entry, along axis) box {
 	var keys []box
 	for i, own := range partition(entries, (*entry).label) {
 		pens[own[0].label()] = newPen(i, own[0].guarantee)
-		keys = append(keys, legendKey(own[0].label(), pens[own[0].label()]))
+		keys = append(keys, legendKey(shorten(own[0].label()), pens[own[0].label()].sample))
 	}
 	var rows []box
 	for groups := range slices.Chunk(partition(entries, func(e *entry) string { return e.group }), plotsInRow) {
@@ -70,14 +70,19 @@ func curves(entries []*entry, along axis) box {
 	return stack(rows...)
 }
 
-func legendKey(label string, p pen) box {
-	const sample vg.Length = 20
-	return box{sample + labelGap + plain.Width(shorten(label)), lineHeight, func(c draw.Canvas) {
+// legendKey is a line of a legend. Its sample is drawn from left to right, at the height y.
+func legendKey(label string, sample func(c draw.Canvas, left, right, y vg.Length)) box {
+	const sampleWidth vg.Length = 20
+	return box{sampleWidth + labelGap + plain.Width(label), lineHeight, func(c draw.Canvas) {
 		y := c.Max.Y - lineHeight/2
-		c.StrokeLine2(p.LineStyle, c.Min.X, y, c.Min.X+sample, y)
-		c.DrawGlyphNoClip(p.marker, vg.Point{X: c.Min.X + sample/2, Y: y})
-		c.FillText(plain, vg.Point{X: c.Min.X + sample + labelGap, Y: y}, shorten(label))
+		sample(c, c.Min.X, c.Min.X+sampleWidth, y)
+		c.FillText(plain, vg.Point{X: c.Min.X + sampleWidth + labelGap, Y: y}, label)
 	}}
+}
+
+func (p pen) sample(c draw.Canvas, left, right, y vg.Length) {
+	c.StrokeLine2(p.LineStyle, left, y, right, y)
+	c.DrawGlyphNoClip(p.marker, vg.Point{X: (left + right) / 2, Y: y})
 }
 
 // lines is a plot.Plotter for curves with whiskers.
@@ -91,11 +96,7 @@ func (l lines) box(along axis, all []*entry) box {
 	p := plot.New()
 	p.BackgroundColor = nil
 	p.Add(l)
-	for _, a := range []*plot.Axis{&p.X, &p.Y} {
-		a.LineStyle, a.Tick.LineStyle, a.Tick.Length, a.Padding = thinLine, thinLine, 3, 5
-		a.Tick.Label.Font, a.Tick.Label.Color, a.Tick.Marker = small.Font, small.Color, plot.TickerFunc(majorTicks)
-		a.Label.TextStyle.Font, a.Label.TextStyle.Color = plain.Font, plain.Color
-	}
+	styleAxes(p)
 	first := l.entries[0]
 	p.X.Label.Text, p.Y.Label.Text = along.label, first.quantity.label
 	var places []float64
@@ -115,8 +116,7 @@ func (l lines) box(along axis, all []*entry) box {
 	const widestLinear = 3
 	switch {
 	case first.isShare:
-		p.Y.Min, p.Y.Max = 0, 1
-		p.Y.Tick.Marker = spacedTicks([]float64{0, 0.2, 0.4, 0.6, 0.8, 1}, p.Y)
+		p.Y.Min, p.Y.Max, p.Y.Tick.Marker = 0, 1, shareTicks
 	case p.Y.Min > 0 && p.Y.Max > widestLinear*p.Y.Min:
 		p.Y.Scale = plot.LogScale{}
 		p.Y.Tick.Marker, p.Y.Label.Text = spacedTicks(roundValues(p.Y.Min, p.Y.Max), p.Y), first.quantity.label+" (log scale)"

@@ -26,7 +26,7 @@ type figure struct {
 type layout int
 
 const (
-	barred layout = iota // a plot per quantity, with a bar per group and series
+	barred layout = iota // plots side by side, with a bar per group and series
 	tabled               // a row per series, and a column per group and quantity
 	blocks               // a block of rows per group, and a column per quantity
 	curved               // a plot per group, with a curve per series
@@ -36,8 +36,10 @@ const (
 type quantity struct {
 	key, label string
 	input      string // where a figure has both kinds
-	isShare    bool
-	format     string
+	// Quantities with the same axes share a plot, whose legend names each measure.
+	axes, measure string
+	isShare       bool
+	format        string
 }
 
 // place is what sets a number apart from the others of its figure.
@@ -48,24 +50,29 @@ type place struct {
 	alpha     float64
 	group     string
 	series    string
+	role      role
+	lender    string                // the run without noise that the number comes from, if it is not the column's own
 	guarantee certificate.Guarantee // blank for published values, and for what is not a method's sets
 	published string                // the attack that a published value was measured under
 	x         float64               // on a curve
 	minor     bool                  // a point that only makes its curve smooth
+	aside     bool                  // a number for the CSV alone
 }
 
 // entry is one number, with its value at each seed.
 type entry struct {
 	place
 	bySeed map[uint64]float64
+	caveat string // a note for the figure, if the entry is shown
 }
 
-func (f *figure) add(at place, seed uint64, value float64) {
+func (f *figure) add(at place, seed uint64, value float64) *entry {
 	i := slices.IndexFunc(f.entries, func(e *entry) bool { return e.place == at })
 	if i < 0 {
-		i, f.entries = len(f.entries), append(f.entries, &entry{at, map[uint64]float64{}})
+		i, f.entries = len(f.entries), append(f.entries, &entry{place: at, bySeed: map[uint64]float64{}})
 	}
 	f.entries[i].bySeed[seed] = value
+	return f.entries[i]
 }
 
 func (f *figure) note(format string, args ...any) {
@@ -74,9 +81,14 @@ func (f *figure) note(format string, args ...any) {
 	}
 }
 
-// byPanel splits the entries, and orders each part by group.
-func (f *figure) byPanel() [][]*entry {
-	parts := partition(f.entries, func(e *entry) *panel { return e.panel })
+// shown is byPanel, less what is set aside.
+func (f *figure) shown() [][]*entry {
+	return byPanel(slices.DeleteFunc(slices.Clone(f.entries), func(e *entry) bool { return e.aside }))
+}
+
+// byPanel splits entries, and orders each part by group.
+func byPanel(entries []*entry) [][]*entry {
+	parts := partition(entries, func(e *entry) *panel { return e.panel })
 	for _, part := range parts {
 		slices.SortStableFunc(part, func(a, b *entry) int { return cmp.Or(a.compare(b.column), cmp.Compare(b.alpha, a.alpha)) })
 	}
@@ -108,30 +120,50 @@ func (e *entry) estimate() (mean, spread float64) {
 	return stat.MeanStdDev(values, nil)
 }
 
-// text is the number as tables and charts print it.
-func (e *entry) text() string {
-	mean, spread := e.estimate()
+// meanText is the mean as charts print it.
+func (e *entry) meanText() string {
+	mean, _ := e.estimate()
 	text := strings.Replace(fmt.Sprintf(e.format, mean), "-", "−", 1)
 	if zero := fmt.Sprintf(e.format, 0.0); text == "−"+zero {
-		text = zero
-	}
-	if len(e.bySeed) > 1 {
-		text += " ± " + fmt.Sprintf(e.format, spread)
+		return zero
 	}
 	return text
 }
 
+// text is the number as tables print it.
+func (e *entry) text() string {
+	if _, spread := e.estimate(); len(e.bySeed) > 1 {
+		return e.meanText() + " ± " + fmt.Sprintf(e.format, spread)
+	}
+	return e.meanText()
+}
+
+// name tells a series from a namesake in another run.
+func (e *entry) name() string {
+	if e.lender == "" {
+		return e.series
+	}
+	return e.series + " on " + e.lender
+}
+
 // label names the entry's series, with what a reader must not overlook.
 func (e *entry) label() string {
+	name, remarks := e.name(), []string{}
+	if e.role != noRole && e.published == "" {
+		name, remarks = e.role.String(), append(remarks, name)
+	}
 	switch {
 	case e.published == autoAttack:
-		return e.series + " (published, AutoAttack)"
+		remarks = append(remarks, "published", autoAttack)
 	case e.published != "":
-		return e.series + " (published)"
+		remarks = append(remarks, "published")
 	case e.guarantee == certificate.NoGuarantee:
-		return e.series + " (no guarantee)"
+		remarks = append(remarks, "no guarantee")
 	case e.guarantee != "":
-		return fmt.Sprintf("%s (%s)", e.series, e.guarantee)
+		remarks = append(remarks, string(e.guarantee))
 	}
-	return e.series
+	if len(remarks) == 0 {
+		return name
+	}
+	return fmt.Sprintf("%s (%s)", name, strings.Join(remarks, ", "))
 }

@@ -18,7 +18,10 @@ func (f *figure) grids(entries []*entry) (all [][][]string) {
 		return [][][]string{blockGrid(entries)}
 	case curved:
 		for _, group := range partition(entries, func(e *entry) string { return e.group }) {
-			all = append(all, curveGrid(group, f.along))
+			const mostSeries = 4
+			for some := range slices.Chunk(partition(group, (*entry).name), mostSeries) {
+				all = append(all, curveGrid(slices.Concat(some...), f.along))
+			}
 		}
 	default:
 		for _, part := range partition(entries, func(e *entry) quantity { return e.quantity }) {
@@ -53,7 +56,7 @@ func blockGrid(entries []*entry) (rows [][]string) {
 func curveGrid(entries []*entry, along axis) [][]string {
 	entries = slices.DeleteFunc(slices.Clone(entries), func(e *entry) bool { return e.minor })
 	ascending := slices.SortedStableFunc(slices.Values(entries), func(a, b *entry) int { return cmp.Compare(a.x, b.x) })
-	heading := func(e *entry) [headerRows]string { return [...]string{e.group, e.series} }
+	heading := func(e *entry) [headerRows]string { return [...]string{e.group, e.name()} }
 	rows := cross(entries, heading, ascending, func(e *entry) string { return results.Number(e.x) })
 	rows[headerRows-1][0] = along.label
 	return rows

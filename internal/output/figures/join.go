@@ -3,11 +3,13 @@ package figures
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
 
+	"colep/internal/certificate"
 	"colep/internal/results"
 )
 
@@ -30,6 +32,28 @@ func (r Run) sigma() float64 {
 // member is the run's name in its sweep, less its seed.
 func (r Run) member() string { return results.WithoutSeed(filepath.Base(r.Source)) }
 
+// isBaseline reports whether noise has no part in the run's figures.
+func (r Run) isBaseline() bool {
+	return r.diagnostics().CertifiedAccuracy == nil && !slices.ContainsFunc(r.Results.Results, results.Row.Noisy)
+}
+
+// lentTo is a baseline as it joins another run's panel, if the two differ only in what it does not read.
+func (r Run) lentTo(host Run) (lent Run, fits bool) {
+	found, setting := *r.Results, r.diagnostics().Setting
+	if !slices.ContainsFunc(found.Results, func(row results.Row) bool { return row.Reasoning != certificate.None }) {
+		setting.Knowledge = host.diagnostics().Setting.Knowledge
+	}
+	found.Run.Draws, found.Diagnostics = host.Run.Draws, &results.Diagnostics{Setting: setting}
+	lent = Run{r.Source, &found}
+	fits = lent.sharesPanel(host)
+	found.Run.Draws = 0
+	return lent, fits
+}
+
+func (r Run) sharesPanel(other Run) bool {
+	return r.Run.Name == other.Run.Name && slices.Equal(r.traits(), other.traits())
+}
+
 // hashedTraits is how many of the last traits mean nothing to a reader.
 const hashedTraits = 3
 
@@ -51,7 +75,8 @@ func (r Run) traits() []string {
 	}
 }
 
-// panel holds the runs of one data set that differ only in σ, models, radii and seed.
+// panel holds the runs of one data set that differ only in σ, models, radii and seed,
+// and after them any baselines that were lent to it.
 type panel struct {
 	title  string
 	runs   []Run
@@ -82,6 +107,29 @@ func (c column) compare(other column) int {
 
 func (p *panel) column(run Run, radius float64) column {
 	return column{radius, run.sigma(), p.models[modelsOf(run)]}
+}
+
+// isLent reports whether the run is a baseline among runs with noise.
+func (p *panel) isLent(run Run) bool { return run.sigma() == 0 && p.runs[0].sigma() != 0 }
+
+// standing is the column in which a run's rows stand. A lent one's go beside the panel's own
+// at that radius, if those have just one column, and so need the lender's name.
+func (p *panel) standing(run Run, radius float64) (_ column, lender string) {
+	if !p.isLent(run) {
+		return p.column(run, radius), ""
+	}
+	first := p.runs[slices.IndexFunc(p.runs, p.isLent)]
+	lender = cmp.Or(p.models[modelsOf(run)], first.member())
+	columns := map[column]bool{}
+	for _, own := range p.runs {
+		if !p.isLent(own) && slices.ContainsFunc(own.Results.Results, func(row results.Row) bool { return row.Radius == radius }) {
+			columns[p.column(own, radius)] = true
+		}
+	}
+	if len(columns) == 1 {
+		return slices.Collect(maps.Keys(columns))[0], lender
+	}
+	return column{radius: radius}, lender
 }
 
 // modelsKey is a run's models, at its σ.
@@ -122,21 +170,45 @@ func (p *panel) rows() []results.Row {
 	return rows
 }
 
-// join sorts runs into panels. A run that is given twice counts once.
+// add counts a run that is given twice once.
+func (p *panel) add(run Run) {
+	if !slices.ContainsFunc(p.runs, func(other Run) bool { return reflect.DeepEqual(other.Results, run.Results) }) {
+		p.runs = append(p.runs, run)
+	}
+}
+
+// join sorts runs into panels. A baseline is lent to every panel with noise that it fits.
 func join(runs []Run) ([]*panel, error) {
 	var panels []*panel
-	for _, run := range runs {
-		if len(run.Results.Results) == 0 {
-			return nil, fmt.Errorf("%s has no results", run.Source)
-		}
-		at := slices.IndexFunc(panels, func(p *panel) bool {
-			return p.runs[0].Run.Name == run.Run.Name && slices.Equal(p.runs[0].traits(), run.traits())
-		})
+	settle := func(run Run) {
+		at := slices.IndexFunc(panels, func(p *panel) bool { return p.runs[0].sharesPanel(run) })
 		if at < 0 {
 			at, panels = len(panels), append(panels, &panel{})
 		}
-		if !slices.ContainsFunc(panels[at].runs, func(other Run) bool { return reflect.DeepEqual(other.Results, run.Results) }) {
-			panels[at].runs = append(panels[at].runs, run)
+		panels[at].add(run)
+	}
+	var baselines []Run
+	for _, run := range runs {
+		switch {
+		case len(run.Results.Results) == 0:
+			return nil, fmt.Errorf("%s has no results", run.Source)
+		case run.isBaseline():
+			baselines = append(baselines, run)
+		default:
+			settle(run)
+		}
+	}
+	hosts := slices.Clone(panels)
+	for _, run := range baselines {
+		taken := false
+		for _, p := range hosts {
+			if lent, fits := run.lentTo(p.runs[0]); fits {
+				p.add(lent)
+				taken = true
+			}
+		}
+		if !taken {
+			settle(run)
 		}
 	}
 	for _, p := range panels {

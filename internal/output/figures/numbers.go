@@ -1,6 +1,7 @@
 package figures
 
 import (
+	"cmp"
 	"encoding/csv"
 	"fmt"
 	"io"
@@ -14,12 +15,15 @@ import (
 // writeCSV writes a line per number, at full precision.
 func (f *figure) writeCSV(w io.Writer) error {
 	records := [][]string{{"data_set", "series", "source", "guarantee", "alpha", "radius", "sigma", "models", "draws", "quantity", "value", "sd", "seeds", "query_draws"}}
-	for _, entries := range f.byPanel() {
+	for _, entries := range byPanel(f.entries) {
 		for _, e := range entries {
 			mean, spread := e.estimate()
 			source, sigma, draws, sd, seeds := "measured", results.Number(e.sigma), strconv.Itoa(e.panel.runs[0].Run.Draws), "", strconv.Itoa(len(e.bySeed))
 			if len(e.bySeed) > 1 {
 				sd = results.Number(spread)
+			}
+			if e.lender != "" {
+				sigma, draws = "0", "0"
 			}
 			if e.published != "" {
 				source, sigma, draws, seeds = "published, under "+e.published, "", "", ""
@@ -34,7 +38,7 @@ func (f *figure) writeCSV(w io.Writer) error {
 			}
 			records = append(records, []string{
 				results.Text(e.panel.title), results.Text(e.series), source, results.Text(string(e.guarantee)),
-				alpha, results.Number(e.radius), sigma, results.Text(e.models), draws, e.key, results.Number(mean), sd, seeds, queryDraws,
+				alpha, results.Number(e.radius), sigma, results.Text(cmp.Or(e.lender, e.models)), draws, e.key, results.Number(mean), sd, seeds, queryDraws,
 			})
 		}
 	}
@@ -44,9 +48,9 @@ func (f *figure) writeCSV(w io.Writer) error {
 // writeLaTeX writes a table per panel, which needs no package.
 func (f *figure) writeLaTeX(w io.Writer) error {
 	var out strings.Builder
-	for _, entries := range f.byPanel() {
+	for _, entries := range f.shown() {
 		title, settings := caption(entries)
-		fmt.Fprintf(&out, "\\begin{table}\n\\centering\\footnotesize\n\\caption{%s}\n",
+		fmt.Fprintf(&out, "\\begin{table}\n\\centering\\scriptsize\\setlength{\\tabcolsep}{3pt}\n\\caption{%s}\n",
 			escapeLaTeX(fmt.Sprintf("%s: %s (%s). %s", f.title, title, settings, strings.Join(f.notes, " "))))
 		for _, rows := range f.grids(entries) {
 			writeTabular(&out, rows)

@@ -117,7 +117,7 @@ func paragraph(words string, style text.Style, width vg.Length) box {
 
 // page is the whole picture: the title, a part for each panel, and the notes.
 func (f *figure) page() box {
-	panels := f.byPanel()
+	panels := f.shown()
 	bodies, width := make([]box, len(panels)), leastWidth
 	for i, entries := range panels {
 		switch f.layout {

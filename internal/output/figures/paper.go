@@ -14,10 +14,12 @@ import (
 var (
 	coverage  = quantity{key: "coverage", label: "coverage", isShare: true, format: "%.3f"}
 	setSize   = quantity{key: "set_size", label: "set size", format: "%.2f"}
-	worstCase = quantity{key: "worst_case_coverage", label: "label coverage, worst case", isShare: true, format: "%.3f"}
-	certified = quantity{key: "certified_coverage", label: "label coverage, certified", isShare: true, format: "%.3f"}
-	asPrinted = quantity{key: "theorem3_as_printed", label: "Theorem 3 as printed (not label coverage)", isShare: true, format: "%.3f"}
-	gain      = quantity{key: "gain", label: "gain in worst-case coverage", format: "%.4f"}
+	worstCase = quantity{key: "worst_case_coverage", label: "label coverage, worst case", axes: "coverage in the worst case", measure: "label coverage", isShare: true, format: "%.3f"}
+	certified = quantity{key: "certified_coverage", label: "label coverage, certified", axes: "certified coverage", measure: "label coverage", isShare: true, format: "%.3f"}
+	asPrinted = quantity{
+		key: "theorem3_as_printed", label: "Theorem 3 as printed (not label coverage)", axes: "coverage in the worst case", measure: "yes/no answers, Theorem 3 as printed", isShare: true, format: "%.3f",
+	}
+	gain = quantity{key: "gain", label: "gain in worst-case coverage", format: "%.4f"}
 	// fineCoverage has as many digits as the published Table I.
 	fineCoverage = quantity{key: "coverage", label: "coverage", isShare: true, format: "%.4f"}
 	fineSetSize  = quantity{key: "set_size", label: "set size", format: "%.3f"}
@@ -30,16 +32,29 @@ type recipe struct {
 	// fill adds a panel's entries; if it has none, lacking says why.
 	fill      func(f *figure, p *panel)
 	lacking   func(p *panel) string
+	compares  comparison
 	published []publishedValue
 	attack    string
 }
 
 var recipes = slices.Concat(overviewRecipes, []recipe{
-	{figure{name: "table1", title: "Coverage under attack", layout: tabled}, table1, noAttack, publishedTable1, someAttack},
-	{figure{name: "figure2", title: "How low an attack can push the coverage of a set calibrated with no attacker in mind"}, figure2, because("no method has a smoothed score"), nil, ""},
-	{figure{name: "figure3", title: "Coverage and set size under attack"}, figure3, noAttack, publishedAutoAttack, autoAttack},
-	{figure{name: "figure5", title: "What each circuit adds, by the COLEP paper's measure"}, figure5, noGains, nil, ""},
-	{figure{name: "table3", title: "Coverage and set size under attack, by nominal coverage", layout: tabled}, table3, noAttack, publishedAutoAttack, autoAttack},
+	{
+		figure: figure{name: "table1", title: "Coverage under attack", layout: tabled}, fill: table1, lacking: noAttack,
+		compares: comparison{needed: []role{smoothingCP, colep}, optional: []role{standardCP}}, published: publishedTable1, attack: someAttack,
+	},
+	{
+		figure: figure{name: "figure2", title: "How low an attack can push the coverage of a set calibrated with no attacker in mind"},
+		fill:   figure2, lacking: because("no method has a smoothed score"), compares: comparison{needed: []role{rscp, colep}, optional: []role{noRules}},
+	},
+	{
+		figure: figure{name: "figure3", title: "Coverage and set size under attack"}, fill: figure3, lacking: noAttack,
+		compares: comparison{needed: []role{rscp, colep}, optional: []role{standardCP}}, published: publishedAutoAttack, attack: autoAttack,
+	},
+	{figure: figure{name: "figure5", title: "What each circuit adds, by the COLEP paper's measure"}, fill: figure5, lacking: noGains},
+	{
+		figure: figure{name: "table3", title: "Coverage and set size under attack, by nominal coverage", layout: tabled}, fill: table3, lacking: noAttack,
+		published: publishedAutoAttack, attack: autoAttack,
+	},
 })
 
 var noAttack = because("the experiment has no attack")
@@ -59,12 +74,29 @@ func (r recipe) make(panels []*panel) (*figure, []string) {
 		if r.fill(&f, p); len(f.entries) == before {
 			skipped = append(skipped, fmt.Sprintf("%s for %s: %s", f.name, p.title, r.lacking(p)))
 		}
+		r.compares.apply(f.entries[before:])
 	}
-	if slices.ContainsFunc(f.entries, func(e *entry) bool { return len(e.bySeed) > 1 }) {
-		f.note("Values are means ± the standard deviation over the seeds.")
-	}
+	f.addCaveats()
 	f.addPublished(r.published, r.attack)
 	return &f, skipped
+}
+
+// addCaveats notes what a reader must know of the entries that are shown.
+func (f *figure) addCaveats() {
+	entries := slices.Concat(f.shown()...)
+	for _, e := range entries {
+		if e.lender != "" {
+			f.note("The run %s adds no noise.", e.lender)
+		} else if e.role == standardCP && e.sigma != 0 {
+			f.note("Standard CP runs the same models as the others, but adds no noise.")
+		}
+		if e.caveat != "" {
+			f.note("%s", e.caveat)
+		}
+	}
+	if slices.ContainsFunc(entries, func(e *entry) bool { return len(e.bySeed) > 1 }) {
+		f.note("Values are means ± the standard deviation over the seeds.")
+	}
 }
 
 // eachRow visits the panel's rows on one kind of input, with the place of each.
@@ -72,8 +104,10 @@ func (p *panel) eachRow(input string, visit func(row results.Row, at place, seed
 	for _, run := range p.runs {
 		for _, row := range run.Results.Results {
 			if row.Input == input {
-				c := p.column(run, row.Radius)
-				visit(row, place{panel: p, column: c, alpha: row.Alpha, group: c.heading(), series: row.Method, guarantee: row.Guarantee}, run.Run.Seed)
+				c, lender := p.standing(run, row.Radius)
+				visit(row, place{
+					panel: p, column: c, lender: lender, alpha: row.Alpha, group: c.heading(), series: row.Method, role: roleOf(row.Definition), guarantee: row.Guarantee,
+				}, run.Run.Seed)
 			}
 		}
 	}
@@ -87,8 +121,8 @@ func (at place) of(q quantity) place {
 // mainRadius is the attacked radius nearest to the paper's.
 func (p *panel) mainRadius() float64 {
 	nearest := math.Inf(1)
-	p.eachRow(results.Attacked, func(row results.Row, _ place, _ uint64) {
-		if cmp.Or(cmp.Compare(math.Abs(row.Radius-paperRadius), math.Abs(nearest-paperRadius)), cmp.Compare(nearest, row.Radius)) < 0 {
+	p.eachRow(results.Attacked, func(row results.Row, at place, _ uint64) {
+		if at.lender == "" && cmp.Or(cmp.Compare(math.Abs(row.Radius-paperRadius), math.Abs(nearest-paperRadius)), cmp.Compare(nearest, row.Radius)) < 0 {
 			nearest = row.Radius
 		}
 	})
@@ -98,8 +132,12 @@ func (p *panel) mainRadius() float64 {
 func table1(f *figure, p *panel) {
 	alpha := results.MainAlpha(p.rows())
 	p.eachRow(results.Attacked, func(row results.Row, at place, seed uint64) {
-		if row.Alpha == alpha {
-			f.add(at.of(fineCoverage), seed, row.Coverage)
+		if row.Alpha != alpha {
+			return
+		}
+		const rounding = 1e-9
+		if e := f.add(at.of(fineCoverage), seed, row.Coverage); row.SetSize > float64(len(p.runs[0].Run.Classes))-rounding {
+			e.caveat = fmt.Sprintf("At δ = %g, %s covers only by keeping every label.", row.Radius, row.Method)
 		}
 	})
 }
@@ -141,10 +179,10 @@ func nominal(alpha float64) string { return fmt.Sprintf("1 − α = %.6g", 1-alp
 func figure2(f *figure, p *panel) {
 	rows := p.rows()
 	alpha := results.MainAlpha(rows)
-	shown := map[certificate.Method]string{}
+	shown := map[certificate.Method]results.Row{}
 	for _, row := range rows {
-		if row.WorstCaseCoverage != nil && (shown[row.Smoothed()] == "" || row.Method == "rscp") {
-			shown[row.Smoothed()] = row.Method
+		if row.WorstCaseCoverage != nil && (shown[row.Smoothed()].Method == "" || roleOf(row.Definition) == rscp) {
+			shown[row.Smoothed()] = row
 		}
 	}
 	for _, q := range []quantity{worstCase, certified, asPrinted} {
@@ -156,7 +194,8 @@ func figure2(f *figure, p *panel) {
 			if row.Alpha != alpha || value == nil || (row.Calibration == certificate.Paper) != (q == asPrinted) {
 				return
 			}
-			if at.series = shown[row.Smoothed()]; q == worstCase && row.Calibration == certificate.PerClass {
+			standIn := shown[row.Smoothed()]
+			if at.series, at.role = standIn.Method, roleOf(standIn.Definition); q == worstCase && row.Calibration == certificate.PerClass {
 				at.series += ", worst class"
 			}
 			if q != asPrinted {
@@ -168,12 +207,16 @@ func figure2(f *figure, p *panel) {
 	f.note("Methods with the same smoothed score are shown once. " +
 		"The worst case ignores sampling error. The certified figure pays for it, and holds with confidence 1 − γ for each split " +
 		"if the test images are independent: frames of one object are not.")
-	if slices.ContainsFunc(rows, func(row results.Row) bool {
+	if !slices.ContainsFunc(rows, func(row results.Row) bool {
 		return row.Calibration == certificate.Paper && row.WorstCaseCoverage != nil
 	}) {
-		f.note("Theorem 3 as printed is the lowest share of right yes/no answers over the classes. It does not bound label coverage.")
-	} else {
 		f.note("Theorem 3 as printed is shown only for runs with the method colep-paper.")
+		return
+	}
+	f.note("Theorem 3 as printed is the lowest share of right yes/no answers over the classes. " +
+		"It does not bound label coverage, so compare it only with itself.")
+	if !slices.ContainsFunc(rows, func(row results.Row) bool { return roleOf(row.Definition) == noRules }) {
+		f.note("Its control, with no rules, needs a method with certificate: rscp and calibration: paper.")
 	}
 }
 

@@ -20,37 +20,38 @@ const (
 // publishedValue is a number from COLEP (Kang, Gürel, Li and Li, ICLR 2024) or
 // from its authors' talk.
 type publishedValue struct {
-	dataSet, method string
+	dataSet string
+	role    role
 	quantity
 	radius, value float64
 }
 
 // publishedTable1 is the talk's marginal coverage under attack.
 var publishedTable1 = []publishedValue{
-	{"gtsrb", "Standard CP", coverage, 0.125, 0.3118},
-	{"gtsrb", "Standard CP", coverage, 0.25, 0.0484},
-	{"gtsrb", "Standard CP", coverage, 0.5, 0.0028},
-	{"gtsrb", "Smoothing CP", coverage, 0.125, 0.8306},
-	{"gtsrb", "Smoothing CP", coverage, 0.25, 0.7504},
-	{"gtsrb", "Smoothing CP", coverage, 0.5, 0.5478},
-	{"gtsrb", "COLEP", coverage, 0.125, 0.9508},
-	{"gtsrb", "COLEP", coverage, 0.25, 0.9324},
-	{"gtsrb", "COLEP", coverage, 0.5, 0.8804},
+	{"gtsrb", standardCP, coverage, 0.125, 0.3118},
+	{"gtsrb", standardCP, coverage, 0.25, 0.0484},
+	{"gtsrb", standardCP, coverage, 0.5, 0.0028},
+	{"gtsrb", smoothingCP, coverage, 0.125, 0.8306},
+	{"gtsrb", smoothingCP, coverage, 0.25, 0.7504},
+	{"gtsrb", smoothingCP, coverage, 0.5, 0.5478},
+	{"gtsrb", colep, coverage, 0.125, 0.9508},
+	{"gtsrb", colep, coverage, 0.25, 0.9324},
+	{"gtsrb", colep, coverage, 0.5, 0.8804},
 }
 
 var publishedAutoAttack = []publishedValue{
-	{"gtsrb", "RSCP", coverage, paperRadius, 0.968},
-	{"gtsrb", "RSCP", setSize, paperRadius, 2.36},
-	{"gtsrb", "COLEP", coverage, paperRadius, 0.970},
-	{"gtsrb", "COLEP", setSize, paperRadius, 2.13},
-	{"cifar10", "RSCP", coverage, paperRadius, 0.910},
-	{"cifar10", "RSCP", setSize, paperRadius, 3.56},
-	{"cifar10", "COLEP", coverage, paperRadius, 0.923},
-	{"cifar10", "COLEP", setSize, paperRadius, 2.55},
-	{"awa2", "RSCP", coverage, paperRadius, 0.923},
-	{"awa2", "RSCP", setSize, paperRadius, 5.98},
-	{"awa2", "COLEP", coverage, paperRadius, 0.952},
-	{"awa2", "COLEP", setSize, paperRadius, 4.57},
+	{"gtsrb", rscp, coverage, paperRadius, 0.968},
+	{"gtsrb", rscp, setSize, paperRadius, 2.36},
+	{"gtsrb", colep, coverage, paperRadius, 0.970},
+	{"gtsrb", colep, setSize, paperRadius, 2.13},
+	{"cifar10", rscp, coverage, paperRadius, 0.910},
+	{"cifar10", rscp, setSize, paperRadius, 3.56},
+	{"cifar10", colep, coverage, paperRadius, 0.923},
+	{"cifar10", colep, setSize, paperRadius, 2.55},
+	{"awa2", rscp, coverage, paperRadius, 0.923},
+	{"awa2", rscp, setSize, paperRadius, 5.98},
+	{"awa2", colep, coverage, paperRadius, 0.952},
+	{"awa2", colep, setSize, paperRadius, 4.57},
 }
 
 var paperClasses = map[string]int{"gtsrb": 12, "cifar10": 10, "awa2": 50}
@@ -67,11 +68,11 @@ func (p *panel) isOn(dataSet string) bool {
 func (f *figure) addPublished(values []publishedValue, attack string) {
 	for _, ours := range slices.Clone(f.entries) {
 		for _, v := range values {
-			if ours.alpha != paperAlpha || ours.radius != v.radius || ours.key != v.key || !ours.panel.isOn(v.dataSet) {
+			if ours.aside || ours.alpha != paperAlpha || ours.radius != v.radius || ours.key != v.key || !ours.panel.isOn(v.dataSet) {
 				continue
 			}
 			at := ours.place
-			at.series, at.guarantee, at.published = v.method, "", attack
+			at.series, at.role, at.lender, at.guarantee, at.published = v.role.String(), v.role, "", "", attack
 			f.add(at, 0, v.value)
 			f.note("Published values are those of Kang et al. (ICLR 2024, and their conference presentation), with their networks, σ = 2δ and 100,000 draws. " +
 				"Their COLEP is calibrated as colep-paper is.")

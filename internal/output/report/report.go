@@ -24,7 +24,7 @@ var files embed.FS
 // Write renders results that have diagnostics.
 func Write(w io.Writer, found *results.Results, samples []Sample) error {
 	templates, err := template.New("").Funcs(template.FuncMap{
-		"fixed": fixed, "percent": percent, "nominal": nominal, "join": strings.Join, "classInterval": classInterval, "holding": holding, "basis": results.Basis,
+		"fixed": fixed, "percent": percent, "nominal": nominal, "join": strings.Join, "classInterval": classInterval, "countClasses": countClasses, "basis": results.Basis,
 		"minus":    func(a, b float64) float64 { return a - b },
 		"signed":   func(value float64) string { return strings.Replace(fmt.Sprintf("%+.4f", value), "-", "−", 1) },
 		"along":    func(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) },
@@ -141,9 +141,4 @@ func classInterval(class results.ClassFigures, alpha float64) interval {
 	low := smoothing.BinomialLower(int(math.Floor(covered+slack)), images, tail)
 	high := smoothing.BinomialUpper(int(math.Ceil(covered-slack)), images, tail)
 	return interval{low, high, high < 1-alpha}
-}
-
-// holding counts the classes to which Theorem 5 applies.
-func holding(classes []results.ClassTheorems) int {
-	return len(slices.DeleteFunc(slices.Clone(classes), func(class results.ClassTheorems) bool { return class.Theorem5.Probability == nil }))
 }

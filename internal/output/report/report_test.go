@@ -87,6 +87,33 @@ func TestPageSaysWhatHolds(t *testing.T) {
 	}
 }
 
+func TestTheoremsAreSetAgainstWhatWasMeasured(t *testing.T) {
+	const limit = "with 4 classes the mean A is at least 0.500"
+	found := newResults("colep-joint")
+	if strings.Contains(render(t, found), "the mean A is at least") {
+		t.Error("Theorem 4's premise is called impossible with three classes")
+	}
+	found.Run.Classes = append(found.Run.Classes, "d")
+	for i := range found.Results {
+		found.Results[i].Classes = make([]results.ClassFigures, 4)
+	}
+	effect := func(main, reasoned float64) *results.Effect {
+		return &results.Effect{Accuracy: main, ReasonedAccuracy: reasoned}
+	}
+	found.Diagnostics.Theorems = []results.Theorems{{Radius: new(0.25), Coverage: &results.OrdinaryCoverage{Alpha: 0.1, Main: 0.75, Reasoned: 0.625}, Classes: []results.ClassTheorems{
+		{Benign: effect(0.9, 0.8), Attacked: effect(0.6, 0.9), Theorem5: results.Bound{Probability: new(0.5)}},
+		{Benign: effect(0.9, 0.95), Attacked: effect(0.7, 0.7)}, {Benign: effect(0.9, 0.9), Attacked: effect(0.8, 0.7)}, {},
+	}}}
+	page := render(t, found)
+	for _, want := range []string{
+		limit, "lowest attacked A is 0.600", "90% set covers 0.750 with the main model, and 0.625 with the mixture", "applies to 1 of 4", "on 3 classes", "for 2, and lower for 1",
+	} {
+		if !strings.Contains(page, want) {
+			t.Errorf("%q is missing", want)
+		}
+	}
+}
+
 func TestVerdicts(t *testing.T) {
 	for _, test := range []struct {
 		want   string
