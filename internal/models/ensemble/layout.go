@@ -1,7 +1,6 @@
 package ensemble
 
 import (
-	"errors"
 	"os"
 
 	"colep/internal/input/dataset"
@@ -26,13 +25,13 @@ func Fit(exp *experiment.Experiment) func(plan.Shape) dataset.Fit {
 }
 
 func fit(model experiment.Model, image plan.Shape) dataset.Fit {
-	file, err := onnx.Load(model.File, image)
-	if _, unsupported := errors.AsType[*onnx.UnsupportedError](err); err != nil && !unsupported {
+	input, err := onnx.InputFor(model.File, image)
+	if err != nil {
 		return dataset.Fit{}
 	}
 	if n := model.Normalize; n != nil && len(n.Mean) != 1 && len(n.Mean) != image.C {
 		return dataset.Fit{}
 	}
 	order := map[bool]string{true: experiment.ChannelsFirst, false: experiment.ChannelsLast}
-	return dataset.Fit{Takes: true, Order: order[file.Input.ChannelsFirst], Favoured: order[!file.Input.MovesChannelsFirst]}
+	return dataset.Fit{Takes: true, Order: order[input.ChannelsFirst], Favoured: order[!input.MovesChannelsFirst]}
 }

@@ -72,6 +72,23 @@ func LoadWith(path string, image plan.Shape, evaluate Evaluator) (*Model, error)
 	return model, err
 }
 
+// InputFor says how the model at path takes images of a shape, if it does. Only
+// where the input has free axes does it take lowering to tell.
+func InputFor(path string, image plan.Shape) (Input, error) {
+	file, err := read(path)
+	if err != nil {
+		return Input{}, err
+	}
+	if _, err := describeInput(file.proto.GetGraph(), plan.Shape{}); err == nil {
+		return describeInput(file.proto.GetGraph(), image)
+	}
+	model, err := file.model(image)
+	if _, unsupported := errors.AsType[*UnsupportedError](err); err != nil && !unsupported {
+		return Input{}, err
+	}
+	return model.Input, nil
+}
+
 func (f *file) model(image plan.Shape) (*Model, error) {
 	graph := f.proto.GetGraph()
 	input, err := describeInput(graph, image)
