@@ -16,6 +16,7 @@ import (
 	"colep/internal/input/npz"
 	"colep/internal/run/folder"
 	"colep/internal/run/needs"
+	"colep/internal/run/worker"
 )
 
 // BenchmarkHost times the host's share of identifying 10,000 images of CIFAR-10's size, sampling
@@ -49,7 +50,8 @@ func BenchmarkHost(b *testing.B) {
 	must(b, err)
 	calls := 0
 	survey := func() *sampling {
-		s := &sampling{listedRun: runs[0], options: options}
+		s := &sampling{listedRun: runs[0], options: options, surveys: &worker.Surveys{}}
+		must(b, s.open())
 		must(b, s.survey(b.Context()))
 		return s
 	}
@@ -57,7 +59,7 @@ func BenchmarkHost(b *testing.B) {
 	s.work.Devices.Close()
 	s.work.Devices = hardware.Devices{idleDevice{devices[0], &calls}}
 	defer func() { s.work.Devices = nil; s.close() }()
-	must(b, s.loadModels())
+	must(b, s.tryModels())
 	must(b, s.sample(b.Context(), runs))
 
 	b.Run("identify", func(b *testing.B) {

@@ -3,11 +3,13 @@ package pipeline
 import (
 	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"sync"
 
 	"github.com/sirupsen/logrus"
+	"golang.org/x/sync/errgroup"
 
 	"colep/internal/atomicfile"
 	"colep/internal/input/dataset"
@@ -34,10 +36,12 @@ func sampleEach(ctx context.Context, runs []listedRun, options Options, finish f
 			return err
 		}
 	}
+	var surveys worker.Surveys
+	defer surveys.Close()
 	for i, r := range runs[1:] {
 		logrus.Infof("checking run %d of %d: %s", i+2, len(runs), r.member)
-		s := &sampling{listedRun: r, options: options}
-		err := s.check(ctx)
+		s := &sampling{listedRun: r, options: options, surveys: &surveys}
+		err := s.check(ctx, false)
 		if s.close(); err != nil {
 			return err
 		}
@@ -46,8 +50,8 @@ func sampleEach(ctx context.Context, runs []listedRun, options Options, finish f
 		if len(runs) > 1 {
 			logrus.Infof("run %d of %d: %s", i+1, len(runs), r.member)
 		}
-		s := &sampling{listedRun: r, options: options}
-		err := s.check(ctx)
+		s := &sampling{listedRun: r, options: options, surveys: &surveys}
+		err := s.check(ctx, true)
 		if err == nil {
 			err = s.sample(ctx, runs)
 		}
@@ -82,33 +86,46 @@ func (r listedRun) withSigma(ctx context.Context, options Options) (*experiment.
 type sampling struct {
 	listedRun
 	options Options
+	surveys *worker.Surveys
 
 	stored  *folder.Manifest // nil in a new folder
 	work    *worker.Inputs
 	run     *needs.Run
 	workers []*worker.Worker
 	own     needs.Statuses // this shard's blocks
+	ahead   *headStart     // or nil
 }
 
-// check opens and tries all that the run needs, and changes nothing.
-func (s *sampling) check(ctx context.Context) error {
+// check opens and tries all that the run needs, and changes nothing. A run that
+// is the next to be sampled may begin meanwhile.
+func (s *sampling) check(ctx context.Context, next bool) error {
+	if err := s.open(); err != nil {
+		return err
+	}
+	if next && s.work.LeavesDevicesIdle() {
+		s.ahead = newHeadStart(s.dir(), s.work)
+	}
 	if err := s.survey(ctx); err != nil {
 		return err
 	}
-	return s.loadModels()
+	return s.tryModels()
 }
 
-// survey opens the inputs, and finds what work is left.
-func (s *sampling) survey(ctx context.Context) (err error) {
+func (s *sampling) open() (err error) {
 	// A manifest that cannot be read settles nothing, and is replaced or refused.
 	s.stored, _ = folder.ReadManifest(s.dir())
 	if err := folder.Guard(s.dir()); err != nil {
 		return err
 	}
-	if s.work, err = worker.Continue(s.experiment, s.options.choice(), s.stored); err != nil {
-		return err
+	if s.work, err = worker.Continue(s.experiment, s.options.choice(), s.stored); err == nil {
+		s.work.Surveys = s.surveys
 	}
-	if s.run, err = s.work.Needs(ctx); err != nil {
+	return err
+}
+
+// survey identifies the images, and finds what work is left.
+func (s *sampling) survey(ctx context.Context) (err error) {
+	if s.run, err = s.identify(ctx); err != nil {
 		return err
 	}
 	s.run.Replaces(s.stored)
@@ -119,26 +136,40 @@ func (s *sampling) survey(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	s.own = statuses.Where(func(f needs.Status) bool { return f.Number%max(1, s.options.Shards) == s.options.Shard })
+	s.own = statuses.Where(func(f needs.Status) bool { return s.owns(f.Block) })
 	return statuses.RefuseStale(s.dir(), s.options.Resample)
 }
 
-// loadModels also tries them on a few images, if there is work for them.
-func (s *sampling) loadModels() (err error) {
-	for _, dev := range s.work.Devices {
-		sampler, err := s.work.Worker(dev, s.run)
+func (s *sampling) owns(at needs.Block) bool {
+	return at.Number%max(1, s.options.Shards) == s.options.Shard
+}
+
+// loadModels loads them on each device that lacks them.
+func (s *sampling) loadModels(run *needs.Run) error {
+	for _, sampler := range s.workers {
+		sampler.Follow(run)
+	}
+	for _, dev := range s.work.Devices[len(s.workers):] {
+		sampler, err := s.work.Worker(dev, run)
 		if err != nil {
 			return err
 		}
 		s.workers = append(s.workers, sampler)
 	}
-	if left, _ := s.own.Work(); left > 0 {
+	return nil
+}
+
+// tryModels loads the models, and runs them on a few images if there is work for them.
+func (s *sampling) tryModels() error {
+	err := s.loadModels(s.run)
+	if left, _ := s.own.Work(); err == nil && left > 0 {
 		_, err = s.work.Accuracies(s.workers[0], s.run, glanceImages)
 	}
 	return err
 }
 
 func (s *sampling) close() {
+	s.ahead.close()
 	for _, sampler := range s.workers {
 		_ = sampler.Close()
 	}
@@ -174,8 +205,24 @@ func (s *sampling) sample(ctx context.Context, runs []listedRun) error {
 	for _, set := range s.run.ImageSets {
 		atomicfile.RemoveAbandoned(filepath.Dir(set.Path(dir, 0)))
 	}
+	blocks := &folderStore{dir: dir, resample: s.options.Resample, beforeSaving: store}
+	held := s.own.Where(s.ahead.holds)
+	rest := s.own.Where(func(f needs.Status) bool { return !s.ahead.holds(f) })
+	if done, _ := held.Work(); done > 0 {
+		logrus.Infof("%d%% of this work was done while the images were read", 100*done/total)
+		left -= done
+	}
 	meter := progress.Start("sampling", "draws", left)
 	defer meter.Stop()
-	blocks := &stream{dir: dir, work: s.work, run: s.run, meter: meter, shards: max(1, s.options.Shards), resample: s.options.Resample, beforeSaving: store}
-	return blocks.flow(ctx, s.own, s.workers)
+	group, flowing := errgroup.WithContext(ctx)
+	group.Go(func() error { return s.ahead.handOver(held.Places(), blocks) })
+	group.Go(func() error { return s.stream(s.run, blocks, meter.Add).flow(flowing, rest.Places(), s.workers) })
+	if err := group.Wait(); err != nil || ctx.Err() == nil {
+		return err
+	}
+	return fmt.Errorf("stopped (%w); the work is saved in %s, and the same command resumes it", context.Cause(ctx), dir)
+}
+
+func (s *sampling) stream(run *needs.Run, blocks store, stepped func(passes int)) *stream {
+	return &stream{work: s.work, run: run, store: blocks, shards: max(1, s.options.Shards), stepped: stepped}
 }

@@ -2,14 +2,12 @@ package pipeline
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"sync/atomic"
 	"time"
 
-	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/errgroup"
 
-	"colep/internal/progress"
 	"colep/internal/run/folder"
 	"colep/internal/run/needs"
 	"colep/internal/run/worker"
@@ -21,16 +19,22 @@ var saveInterval = 10 * time.Second
 // stream overlaps reading, sampling and writing. Each queue holds about one
 // span per device, so memory depends on neither the images nor the draws.
 type stream struct {
-	dir      string
-	work     *worker.Inputs
-	run      *needs.Run
-	meter    *progress.Meter
-	shards   int
-	resample bool
-	// beforeSaving is called before each write of blocks.
-	beforeSaving func() error
+	work   *worker.Inputs
+	run    *needs.Run
+	store  store
+	shards int
+	// stepped is told of the forward passes of each step.
+	stepped func(passes int)
 
 	pace atomic.Pointer[pace]
+}
+
+// store is where a stream finds its blocks, and leaves them.
+type store interface {
+	// load gives a block without stale statistics, or nil if it is not to be filled.
+	load(ctx context.Context, at needs.Block) (*folder.Block, error)
+	// save may be called from many goroutines at once.
+	save(at needs.Block, block *folder.Block, finished bool) error
 }
 
 // pace is how many blocks at a stage a device can take at once, as last measured.
@@ -53,13 +57,14 @@ type snapshot struct {
 	finished bool
 }
 
-func (s *stream) flow(parent context.Context, statuses needs.Statuses, workers []*worker.Worker) error {
-	group, ctx := errgroup.WithContext(parent)
+// flow fills the blocks. When ctx ends it saves what it has, which is no error.
+func (s *stream) flow(ctx context.Context, places []needs.Block, workers []*worker.Worker) error {
+	group, ctx := errgroup.WithContext(ctx)
 	loaded := make(chan span, len(workers))
 	s.pace.Store(&pace{})
 	group.Go(func() error {
 		defer close(loaded)
-		return s.read(ctx, statuses, loaded)
+		return s.read(ctx, places, loaded)
 	})
 	for _, sampler := range workers {
 		snapshots := make(chan snapshot, 1)
@@ -78,16 +83,10 @@ func (s *stream) flow(parent context.Context, statuses needs.Statuses, workers [
 			return err
 		})
 	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	if parent.Err() != nil {
-		return fmt.Errorf("stopped (%w); the work is saved in %s, and the same command resumes it", context.Cause(parent), s.dir)
-	}
-	return nil
+	return group.Wait()
 }
 
-func (s *stream) read(ctx context.Context, statuses needs.Statuses, loaded chan<- span) error {
+func (s *stream) read(ctx context.Context, places []needs.Block, loaded chan<- span) error {
 	var next span
 	send := func() {
 		if len(next.tasks) > 0 {
@@ -98,49 +97,33 @@ func (s *stream) read(ctx context.Context, statuses needs.Statuses, loaded chan<
 		}
 		next = span{}
 	}
-	for _, status := range statuses {
+	for _, at := range places {
 		if ctx.Err() != nil {
 			return nil
 		}
-		task, err := s.load(status.Block)
+		block, err := s.store.load(ctx, at)
 		if err != nil {
 			return err
 		}
-		if task == nil {
+		if block == nil {
 			continue
 		}
-		stage := status.Set.Name + task.Stage()
+		block.Shards = s.shards
+		task, err := s.work.Task(s.run, at, block)
+		if err != nil {
+			return err
+		}
+		stage := at.Set.Name + task.Stage()
 		if stage != next.stage {
 			send()
 		}
-		next = span{stage, append(next.places, status.Block), append(next.tasks, *task)}
+		next = span{stage, append(next.places, at), append(next.tasks, task)}
 		if known := s.pace.Load(); known.stage != stage || len(next.tasks) >= known.blocks {
 			send()
 		}
 	}
 	send()
 	return nil
-}
-
-// load gives nil for a finished block.
-func (s *stream) load(at needs.Block) (*worker.Task, error) {
-	// Another process may have moved on, and only a whole read shows damage.
-	status, block, err := needs.ReadStatus(s.dir, at, folder.ReadBlock)
-	if err != nil || status.Finished() {
-		return nil, err
-	}
-	if status.Damage != nil {
-		logrus.Warnf("%s is %v; sampling it again", status.Path, status.Damage)
-	}
-	if status.Costly && !s.resample {
-		return nil, needs.Statuses{status}.RefuseStale(s.dir, false)
-	}
-	for name := range status.Stale {
-		delete(block.Statistics, name)
-	}
-	block.Shards = s.shards
-	task, err := s.work.Task(s.run, at, block)
-	return &task, err
 }
 
 func (s *stream) fill(ctx context.Context, sampler *worker.Worker, loaded <-chan span, snapshots chan<- snapshot) error {
@@ -160,7 +143,7 @@ func (s *stream) fill(ctx context.Context, sampler *worker.Worker, loaded <-chan
 			saved = time.Now()
 		}
 		err := sampler.Fill(ctx, next.tasks, func(passes int) {
-			s.meter.Add(passes)
+			s.stepped(passes)
 			if unsaved = time.Since(saved) < saveInterval; !unsaved {
 				save(false)
 			}
@@ -169,11 +152,12 @@ func (s *stream) fill(ctx context.Context, sampler *worker.Worker, loaded <-chan
 		if unsaved {
 			save(err == nil)
 		}
+		// A device's fault counts even in the step that a stop cut off.
+		if err != nil && !errors.Is(err, context.Cause(ctx)) {
+			return err
+		}
 		if ctx.Err() != nil {
 			return nil
-		}
-		if err != nil {
-			return err
 		}
 	}
 	return nil
@@ -182,23 +166,12 @@ func (s *stream) fill(ctx context.Context, sampler *worker.Worker, loaded <-chan
 // write saves a snapshot's blocks side by side, so that they wait for the disk together.
 func (s *stream) write(snapshots <-chan snapshot) error {
 	for next := range snapshots {
-		if err := s.beforeSaving(); err != nil {
-			return err
-		}
 		var group errgroup.Group
 		for i, at := range next.places {
-			group.Go(func() error {
-				if !next.finished {
-					// Never set back a block that a second process on this shard has finished.
-					if onDisk, _, err := needs.ReadStatus(s.dir, at, folder.ReadBlock); err == nil && onDisk.Finished() {
-						return nil
-					}
-				}
-				return next.blocks[i].Write(at.Set.Path(s.dir, at.Index))
-			})
+			group.Go(func() error { return s.store.save(at, next.blocks[i], next.finished) })
 		}
 		if err := group.Wait(); err != nil {
-			return fmt.Errorf("%w; what was saved before is whole, and the same command resumes from it", err)
+			return err
 		}
 	}
 	return nil

@@ -30,7 +30,7 @@ type Set struct {
 	labels    []int32 // the class of each chosen image
 	pastLimit []int32 // the classes of those that limit leaves out
 	warnings  []string
-	kept      *kept
+	kept      *Kept
 
 	readAsStored func(image int) (*picture, error)
 	askew        sync.Map // has the source's images that were read, and whose tags would turn them
@@ -205,9 +205,9 @@ func (s *Set) prepare(i int) (*picture, error) {
 // Close releases the set's files.
 func (s *Set) Close() error {
 	if s.source == nil || s.source.close == nil {
-		return s.kept.close()
+		return nil
 	}
-	return errors.Join(s.kept.close(), s.source.close())
+	return s.source.close()
 }
 
 // findShape takes what the entry and the source leave open from the first

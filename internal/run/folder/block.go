@@ -75,7 +75,10 @@ func (b *Block) Clone() *Block {
 }
 
 // Write replaces the block's file atomically.
-func (b *Block) Write(path string) error {
+func (b *Block) Write(path string) error { return atomicfile.Write(path, b.Encode) }
+
+// Encode writes what the block's file holds.
+func (b *Block) Encode(w io.Writer) error {
 	var entries []npz.Entry
 	b.Format = blockFormat
 	for _, name := range slices.Sorted(maps.Keys(b.Statistics)) {
@@ -88,7 +91,7 @@ func (b *Block) Write(path string) error {
 		entries = appendArray(entries, s, name, "values", s.Values)
 		entries = appendArray(entries, s, name, "intervals", s.Intervals)
 		if s.Arrays == nil {
-			return fmt.Errorf("writing %s: the arrays of %s are not loaded", path, name)
+			return fmt.Errorf("the arrays of %s are not loaded", name)
 		}
 	}
 	header, err := json.Marshal(b)
@@ -96,7 +99,7 @@ func (b *Block) Write(path string) error {
 		return err
 	}
 	entries = append(entries, npz.NewEntry("header", header))
-	return atomicfile.Write(path, func(w io.Writer) error { return npz.Write(w, entries...) })
+	return npz.Write(w, entries...)
 }
 
 func appendArray[T npz.Number](entries []npz.Entry, s *Statistic, name, field string, values []T) []npz.Entry {

@@ -156,6 +156,14 @@ func (f Statuses) Where(keep func(Status) bool) Statuses {
 	return slices.DeleteFunc(slices.Clone(f), func(status Status) bool { return !keep(status) })
 }
 
+// Places are the blocks that the statuses are of.
+func (f Statuses) Places() (places []Block) {
+	for _, status := range f {
+		places = append(places, status.Block)
+	}
+	return places
+}
+
 // Work sums the forward passes.
 func (f Statuses) Work() (left, total int64) {
 	for _, status := range f {

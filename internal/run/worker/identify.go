@@ -13,15 +13,24 @@ import (
 	"colep/internal/input/dataset"
 	"colep/internal/input/experiment"
 	"colep/internal/input/scale"
-	"colep/internal/progress"
 	"colep/internal/run/folder"
 	"colep/internal/run/needs"
 	"colep/internal/run/split"
 )
 
-// Needs reads every image once, to identify it, and refuses an experiment that
-// could not end in a valid certificate.
-func (w *Inputs) Needs(ctx context.Context) (*needs.Run, error) {
+// Draft says what the clean images need, before any has been read. Until Needs returns,
+// a block that Await has passed may be filled from it, but must not be stored.
+func (w *Inputs) Draft() (*needs.Run, error) {
+	manifest, err := w.outline()
+	if err != nil {
+		return nil, err
+	}
+	return needs.Draft(manifest)
+}
+
+// outline is the manifest as far as it is known without reading images.
+// Its fingerprints fill in as they are read.
+func (w *Inputs) outline() (*folder.Manifest, error) {
 	exp, shape := w.Experiment, w.Models.Image
 	if err := exp.Require(experiment.NeedSplit); err != nil {
 		return nil, err
@@ -29,15 +38,31 @@ func (w *Inputs) Needs(ctx context.Context) (*needs.Run, error) {
 	if err := w.checkRunners(); err != nil {
 		return nil, err
 	}
-	images := folder.Images{
-		Height: shape.H, Width: shape.W, Channels: shape.C, AllFormats: w.stored == nil || w.stored.Images.AllFormats,
-		OwnCalibration: w.Len() - w.sets[0].Len(), Labels: w.Labels(w.Indices()),
+	if w.survey == nil {
+		w.survey = w.Surveys.of(w)
 	}
-	if err := w.identify(ctx, &images); err != nil {
+	return &folder.Manifest{
+		Format: folder.Format, Experiment: exp, Engine: w.engine, Models: w.Models.Records(),
+		Images: folder.Images{
+			Height: shape.H, Width: shape.W, Channels: shape.C, Entry: w.sets[0].Entry(), AllFormats: w.stored == nil || w.stored.Images.AllFormats,
+			OwnCalibration: w.Len() - w.sets[0].Len(), Labels: w.Labels(w.Indices()), Fingerprints: w.survey.fingerprints,
+		},
+	}, nil
+}
+
+// Needs reads every image once, to identify it, and refuses an experiment that
+// could not end in a valid certificate. Call it once.
+func (w *Inputs) Needs(ctx context.Context) (*needs.Run, error) {
+	manifest, err := w.outline()
+	if err != nil {
+		return nil, err
+	}
+	exp, images := w.Experiment, &manifest.Images
+	if err := w.identify(ctx, images); err != nil {
 		return nil, err
 	}
 	images.Entry = w.entryToStore()
-	if err := w.measureAttacked(ctx, &images); err != nil {
+	if err := w.measureAttacked(ctx, images); err != nil {
 		return nil, err
 	}
 	groups, err := dataset.Groups(exp, w.sets...)
@@ -47,9 +72,6 @@ func (w *Inputs) Needs(ctx context.Context) (*needs.Run, error) {
 	images.Groups, images.Warnings = numbered(groups), dataset.Doubts(exp, w.sets...)
 	for _, doubt := range images.Warnings {
 		logrus.Warn(doubt)
-	}
-	manifest := &folder.Manifest{
-		Format: folder.Format, Experiment: exp, Engine: w.engine, Models: w.Models.Records(), Images: images,
 	}
 	if err := split.Check(manifest); err != nil {
 		return nil, err
@@ -86,62 +108,29 @@ func (w *Inputs) checkRunners() error {
 }
 
 func (w *Inputs) identify(ctx context.Context, images *folder.Images) error {
-	for _, set := range w.sets {
-		if w.Devices != nil { // sampling will read them again
-			set.KeepPrepared()
-		}
-	}
-	measures, fingerprints, trained, err := w.survey(ctx)
-	if err != nil {
+	if err := w.survey.take(ctx, w); err != nil {
 		return w.Explain(ctx, err)
 	}
-	for index := range fingerprints {
-		set, at := w.locate(index)
-		if err := measures[index].CheckNoise(w.Experiment.Smoothing.Sigma); err != nil && set.HasPixels() {
-			return badinput.Position{File: set.Entry().Path}.Errorf("image %d: %w", at, err)
-		}
-		if images.Names = append(images.Names, set.Name(at)); trained[index] {
-			images.TrainedOn = append(images.TrainedOn, index)
-		}
-	}
-	if w.sets[0].HasPixels() {
-		images.Scale = scale.Summarise(measures)
-	}
-	images.Fingerprints = fingerprints
-	images.SHA256 = images.Digest()
-	return nil
-}
-
-// survey measures and fingerprints every image, on all the threads, and marks those that a model was trained on.
-func (w *Inputs) survey(ctx context.Context) ([]scale.Measures, []uint64, []bool, error) {
-	measures, fingerprints, trained := make([]scale.Measures, w.Len()), make([]uint64, w.Len()), make([]bool, w.Len())
 	trainedOn := map[uint64]bool{}
 	for _, model := range w.Models.Models {
 		for _, fingerprint := range model.TrainedOn {
 			trainedOn[fingerprint] = true
 		}
 	}
-	meter := progress.Start("reading", "images", int64(w.Len()))
-	defer meter.Stop()
-	checksums, buffers := make([]uint64, w.Len()), make([][]float32, max(1, w.Threads))
-	err := w.inParallel(ctx, w.Len(), func(thread, index int) error {
+	for index, otherWay := range w.survey.otherWay {
 		set, at := w.locate(index)
-		if buffers[thread] == nil {
-			buffers[thread] = make([]float32, set.Shape().Size())
+		if err := w.survey.measures[index].CheckNoise(w.Experiment.Smoothing.Sigma); err != nil && set.HasPixels() {
+			return badinput.Position{File: set.Entry().Path}.Errorf("image %d: %w", at, err)
 		}
-		pixels := buffers[thread]
-		if err := set.Read(at, pixels); err != nil {
-			return err
+		if images.Names = append(images.Names, set.Name(at)); trainedOn[images.Fingerprints[index]] || trainedOn[otherWay] {
+			images.TrainedOn = append(images.TrainedOn, index)
 		}
-		measures[index], fingerprints[index], checksums[index] = scale.Measure(pixels), dataset.Fingerprint(pixels), dataset.Checksum(pixels)
-		trained[index] = trainedOn[fingerprints[index]] || len(trainedOn) > 0 && set.ReadOtherWay(at, pixels) && trainedOn[dataset.Fingerprint(pixels)]
-		meter.Add(1)
-		return nil
-	})
-	if err == nil {
-		w.checksums = checksums
 	}
-	return measures, fingerprints, trained, err
+	if w.sets[0].HasPixels() {
+		images.Scale = scale.Summarise(w.survey.measures)
+	}
+	images.SHA256 = images.Digest()
+	return nil
 }
 
 // measureAttacked finds how far each of attack.images lies from its original.

@@ -27,12 +27,15 @@ type Inputs struct {
 	Models     *ensemble.Ensemble
 	Devices    hardware.Devices
 	Threads    int
+	// Surveys may be replaced, before Draft and Needs, by those of other runs. Close leaves those open.
+	Surveys *Surveys
 
-	engine    device.Engine
-	stored    *folder.Manifest  // nil for a new run
-	sets      []*dataset.Set    // data, then a calibration entry of its own
-	attacked  *dataset.Attacked // attack.images
-	checksums []uint64          // once Needs has read the images
+	engine     device.Engine
+	stored     *folder.Manifest  // nil for a new run
+	sets       []*dataset.Set    // data, then a calibration entry of its own
+	attacked   *dataset.Attacked // attack.images
+	survey     *survey           // nil before Draft and Needs
+	ownSurveys Surveys
 }
 
 // Open opens the images, the models and the chosen devices, for a new run.
@@ -81,6 +84,7 @@ func (w *Inputs) open(choice hardware.Choice) error {
 }
 
 func (w *Inputs) openInputs() error {
+	w.Surveys = &w.ownSurveys
 	w.Experiment = certificate.WithDefaults(w.Experiment, cmp.Or(w.stored, &folder.Manifest{}).Experiment)
 	exp := w.Experiment
 	if err := exp.Require(experiment.NeedData, experiment.NeedModels); err != nil {
@@ -114,6 +118,7 @@ func (w *Inputs) openInputs() error {
 // Close releases all that Open opened.
 func (w *Inputs) Close() {
 	w.Devices.Close()
+	w.ownSurveys.Close()
 	if w.Models != nil {
 		w.Models.Close()
 	}
@@ -161,7 +166,7 @@ func (w *Inputs) Read(indices []int) ([]device.Image, error) {
 		if err := set.Read(at, pixels); err != nil {
 			return err
 		}
-		if w.checksums != nil && dataset.Checksum(pixels) != w.checksums[index] {
+		if w.survey != nil && dataset.Checksum(pixels) != w.survey.checksums[index] {
 			return fmt.Errorf("image %d (%s) changed on disk during the run", index, set.Name(at))
 		}
 		images[i] = device.Image{Index: uint32(index), Pixels: pixels, Uniform: split.Uniform(w.Experiment.Seed, index)}

@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -80,4 +81,31 @@ func BenchmarkPhotographs(b *testing.B) {
 		inputs.Close()
 	}
 	b.ReportMetric(spent.Seconds()*1000/float64(b.N*count), "cpu-ms/image")
+}
+
+func TestRunsShareOnlyTheSurveyOfTheSameImages(t *testing.T) {
+	dir := besideModel(t, extent.Shape{H: 2, W: 2, C: 3})
+	writePhotographs(dir, sideways)
+	var surveys Surveys
+	defer surveys.Close()
+	identify := func(data string) (*Inputs, string) {
+		inputs := must(Open(must(experiment.Load(filepath.Join(dir, "e.yaml"), []string{data})), hardware.Choice{Device: "cpu"}))
+		t.Cleanup(inputs.Close)
+		inputs.Surveys = &surveys
+		return inputs, must(inputs.Needs(t.Context())).Images.SHA256
+	}
+	const turned, unturned = "data={path: photos}", "data={path: photos, orientation: stored}"
+	_, first := identify(turned)
+	if _, other := identify(unturned); other != described(t, dir, nil, unturned).Images.SHA256 || other == first {
+		t.Error("images that are prepared otherwise share a survey")
+	}
+	writePhotographs(dir, "")
+	inputs, again := identify(turned)
+	if _, err := inputs.Read([]int{0}); again != first || err == nil || !strings.Contains(err.Error(), "changed on disk") {
+		t.Errorf("the images were read again, or their change gave %v", err)
+	}
+	must(0, os.Rename(filepath.Join(dir, "photos/b/2.jpg"), filepath.Join(dir, "photos/b/3.jpg")))
+	if _, renamed := identify(turned); renamed != described(t, dir, nil, turned).Images.SHA256 {
+		t.Error("other files share a survey")
+	}
 }

@@ -1,8 +1,6 @@
 package worker
 
 import (
-	"slices"
-
 	"github.com/sirupsen/logrus"
 
 	"colep/internal/input/dataset"
@@ -30,7 +28,7 @@ func (w *Inputs) entryToStore() experiment.Data {
 	entry := w.sets[0].Entry()
 	switch {
 	case dataset.TurnsPhotographs(&entry) || entry.Orientation != "":
-	case slices.ContainsFunc(w.sets, (*dataset.Set).LeftAskew):
+	case w.survey.leftAskew:
 		logrus.Warn("this run began before colep turned photographs as their EXIF tags say, and goes on without turning them; " +
 			"to turn them, run the experiment into a new folder")
 	default:

@@ -56,6 +56,9 @@ func New(dev device.Device, run *needs.Run, models *ensemble.Ensemble, scores []
 	return w, nil
 }
 
+// Follow has a worker that was loaded for a draft go on with the run that came of it.
+func (w *Worker) Follow(run *needs.Run) { w.run = run }
+
 // Logits are the models' outputs, as [image][draw][column].
 func (w *Worker) Logits(noise device.Noise, images []device.Image, draws device.Draws) ([]float32, error) {
 	return w.sampler.Logits(noise, images, draws)
