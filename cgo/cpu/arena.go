@@ -13,8 +13,17 @@ type buffer struct {
 	size        int
 	first, last int  // the steps that use it; -1 and len(steps) are before and after all
 	perGroup    bool // each group needs a copy of its own
+	paired      bool // holds two bfloat16 elements in each float32's place
 	offset      int
 	whole       *buffer // if set, this is a view of it from offset on, and needs no room
+}
+
+// vectorsFor is the room that so many elements take.
+func vectorsFor(elements int, paired bool) int {
+	if paired {
+		return elements / 2
+	}
+	return elements
 }
 
 // stride keeps buffers on cache lines, and those of equal size out of each
@@ -30,7 +39,7 @@ func (b *buffer) tensor() C.struct_tensor {
 		view.offset += C.int64_t(b.offset)
 		return view
 	}
-	tensor := C.struct_tensor{offset: C.int64_t(b.offset)}
+	tensor := C.struct_tensor{offset: C.int64_t(b.offset), paired: C.bool(b.paired)}
 	if b.perGroup {
 		tensor.stride = C.int64_t(b.stride())
 	}

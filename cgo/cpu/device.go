@@ -11,6 +11,7 @@ package cpu
 import "C"
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"runtime"
@@ -24,23 +25,29 @@ import (
 var errClosed = errors.New("the network or sampler is closed")
 
 type processor struct {
-	kernels []kernels.Kernels // of one name, the widest first
-	threads int
-	batch   int // 0 for no limit
+	kernels   []kernels.Kernels // of one name, the widest first
+	threads   int
+	batch     int    // 0 for no limit
+	precision string // of samplers
 }
 
 // Open returns the CPU device, with the fastest kernels that the processor can
 // run. By default it uses every core that the process may use. The CPU computes
-// in float32 only, and ignores Options.Kernels.
+// in fp32 unless bf16 is asked for, and ignores Options.Kernels.
 func Open(options device.Options) (device.Device, error) {
 	sets := kernels.Available()
 	best := sets[0].Name
 	return open(options, slices.DeleteFunc(sets, func(set kernels.Kernels) bool { return set.Name != best })...)
 }
 
+// HasBfloat16 reports whether the processor has instructions for bf16. Without
+// them it computes the same function, but more slowly than fp32.
+func HasBfloat16() bool { return kernels.Available()[0].NativePairs() }
+
 func open(options device.Options, sets ...kernels.Kernels) (device.Device, error) {
-	if options.Precision != "" && options.Precision != "fp32" {
-		return nil, fmt.Errorf("the CPU computes in fp32, not in %q", options.Precision)
+	precision := cmp.Or(options.Precision, "fp32")
+	if precision != "fp32" && precision != "bf16" {
+		return nil, fmt.Errorf("the CPU computes in fp32 or bf16, not in %q", precision)
 	}
 	if options.Threads < 0 || options.Batch < 0 {
 		return nil, fmt.Errorf("threads (%d) and batch (%d) cannot be negative", options.Threads, options.Batch)
@@ -49,7 +56,7 @@ func open(options device.Options, sets ...kernels.Kernels) (device.Device, error
 	if threads == 0 {
 		threads = runtime.GOMAXPROCS(0)
 	}
-	return &processor{kernels: sets, threads: threads, batch: options.Batch}, nil
+	return &processor{kernels: sets, threads: threads, batch: options.Batch, precision: precision}, nil
 }
 
 // narrowest are the kernels that programs are laid out for. Wider ones run the same program.
@@ -63,7 +70,7 @@ func (d *processor) Name() string {
 }
 
 func (d *processor) Engine() device.Engine {
-	return device.Engine{Kind: "cpu", Instructions: d.narrowest().Name, Precision: "fp32", Revision: device.Revision("fp32")}
+	return device.Engine{Kind: "cpu", Instructions: d.narrowest().Name, Precision: d.precision, Revision: device.Revision(d.precision)}
 }
 
 func (d *processor) Close() error { return nil }

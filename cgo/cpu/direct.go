@@ -17,6 +17,7 @@ const (
 	// block of blockPairs pairs of pixels uses them.
 	blockWeights = 24 << 10
 	blockPairs   = 16
+	blockInputs  = 4 << 10
 	// denseSamples is how many samples share one pass over the weights of a
 	// large dense layer. With fewer, the layer would wait for memory.
 	denseSamples = 64
@@ -27,6 +28,7 @@ type convolution struct {
 	in, out plan.Shape
 	window  plan.Window
 	weights []float32
+	paired  bool // multiplies in bfloat16
 }
 
 // interval is the range [from, to).
@@ -79,10 +81,11 @@ func (c convolution) pairsOf(pixels interval) []pair {
 	return pairs
 }
 
-// slabs cuts the window into parts of at most maxDepth consecutive inputs.
+// slabs cuts the window into parts of at most maxDepth consecutive inputs. A paired
+// output could not hold a partial sum, so a paired window stays whole.
 func (c convolution) slabs() []part {
 	row := c.window.W * c.in.C
-	if c.window.H*row <= maxDepth {
+	if c.paired || c.window.H*row <= maxDepth {
 		return []part{{interval{0, c.window.H}, interval{0, row}}}
 	}
 	var slabs []part
@@ -104,19 +107,24 @@ func panels(channels int) []interval {
 	return all
 }
 
-// pack orders the weights as they are read: [slab][panel][input][channel].
-func (c convolution) pack(packed []float32) {
-	depth, channels := len(c.weights)/c.out.C, panels(c.out.C)
-	start, next := 0, 0
-	for _, slab := range c.slabs() {
-		for _, panel := range channels {
-			for input := start; input < start+slab.size(); input++ {
-				for channel := panel.from; channel < panel.to; channel++ {
-					packed[next] = c.weights[channel*depth+input]
-					next++
-				}
+// packPanels writes some inputs of weights that are [channel][input] as [panel][input][channel].
+func packPanels(packed, weights []float32, channels int, inputs interval) {
+	depth, next := len(weights)/channels, 0
+	for _, panel := range panels(channels) {
+		for input := inputs.from; input < inputs.to; input++ {
+			for channel := panel.from; channel < panel.to; channel++ {
+				packed[next] = weights[channel*depth+input]
+				next++
 			}
 		}
+	}
+}
+
+// pack orders the weights as they are read, a slab at a time.
+func (c convolution) pack(packed []float32) {
+	start := 0
+	for _, slab := range c.slabs() {
+		packPanels(packed[start*c.out.C:], c.weights, c.out.C, interval{start, start + slab.size()})
 		start += slab.size()
 	}
 }
@@ -149,9 +157,13 @@ func (c convolution) task(p pair, slab part) (C.struct_task, bool) {
 func (b *builder) lowerDirect(s *step, c convolution, pairs []pair) {
 	var tasks []C.struct_task
 	slabs, channels := c.slabs(), panels(c.out.C)
-	for block := range slices.Chunk(pairs, blockPairs) {
+	pairsInBlock := blockPairs
+	if c.paired {
+		pairsInBlock = max(1, min(blockPairs, blockInputs/(2*slabs[0].size())))
+	}
+	for block := range slices.Chunk(pairs, pairsInBlock) {
 		for _, slab := range slabs {
-			for kept := range slices.Chunk(channels, blockWeights/(slab.size()*channels[0].len())) {
+			for kept := range slices.Chunk(channels, max(1, blockWeights/(slab.size()*channels[0].len()))) {
 				for _, p := range block {
 					if task, adds := c.task(p, slab); adds {
 						task.channel_from, task.channel_to = C.int32_t(kept[0].from), C.int32_t(kept[len(kept)-1].to)
@@ -167,7 +179,8 @@ func (b *builder) lowerDirect(s *step, c convolution, pairs []pair) {
 func (b *builder) setDirect(s *step, c convolution, tasks []C.struct_task) {
 	packed := allocate[float32](&b.memory, len(c.weights))
 	c.pack(packed)
-	s.op, s.weights = C.OP_DIRECT, floats(&packed[0])
+	s.op, s.weights, s.paired = C.OP_DIRECT, floats(&packed[0]), C.bool(c.paired)
+	s.setGeometry(c.in, c.out, c.window)
 	s.tasks, s.count = store(&b.memory, tasks), C.int32_t(len(tasks))
 }
 
@@ -175,11 +188,10 @@ func (b *builder) setDirect(s *step, c convolution, tasks []C.struct_task) {
 // the cache and it is a fair share of the network's work, the convolution's
 // pixels are the groups of a batch.
 func (b *builder) lowerDense(s *step, weights []float32) {
-	c := convolution{
-		in: plan.Shape{H: 1, W: 1, C: s.from.size}, out: plan.Shape{H: 1, W: 1, C: s.to.size},
+	c := b.takePairs(s, b.inPrecision(convolution{
+		in: plan.Shape{H: 1, W: 1, C: len(weights) / s.to.size}, out: plan.Shape{H: 1, W: 1, C: s.to.size},
 		window: plan.Square(1, 1, 0), weights: weights,
-	}
-	s.setGeometry(c.in, c.out, c.window)
+	}))
 	pairs := c.pairs()
 	if len(weights) > blockWeights && 2*int64(len(weights)) > b.flops/100 {
 		s.across_groups = true

@@ -51,6 +51,7 @@ func (b *builder) lowerDepthwise(s *step, c convolution) {
 // lowerFeeder lists a convolution's tasks by row, with outputs in a row of the ring.
 func (b *builder) lowerFeeder(s *step, source plan.Step, layer convolution) {
 	var tasks []C.struct_task
+	layer = b.takePairs(s, layer)
 	rows, slabs := []int{0}, layer.slabs()
 	for y := range layer.out.H {
 		for _, pair := range layer.pairsOf(interval{y * layer.out.W, (y + 1) * layer.out.W}) {

@@ -16,12 +16,13 @@ import (
 // leaves their outputs side by side.
 type builder struct {
 	memory
-	lanes   int
-	flops   int64 // of the plan that is being added
-	steps   []step
-	buffers []*buffer
-	inputs  []*buffer
-	output  *buffer
+	lanes    int
+	bfloat16 bool  // the precision of products
+	flops    int64 // of the plan that is being added
+	steps    []step
+	buffers  []*buffer
+	inputs   []*buffer
+	output   *buffer
 }
 
 // kernelStep names the C type, which cgo does not let a struct embed directly.
@@ -55,6 +56,12 @@ func (b *builder) newBuffer(size int) *buffer {
 	return b.addBuffer(buffer{size: size, first: len(b.steps), last: len(b.steps)})
 }
 
+func (b *builder) newTensor(elements int, paired bool) *buffer {
+	tensor := b.newBuffer(vectorsFor(elements, paired))
+	tensor.paired = paired
+	return tensor
+}
+
 func (b *builder) emit(s step) {
 	for _, used := range []*buffer{s.from, s.with, s.to} {
 		if used != nil {
@@ -73,7 +80,7 @@ func (b *builder) addPlan(p *plan.Plan, column int) {
 		values[input] = b.inputs[i]
 	}
 	b.flops = p.FLOPs()
-	lastReads := p.LastReads()
+	lastReads, paired := p.LastReads(), b.pairedValues(p)
 	for stages := stagesOf(p, lastReads); len(stages) > 0; {
 		chain, stripes := firstChain(p, stages, lastReads, b.lanes)
 		stages = stages[len(chain):]
@@ -84,16 +91,17 @@ func (b *builder) addPlan(p *plan.Plan, column int) {
 			b.addCopy(nil, values[final.mean], spans{}.with(zeros, 0, size))
 		}
 		// Working in place keeps one tensor fewer in cache.
-		if v := overwritable(&final.main); stripes == nil && v != plan.None && lastReads[v] == final.last && !slices.Contains(p.Inputs, v) {
-			values[final.main.Out] = values[v]
+		out, v := final.main.Out, overwritable(&final.main)
+		if stripes == nil && v != plan.None && lastReads[v] == final.last && !slices.Contains(p.Inputs, v) && paired[v] == paired[out] {
+			values[out] = values[v]
 		} else {
-			values[final.main.Out] = b.newBuffer(p.Shapes[final.main.Out].Size())
+			values[out] = b.newTensor(p.Shapes[out].Size(), paired[out])
 		}
 		if stripes == nil {
 			b.addStage(p, final, values)
 		}
 		for _, needed := range stripes {
-			b.addStripe(p, chain, needed, values)
+			b.addStripe(p, chain, needed, values, paired)
 		}
 	}
 	b.addCopy(values[p.Output], b.output, spans{}.with(0, column, p.OutputSize()))
@@ -185,23 +193,29 @@ func (b *builder) describe(s *step, source plan.Step, in, out plan.Shape) {
 // addWeighted takes of the grouped convolutions only the depthwise ones.
 func (b *builder) addWeighted(s step, source plan.Step, in, out plan.Shape) {
 	b.describe(&s, source, in, out)
-	layer := convolution{in, out, source.Window, source.Weights}
+	layer := b.inPrecision(convolution{in: in, out: out, window: source.Window, weights: source.Weights})
 	switch {
 	case source.Op == plan.Affine:
 		s.op, s.weights = C.OP_AFFINE, floats(store(&b.memory, source.Weights))
 	case source.Op == plan.LayerNorm || source.Op == plan.GroupNorm:
 		s.op, s.weights = C.OP_NORMALIZE, floats(store(&b.memory, source.Weights))
+		if s.to.paired {
+			s.room = b.newBuffer(out.C)
+		}
 	case source.Op == plan.Dense:
 		b.lowerDense(&s, source.Weights)
 	case source.Op == plan.GroupedConv:
 		b.lowerDepthwise(&s, layer)
-	case layer.suitsWinograd():
+	case layer.suitsWinograd() && !s.hasPairs():
 		b.lowerWinograd(&s, layer)
 	default:
+		layer = b.takePairs(&s, layer)
 		b.lowerDirect(&s, layer, layer.pairs())
 	}
 	b.emit(s)
 }
+
+func (s *step) hasPairs() bool { return s.from.paired || s.to.paired || s.with != nil && s.with.paired }
 
 func lowerShape(shape plan.Shape) C.struct_shape {
 	return C.struct_shape{C.int32_t(shape.H), C.int32_t(shape.W), C.int32_t(shape.C)}

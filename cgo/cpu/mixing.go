@@ -15,6 +15,7 @@ func (b *builder) lowerMatMul(s *step, product plan.Product, left, right, out pl
 		count: C.int32_t(result.Count(out)), rows: C.int32_t(result.Rows), columns: C.int32_t(result.Columns),
 		depth: C.int32_t(depth), scale: C.float(product.Scale),
 	}})
+	s.paired = C.bool(b.bfloat16)
 	s.room = b.newBuffer((C.MATMUL_ROWS + roundUp(result.Columns, C.MATMUL_PANEL)) * C.MATMUL_DEPTH)
 }
 

@@ -102,10 +102,15 @@ func (r *runner) inFlight(rows int) int {
 
 // kernelsFor takes the widest vectors that a request fills on every thread. Some
 // processors gain little from them, so they may add at most an eighth in empty lanes.
+// Instructions for bfloat16 gain more than any empty lanes lose.
 func (r *runner) kernelsFor(rows int) kernels.Kernels {
 	padded := func(lanes int) int { return roundUp(r.inFlight(rows), r.device.threads*lanes) }
 	for _, set := range r.device.kernels {
-		if 8*padded(set.Lanes) <= 9*padded(r.lanes) && r.vectors*4*set.Lanes <= roomyArena {
+		gains := 8*padded(set.Lanes) <= 9*padded(r.lanes)
+		if r.bfloat16 {
+			gains = set.RunsPairs()
+		}
+		if gains && r.vectors*4*set.Lanes <= roomyArena {
 			return set
 		}
 	}
@@ -115,9 +120,9 @@ func (r *runner) kernelsFor(rows int) kernels.Kernels {
 // split chooses the threads, and the rows in a batch, so that even a small
 // request keeps every thread busy.
 func (r *runner) split(rows, lanes int) (threads, batch int) {
-	vectorsFor := func(rows int) int { return (rows + lanes - 1) / lanes }
-	threads = min(r.device.threads, vectorsFor(r.inFlight(rows)))
-	groups := vectorsFor(rows)
+	groupsOf := func(rows int) int { return (rows + lanes - 1) / lanes }
+	threads = min(r.device.threads, groupsOf(r.inFlight(rows)))
+	groups := groupsOf(rows)
 	rounds := (groups + threads*r.groups - 1) / (threads * r.groups)
 	batch = (groups + threads*rounds - 1) / (threads * rounds) * lanes
 	if r.device.batch > 0 {

@@ -24,6 +24,7 @@ func (d *processor) Sampler(job *device.Job) (device.Sampler, error) {
 		return nil, err
 	}
 	b := newBuilder(d.narrowest().Lanes, job.Width(), job.Image)
+	b.bfloat16 = d.precision == "bf16"
 	column := 0
 	for _, model := range job.Models {
 		if model.Plan == nil {

@@ -28,7 +28,7 @@ func stagesOf(p *plan.Plan, lastReads []int) []stage {
 			next.feeder, i = &p.Steps[i], i+1
 		}
 		next.main = p.Steps[i]
-		if out := p.Shapes[next.main.Out]; isPlainDepthwise(p, i) && isMeanOf(p, i+1, next.main.Out) {
+		if out := p.Shapes[next.main.Out]; isMeanOfDepthwise(p, i+1) {
 			next.mean, next.area, i = p.Steps[i+1].Out, out.H*out.W, i+1
 		}
 		next.last = i
@@ -53,10 +53,13 @@ func isPlainDepthwise(p *plan.Plan, index int) bool {
 	return s.Residual == plan.None && isDepthwise(s, p.Shapes[s.In[0]], p.Shapes[s.Out])
 }
 
-func isMeanOf(p *plan.Plan, index int, value plan.Value) bool {
-	if index == len(p.Steps) {
+// isMeanOfDepthwise reports whether a step takes the mean of each channel of the
+// step before it, a depthwise convolution.
+func isMeanOfDepthwise(p *plan.Plan, index int) bool {
+	if index == 0 || index == len(p.Steps) || !isPlainDepthwise(p, index-1) {
 		return false
 	}
+	value := p.Steps[index-1].Out
 	s, in := &p.Steps[index], p.Shapes[value]
 	return s.Op == plan.AveragePool && s.In[0] == value && p.Shapes[s.Out].Size() == in.C &&
 		s.Window.H == in.H && s.Window.W == in.W && s.Window.PadTop == 0 && s.Window.PadLeft == 0
@@ -76,7 +79,7 @@ func feedsDepthwise(p *plan.Plan, index int, lastReads []int) bool {
 }
 
 func convolutionOf(p *plan.Plan, s *plan.Step) convolution {
-	return convolution{p.Shapes[s.In[0]], p.Shapes[s.Out], s.Window, s.Weights}
+	return convolution{in: p.Shapes[s.In[0]], out: p.Shapes[s.Out], window: s.Window, weights: s.Weights}
 }
 
 // addStage needs a buffer for the output, and one of zeros for the mean.
@@ -87,7 +90,7 @@ func (b *builder) addStage(p *plan.Plan, st stage, values []*buffer) {
 	}
 	s := step{from: values[st.steps()[0].In[0]], to: values[st.main.Out]}
 	if st.feeder != nil {
-		b.lowerFeeder(&s, *st.feeder, convolutionOf(p, st.feeder))
+		b.lowerFeeder(&s, *st.feeder, b.inPrecision(convolutionOf(p, st.feeder)))
 	}
 	if st.mean != plan.None {
 		s.with, s.mean_factor = values[st.mean], C.float(1/float64(st.area))

@@ -118,16 +118,17 @@ func firstChain(p *plan.Plan, stages []stage, lastReads []int, lanes int) (chain
 }
 
 // addStripe runs each stage on views of just the rows that it reads and writes.
-func (b *builder) addStripe(p *plan.Plan, chain []stage, needed stripe, values []*buffer) {
+func (b *builder) addStripe(p *plan.Plan, chain []stage, needed stripe, values []*buffer, paired []bool) {
 	rowSize := func(v plan.Value) int { return p.Shapes[v].W * p.Shapes[v].C }
 	firstRow := map[plan.Value]int{} // of the inner tensors' buffers
 	for i, st := range chain {
 		if out := st.main.Out; i < len(chain)-1 {
-			values[out], firstRow[out] = b.newBuffer(needed[out].len()*rowSize(out)), needed[out].from
+			values[out], firstRow[out] = b.newTensor(needed[out].len()*rowSize(out), paired[out]), needed[out].from
 		}
 		narrow, views := &plan.Plan{Shapes: slices.Clone(p.Shapes)}, make([]*buffer, len(values))
 		use := func(v plan.Value, rows interval) {
-			narrow.Shapes[v].H, views[v] = rows.len(), &buffer{whole: values[v], offset: (rows.from - firstRow[v]) * rowSize(v)}
+			offset := vectorsFor((rows.from-firstRow[v])*rowSize(v), paired[v])
+			narrow.Shapes[v].H, views[v] = rows.len(), &buffer{whole: values[v], offset: offset, paired: paired[v]}
 		}
 		if st.feeder != nil {
 			st.feeder = new(*st.feeder)

@@ -28,13 +28,21 @@ func (c convolution) suitsWinograd() bool {
 	}
 	// Transforming a number takes about as long as this many multiplications.
 	const transform = 6
-	return c.tiles()*c.side()*c.side()*(c.in.C*c.out.C+transform*(c.in.C+c.out.C)) < direct
+	products := vectorsFor(c.in.C, c.pairsTiles()) * c.out.C
+	return c.tiles()*c.side()*c.side()*(products+transform*(c.in.C+c.out.C)) < vectorsFor(direct, c.paired)
 }
+
+// pairsTiles reports whether the transformed tiles are multiplied in bfloat16.
+func (c convolution) pairsTiles() bool { return c.paired && c.window.W == 3 }
+
+var (
+	usualPoints  = []float64{0, 1, -1, 2, -2, 0.5, -0.5}
+	pairedPoints = []float64{0, math.Sqrt2 / 2, -math.Sqrt2 / 2, math.Sqrt2, -math.Sqrt2}
+)
 
 // weightTransform is the matrix G of Lavin and Gray: row i evaluates a filter
 // at point i, and divides by that point's Lagrange denominator.
-func weightTransform(side, taps int) [][]float64 {
-	points := []float64{0, 1, -1, 2, -2, 0.5, -0.5}[:side-1]
+func weightTransform(points []float64, taps int) [][]float64 {
 	var rows [][]float64
 	for _, point := range points {
 		denominator := 1.0
@@ -44,8 +52,8 @@ func weightTransform(side, taps int) [][]float64 {
 			}
 		}
 		row := make([]float64, taps)
-		for tap := range row {
-			row[tap] = math.Pow(point, float64(tap)) / denominator
+		for tap, power := 0, 1.0; tap < taps; tap, power = tap+1, power*point {
+			row[tap] = power / denominator
 		}
 		rows = append(rows, row)
 	}
@@ -57,7 +65,7 @@ func weightTransform(side, taps int) [][]float64 {
 // stridedWeightTransform is G for a window of 3 at stride 2.
 func stridedWeightTransform() [][]float64 {
 	var rows [][]float64
-	for _, outer := range weightTransform(tile+1, 2) {
+	for _, outer := range weightTransform(usualPoints[:tile], 2) {
 		rows = append(rows, []float64{outer[0], 0, outer[1]})
 	}
 	for range tile {
@@ -66,38 +74,37 @@ func stridedWeightTransform() [][]float64 {
 	return rows
 }
 
-// transformWeights writes G·filter·Gᵀ as [position][panel][input][channel].
+// transformWeights gives G·filter·Gᵀ as [position][channel][input].
 // Converting each product stops Go from fusing it, which only some builds do.
-func (c convolution) transformWeights(packed []float32) {
+func (c convolution) transformWeights() []float32 {
 	side, taps := c.side(), c.window.W
-	g := stridedWeightTransform()
-	if c.window.StrideW == 1 {
-		g = weightTransform(side, taps)
+	g := weightTransform(usualPoints[:min(side-1, len(usualPoints))], taps)
+	if c.window.StrideW == 2 {
+		g = stridedWeightTransform()
+	} else if c.pairsTiles() {
+		g = weightTransform(pairedPoints, taps)
 	}
-	next := 0
-	for _, panel := range panels(c.out.C) {
-		for input := range c.in.C {
-			for channel := panel.from; channel < panel.to; channel++ {
-				filter := c.weights[channel*taps*taps*c.in.C+input:]
-				for i, left := range g {
-					var half [5]float64
-					for y, factor := range left {
-						for x := range taps {
-							half[x] += float64(factor * float64(filter[(y*taps+x)*c.in.C]))
-						}
-					}
-					for j, right := range g {
-						sum := 0.0
-						for x, factor := range right {
-							sum += float64(half[x] * factor)
-						}
-						packed[(i*side+j)*c.in.C*c.out.C+next] = float32(sum)
-					}
+	filters := c.out.C * c.in.C
+	transformed := make([]float32, side*side*filters)
+	for at := range filters {
+		filter := c.weights[at/c.in.C*taps*taps*c.in.C+at%c.in.C:]
+		for i, left := range g {
+			var half [5]float64
+			for y, factor := range left {
+				for x := range taps {
+					half[x] += float64(factor * float64(filter[(y*taps+x)*c.in.C]))
 				}
-				next++
+			}
+			for j, right := range g {
+				sum := 0.0
+				for x, factor := range right {
+					sum += float64(half[x] * factor)
+				}
+				transformed[(i*side+j)*filters+at] = float32(sum)
 			}
 		}
 	}
+	return transformed
 }
 
 // tilesPerBlock is small where that keeps the transformed tiles near the L1
@@ -114,8 +121,14 @@ func (c convolution) tilesPerBlock() int {
 
 func (b *builder) lowerWinograd(s *step, c convolution) {
 	positions, tiles := c.side()*c.side(), min(c.tilesPerBlock(), c.tiles())
-	packed := allocate[float32](&b.memory, positions*c.in.C*c.out.C)
-	c.transformWeights(packed)
+	weights := c.transformWeights()
+	if s.paired = C.bool(c.pairsTiles()); s.paired {
+		weights = weightPairs(weights)
+	}
+	packed, size := allocate[float32](&b.memory, len(weights)), len(weights)/positions
+	for at := 0; at < len(weights); at += size {
+		packPanels(packed[at:], weights[at:][:size], c.out.C, interval{0, size / c.out.C})
+	}
 	// The padding spreads the planes over the cache's sets.
 	plane := tiles*max(c.in.C, c.out.C) + 2
 	s.op, s.weights = C.OP_WINOGRAD, floats(&packed[0])

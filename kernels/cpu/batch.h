@@ -13,9 +13,10 @@
 enum { AVX512_LANES = 16, AVX2_LANES = 8, PORTABLE_LANES = 4 };
 
 // A tensor of group g starts at offset + g * stride. The stride is 0 where the
-// groups take turns in the same memory.
+// groups take turns in the same memory. A paired tensor is in bfloat16; see pairs.h.
 struct tensor {
     int64_t offset, stride;
+    bool paired;
 };
 
 struct shape {
@@ -124,6 +125,7 @@ enum op {
     OP_SOFTMAX,
     OP_RESAMPLE,
     OP_COPY,
+    OP_ROUND,
     OP_MAX_POOL,
     OP_AVERAGE_POOL,
     OP_ACTIVATION_GRADIENT,
@@ -135,6 +137,7 @@ enum op {
 struct step {
     enum op op;
     bool across_groups; // serves all groups at once, to read its weights once
+    bool paired;        // multiplies pairs, and its weights are pairs
     bool has_residual, count_padding;
     struct tensor in, out, scratch;
     struct tensor second; // the residual, or the second operand
@@ -235,6 +238,7 @@ struct batch {
 };
 
 int colep_most_lanes(void);
+bool colep_has_pairs(void);
 void colep_run_avx512(const struct batch *batch);
 void colep_run_avx2(const struct batch *batch);
 void colep_run_portable(const struct batch *batch);

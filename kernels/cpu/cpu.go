@@ -39,6 +39,12 @@ func Available() []Kernels {
 	}, func(k Kernels) bool { return k.Lanes > int(C.colep_most_lanes()) })
 }
 
+// NativePairs reports whether the kernels multiply pairs of bfloat16 with this processor's own instructions.
+func (k Kernels) NativePairs() bool { return k.Lanes == C.AVX512_LANES && bool(C.colep_has_pairs()) }
+
+// RunsPairs reports whether the kernels can run steps in bfloat16 on this processor.
+func (k Kernels) RunsPairs() bool { return k.Lanes != C.AVX512_LANES || k.NativePairs() }
+
 // Run does the work that a struct batch describes, on the calling thread.
 func (k Kernels) Run(batch unsafe.Pointer) {
 	switch work := (*C.struct_batch)(batch); k.Lanes {

@@ -90,6 +90,11 @@ INLINE void copy_pixels(int pixels, int channels, const vec *from, int from_stri
             for (int c = 0; c < BAND; c++) {
                 to[c] = from[c];
             }
+        } else if (channels == BAND / 2) {
+            UNROLL
+            for (int c = 0; c < BAND / 2; c++) {
+                to[c] = from[c];
+            }
         } else {
             memcpy(to, from, channels * sizeof(vec));
         }
@@ -105,9 +110,9 @@ INLINE void stream_pixels(int pixels, int channels, const vec *band, vec *to, in
 }
 
 // Processors do not foresee a band's short runs by themselves.
-INLINE void prefetch_band(const vec *pixel) {
+INLINE void prefetch_band(bool paired, const vec *pixel) {
     UNROLL
-    for (int c = 0; c < BAND; c += 64 / sizeof(vec)) {
+    for (int c = 0; c < vectors_for(paired, BAND); c += 64 / sizeof(vec)) {
         __builtin_prefetch(pixel + c);
     }
 }
@@ -133,7 +138,9 @@ INLINE void depthwise_pass_of(int width, int stride, const struct step *step,
                               const struct pass *pass, const vec *ring) {
     int channels = step->out_shape.channels, outputs = step->out_shape.width;
     int64_t in_row = step->in_shape.width * channels;
-    bool streams = shape_size(step->out_shape) * sizeof(vec) > LARGE_OUTPUT;
+    bool paired = step->out.paired;
+    int pixel = vectors_for(paired, channels), kept = vectors_for(paired, pass->channels);
+    bool streams = vectors_for(paired, shape_size(step->out_shape)) * sizeof(vec) > LARGE_OUTPUT;
     vec results[DEPTHWISE_STRIP * BAND];
     if (pass->channels < BAND) { // the activation reads the whole band
         memset(results, 0, sizeof results);
@@ -142,11 +149,11 @@ INLINE void depthwise_pass_of(int width, int stride, const struct step *step,
         int pixels = min_int(DEPTHWISE_STRIP, outputs - x);
         for (int p = x; p < x + pixels; p++) {
             if (!streams) {
-                prefetch_band(pass->out + p * channels);
+                prefetch_band(paired, pass->out + p * pixel);
             }
             for (int i = 0; width > 0 && pass->upcoming && i < stride * stride; i++) {
                 int column = p * stride + i % stride;
-                prefetch_band(pass->upcoming + i / stride * in_row + column * channels);
+                prefetch_band(false, pass->upcoming + i / stride * in_row + column * channels);
             }
         }
         if (width == 3 && pass->rows == 3) {
@@ -158,10 +165,13 @@ INLINE void depthwise_pass_of(int width, int stride, const struct step *step,
         if (pass->means) {
             add_to_means(step, pass, results, pixels);
         }
+        for (int p = 0; paired && p < pixels; p++) {
+            round_to_pairs(results + p * BAND, BAND, results + p * BAND);
+        }
         if (streams) {
-            stream_pixels(pixels, pass->channels, results, pass->out + x * channels, channels);
+            stream_pixels(pixels, kept, results, pass->out + x * pixel, pixel);
         } else {
-            copy_pixels(pixels, pass->channels, results, BAND, pass->out + x * channels, channels);
+            copy_pixels(pixels, kept, results, BAND, pass->out + x * pixel, pixel);
         }
     }
 }
@@ -222,7 +232,7 @@ NOINLINE void depthwise(const struct step *step, const vec *in, vec *out, vec *m
             // After a band's last row comes the first of the next band.
             int upcoming = filled < from.height ? filled * from.width * from.channels : BAND;
             pass.upcoming = step->feeder ? NULL : in + upcoming + channel;
-            pass.out = out + y * to.width * to.channels + channel;
+            pass.out = out + vectors_for(step->out.paired, y * to.width * to.channels + channel);
             depthwise_pass(step, &pass, ring);
         }
     }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "activation.h"
+#include "pairs.h"
 
 static void affine(const struct step *step, const vec *in, const vec *residual, vec *out) {
     int size = shape_size(step->out_shape), channels = step->out_shape.channels;
@@ -21,12 +22,20 @@ static void multiply(const struct step *step, const vec *in, const vec *second, 
     struct shape shape = step->out_shape, part = step->second_shape;
     int x_stride = part.width > 1 ? part.channels : 0, c_stride = part.channels > 1;
     int y_stride = part.height > 1 ? part.width * part.channels : 0;
+    bool from_pairs = step->in.paired, to_pairs = step->out.paired;
     for (int y = 0; y < shape.height; y++) {
-        for (int x = 0; x < shape.width; x++, in += shape.channels, out += shape.channels) {
+        for (int x = 0; x < shape.width; x++) {
             const vec *factors = second + y * y_stride + x * x_stride;
-            for (int c = 0; c < shape.channels; c++) {
-                out[c] = in[c] * factors[c * c_stride];
+            for (int c = 0; !to_pairs && c < shape.channels; c++) {
+                out[c] = element_at(from_pairs, in, c) * factors[c * c_stride];
             }
+            for (int c = 0; to_pairs && c < shape.channels; c += 2) {
+                const vec *two = in + vectors_for(from_pairs, c);
+                out[c / 2] = pair_of(element_at(from_pairs, two, 0) * factors[c * c_stride],
+                                     element_at(from_pairs, two, 1) * factors[(c + 1) * c_stride]);
+            }
+            in += vectors_for(from_pairs, shape.channels);
+            out += vectors_for(to_pairs, shape.channels);
         }
     }
 }

@@ -5,7 +5,7 @@
 
 #pragma once
 
-#include "vector.h"
+#include "pairs.h"
 
 // The sums take 12 registers, and the factors the other four.
 enum { TILE_ROWS = 4, TILE_COLUMNS = MATMUL_PANEL };
@@ -16,8 +16,8 @@ INLINE int64_t matrix_start(struct matrices m, int matrix) {
 }
 
 // pack_lines writes `count` rows or columns as panels of [depth][width]. Past the
-// last, a panel repeats it.
-INLINE void pack_lines(int width, const vec *from, int count, int line_stride, int depth,
+// last, a panel repeats it. Pairs run along the depth, and an odd one ends in 0.
+INLINE void pack_lines(bool paired, int width, const vec *from, int count, int line_stride, int depth,
                        int depth_stride, float scale, vec *to) {
     for (int first = 0; first < count; first += width) {
         const vec *lines[TILE_ROWS];
@@ -25,17 +25,19 @@ INLINE void pack_lines(int width, const vec *from, int count, int line_stride, i
         for (int i = 0; i < width; i++) {
             lines[i] = from + min_int(first + i, count - 1) * line_stride;
         }
-        for (int k = 0; k < depth; k++, to += width) {
+        for (int k = 0; k < depth; k += 1 + paired, to += width) {
             UNROLL
             for (int i = 0; i < width; i++) {
-                to[i] = lines[i][k * depth_stride] * scale;
+                const vec *at = lines[i] + k * depth_stride;
+                vec x = *at * scale;
+                to[i] = !paired ? x : pair_of(x, k + 1 < depth ? at[depth_stride] * scale : splat(0));
             }
         }
     }
 }
 
 // multiply_tile writes, or adds to, the first so many rows and columns of a tile.
-INLINE void multiply_tile(const vec *a, const vec *b, int depth, bool adds, int rows, int columns,
+INLINE void multiply_tile(bool paired, const vec *a, const vec *b, int depth, bool adds, int rows, int columns,
                           vec *out, int row_stride) {
     vec sums[TILE_ROWS][TILE_COLUMNS] = {{{0}}};
     UNROLL_TWICE
@@ -44,7 +46,7 @@ INLINE void multiply_tile(const vec *a, const vec *b, int depth, bool adds, int 
         for (int i = 0; i < TILE_ROWS; i++) {
             UNROLL
             for (int j = 0; j < TILE_COLUMNS; j++) {
-                sums[i][j] = mad(a[i], b[j], sums[i][j]);
+                add_products(paired, &sums[i][j], a[i], b[j]);
             }
         }
     }
@@ -60,21 +62,31 @@ INLINE void multiply_tile(const vec *a, const vec *b, int depth, bool adds, int 
     }
 }
 
-NOINLINE void multiply_block(const vec *a, const vec *b, int depth, bool adds, int rows,
-                             int columns, vec *out, int row_stride) {
+INLINE void multiply_block_of(bool paired, const vec *a, const vec *b, int depth, bool adds,
+                              int rows, int columns, vec *out, int row_stride) {
     for (int column = 0; column < columns; column += TILE_COLUMNS) {
         for (int row = 0; row < rows; row += TILE_ROWS) {
-            multiply_tile(a + row * depth, b + column * depth, depth, adds, rows - row,
+            multiply_tile(paired, a + row * depth, b + column * depth, depth, adds, rows - row,
                           columns - column, out + row * row_stride + column, row_stride);
         }
+    }
+}
+
+NOINLINE void multiply_block(bool paired, const vec *a, const vec *b, int depth, bool adds,
+                             int rows, int columns, vec *out, int row_stride) {
+    if (paired) {
+        multiply_block_of(true, a, b, (depth + 1) / 2, adds, rows, columns, out, row_stride);
+    } else {
+        multiply_block_of(false, a, b, depth, adds, rows, columns, out, row_stride);
     }
 }
 
 static void matmul(const struct step *step, const vec *left, const vec *right, vec *products,
                    vec *scratch) {
     const struct product *p = step->product;
+    bool paired = step->paired;
     vec *packed_a = scratch, *packed_b = scratch + MATMUL_ROWS * MATMUL_DEPTH;
-    int slices = (p->depth + MATMUL_DEPTH - 1) / MATMUL_DEPTH;
+    int deepest = MATMUL_DEPTH << paired, slices = (p->depth + deepest - 1) / deepest;
     int slice = (p->depth + slices - 1) / slices;
     for (int matrix = 0; matrix < p->count; matrix++) {
         vec *out = products + matrix_start(p->out, matrix);
@@ -82,13 +94,13 @@ static void matmul(const struct step *step, const vec *left, const vec *right, v
             int depth = min_int(slice, p->depth - k);
             const vec *a = left + matrix_start(p->a, matrix) + k * p->a.column_stride;
             const vec *b = right + matrix_start(p->b, matrix) + k * p->b.row_stride;
-            pack_lines(TILE_COLUMNS, b, p->columns, p->b.column_stride, depth, p->b.row_stride,
-                       p->scale, packed_b);
+            pack_lines(paired, TILE_COLUMNS, b, p->columns, p->b.column_stride, depth,
+                       p->b.row_stride, p->scale, packed_b);
             for (int row = 0; row < p->rows; row += MATMUL_ROWS) {
                 int rows = min_int(MATMUL_ROWS, p->rows - row);
-                pack_lines(TILE_ROWS, a + row * p->a.row_stride, rows, p->a.row_stride, depth,
-                           p->a.column_stride, 1, packed_a);
-                multiply_block(packed_a, packed_b, depth, k > 0, rows, p->columns,
+                pack_lines(paired, TILE_ROWS, a + row * p->a.row_stride, rows, p->a.row_stride,
+                           depth, p->a.column_stride, 1, packed_a);
+                multiply_block(paired, packed_a, packed_b, depth, k > 0, rows, p->columns,
                                out + row * p->out.row_stride, p->out.row_stride);
             }
         }

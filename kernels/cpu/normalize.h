@@ -3,6 +3,7 @@
 #pragma once
 
 #include "activation.h"
+#include "pairs.h"
 
 // A region is the elements that share a mean and a variance: a run of channels
 // in every pixel of a rectangle.
@@ -60,7 +61,9 @@ INLINE struct region region_of(const struct step *step, int *count) {
     return (struct region){shape.height, shape.width, channels, shape.channels};
 }
 
-static void normalize(const struct step *step, const vec *in, const vec *residual, vec *out) {
+// normalize takes each pixel of a paired output through the scratch tensor.
+static void normalize(const struct step *step, const vec *in, const vec *residual, vec *out,
+                      vec *scratch) {
     int count;
     struct region region = region_of(step, &count);
     vec floor = splat(step->floor);
@@ -71,11 +74,15 @@ static void normalize(const struct step *step, const vec *in, const vec *residua
         const float *bias = step->bias + start % region.pixel_stride;
         for (int pixel = 0; pixel < region.height * region.width; pixel++) {
             int at = start + pixel * region.pixel_stride;
+            vec *to = step->out.paired ? scratch : out + at;
             for (int c = 0; c < region.channels; c++) {
                 vec y = mad((in[at + c] - mean) * scale, splat(weights[c]), splat(bias[c]));
-                out[at + c] = at_least(residual ? y + residual[at + c] : y, floor);
+                to[c] = at_least(residual ? y + residual[at + c] : y, floor);
             }
-            activate(&step->activation, out + at, region.channels);
+            activate(&step->activation, to, region.channels);
+            if (step->out.paired) {
+                round_to_pairs(to, region.channels, out + at / 2);
+            }
         }
     }
 }

@@ -13,3 +13,11 @@ int colep_most_lanes(void) {
 #endif
     return PORTABLE_LANES;
 }
+
+bool colep_has_pairs(void) {
+#if defined(__x86_64__)
+    return __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512bf16");
+#else
+    return false;
+#endif
+}

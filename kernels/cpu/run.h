@@ -92,7 +92,7 @@ static void run_step(const struct step *step, vec *arena, int group, int groups)
         affine(step, in, residual, out);
         break;
     case OP_NORMALIZE:
-        normalize(step, in, residual, out);
+        normalize(step, in, residual, out, scratch);
         break;
     case OP_MULTIPLY:
         multiply(step, in, second, out);
@@ -108,6 +108,9 @@ static void run_step(const struct step *step, vec *arena, int group, int groups)
         break;
     case OP_COPY:
         copy_spans(step, in, out);
+        break;
+    case OP_ROUND:
+        round_to_pairs(in, shape_size(step->in_shape), out);
         break;
     case OP_MAX_POOL:
         max_pool(step, in, out);

@@ -8,6 +8,9 @@
 // over the even inputs, with the points 0, 1, -1, 2 and infinity, and its middle
 // tap multiplies the odd inputs as they are. Go transforms the weights to match.
 //
+// The transforms magnify the rounding of a paired product. Tiles of side 6 then take
+// the points 0, ±1/√2 and ±√2, which halve that, and those of side 8 are never paired.
+//
 // The scratch tensor is a plane per position in the tile, each [tile][channel],
 // and a spare one. The product of a position overwrites the plane that the
 // position before it has just read, which halves what must stay in cache. After
@@ -19,7 +22,9 @@
 
 enum { TILE = 4, MAX_SIDE = 9, STRIP = 4 };
 
-INLINE void transform_input(int side, const vec *d, vec *t) {
+static const float ROOT_TWO = 1.41421356f;
+
+INLINE void transform_input(int side, bool paired, const vec *d, vec *t) {
     if (side == 9) {
         t[3] = d[6] - d[2];
         t[0] = mad(d[0] - d[4], splat(2), t[3]);
@@ -30,6 +35,17 @@ INLINE void transform_input(int side, const vec *d, vec *t) {
         for (int i = 0; i < TILE; i++) {
             t[5 + i] = d[2 * i + 1];
         }
+        return;
+    }
+    if (side == 6 && paired) {
+        vec even1 = mad(d[2], splat(-2), d[4]), odd1 = mad(d[1], splat(-2), d[3]);
+        vec even2 = mad(d[2], splat(-0.5f), d[4]), odd2 = mad(d[1], splat(-0.5f), d[3]);
+        t[0] = mad(d[2], splat(-2.5f), d[0] + d[4]);
+        t[1] = mad(odd1, splat(ROOT_TWO / 2), even1);
+        t[2] = mad(odd1, splat(-ROOT_TWO / 2), even1);
+        t[3] = mad(odd2, splat(ROOT_TWO), even2);
+        t[4] = mad(odd2, splat(-ROOT_TWO), even2);
+        t[5] = mad(d[3], splat(-2.5f), d[1] + d[5]);
         return;
     }
     if (side == 6) {
@@ -59,7 +75,7 @@ INLINE void transform_input(int side, const vec *d, vec *t) {
     t[7] = mad(d[3] - d[5], splat(5.25f), d[7] - d[1]);
 }
 
-INLINE void transform_output(int side, const vec *m, vec *y) {
+INLINE void transform_output(int side, bool paired, const vec *m, vec *y) {
     vec even1 = m[1] + m[2], odd1 = m[1] - m[2];
     if (side == 9) {
         y[0] = (m[0] + even1) + (m[3] + m[5]);
@@ -70,6 +86,12 @@ INLINE void transform_output(int side, const vec *m, vec *y) {
     }
     vec even2 = m[3] + m[4], odd2 = m[3] - m[4];
     y[0] = (m[0] + even1) + even2;
+    if (side == 6 && paired) {
+        y[1] = mad(odd2, splat(2), odd1) * (ROOT_TWO / 2);
+        y[2] = mad(even1, splat(0.5f), even2 + even2);
+        y[3] = mad(mad(odd2, splat(8), odd1), splat(ROOT_TWO / 4), m[5]);
+        return;
+    }
     y[1] = mad(odd2, splat(2), odd1);
     y[2] = mad(even2, splat(4), even1);
     y[3] = mad(odd2, splat(8), odd1) + m[side - 1];
@@ -85,9 +107,9 @@ INLINE void transform_output(int side, const vec *m, vec *y) {
 // The transforms take a strip of channels at a time, so that they use a cache
 // line whole when they meet it: the pixels of a tile fall into the same few
 // sets of the L1 cache, and do not stay there.
-INLINE void read_strip(int side, int count, const vec *pixels[MAX_SIDE][MAX_SIDE], int channel,
-                       vec *planes, int64_t plane) {
-    vec columns[MAX_SIDE][STRIP][MAX_SIDE], line[MAX_SIDE], result[MAX_SIDE];
+INLINE void read_strip(int side, bool paired, int count, const vec *pixels[MAX_SIDE][MAX_SIDE],
+                       int channel, vec *planes, int64_t plane) {
+    vec columns[MAX_SIDE][STRIP][MAX_SIDE], line[MAX_SIDE], results[2][MAX_SIDE];
     ROLLED
     for (int j = 0; j < side; j++) {
         UNROLL
@@ -96,7 +118,7 @@ INLINE void read_strip(int side, int count, const vec *pixels[MAX_SIDE][MAX_SIDE
             for (int i = 0; i < side; i++) {
                 line[i] = pixels[i][j][channel + c];
             }
-            transform_input(side, line, columns[j][c]);
+            transform_input(side, paired, line, columns[j][c]);
         }
     }
     ROLLED
@@ -107,17 +129,21 @@ INLINE void read_strip(int side, int count, const vec *pixels[MAX_SIDE][MAX_SIDE
             for (int j = 0; j < side; j++) {
                 line[j] = columns[j][c][i];
             }
-            transform_input(side, line, result);
+            transform_input(side, paired, line, results[c % 2]);
             UNROLL
             for (int j = 0; j < side; j++) {
-                planes[j * plane + channel + c] = result[j];
+                if (!paired) {
+                    planes[j * plane + channel + c] = results[c % 2][j];
+                } else if (c % 2 == 1) {
+                    planes[j * plane + (channel >> 1) + c / 2] = pair_of(results[0][j], results[1][j]);
+                }
             }
         }
     }
 }
 
 // read_tile transforms the input tile under the output pixel (top, left).
-INLINE void read_tile(int side, const struct step *step, int top, int left, const vec *in,
+INLINE void read_tile(int side, bool paired, const struct step *step, int top, int left, const vec *in,
                       const vec *zeros, vec *planes) {
     struct shape shape = step->in_shape;
     const vec *pixels[MAX_SIDE][MAX_SIDE];
@@ -132,10 +158,10 @@ INLINE void read_tile(int side, const struct step *step, int top, int left, cons
     }
     int channel = 0;
     for (; channel + STRIP <= shape.channels; channel += STRIP) {
-        read_strip(side, STRIP, pixels, channel, planes, step->plane);
+        read_strip(side, paired, STRIP, pixels, channel, planes, step->plane);
     }
-    for (; channel < shape.channels; channel++) {
-        read_strip(side, 1, pixels, channel, planes, step->plane);
+    for (; channel < shape.channels; channel += 1 + paired) {
+        read_strip(side, paired, 1 + paired, pixels, channel, planes, step->plane);
     }
 }
 
@@ -144,7 +170,7 @@ struct output_tile {
     const vec *residuals[TILE][TILE];
 };
 
-INLINE void write_strip(int side, int count, bool has_residual, const struct step *step,
+INLINE void write_strip(int side, bool paired, int count, bool has_residual, const struct step *step,
                         const vec *planes, int channel, const struct output_tile *tile) {
     int64_t plane = step->plane;
     vec rows[MAX_SIDE][STRIP][TILE], line[MAX_SIDE], result[TILE];
@@ -157,10 +183,10 @@ INLINE void write_strip(int side, int count, bool has_residual, const struct ste
                 line[j] = planes[j * plane + channel + c];
             }
             // The product at the point (1, 1) counts once in every output.
-            if (i == 1) {
+            if (i == 1 && !paired) {
                 line[1] += step->bias[channel + c];
             }
-            transform_output(side, line, rows[i][c]);
+            transform_output(side, paired, line, rows[i][c]);
         }
     }
     vec floor = splat(step->floor);
@@ -172,10 +198,11 @@ INLINE void write_strip(int side, int count, bool has_residual, const struct ste
             for (int i = 0; i < side; i++) {
                 line[i] = rows[i][c][j];
             }
-            transform_output(side, line, result);
+            transform_output(side, paired, line, result);
             UNROLL
             for (int i = 0; i < TILE; i++) {
-                vec sum = has_residual ? result[i] + tile->residuals[i][j][channel + c] : result[i];
+                vec sum = paired ? result[i] + step->bias[channel + c] : result[i];
+                sum = has_residual ? sum + tile->residuals[i][j][channel + c] : sum;
                 tile->pixels[i][j][channel + c] = at_least(sum, floor);
             }
         }
@@ -183,7 +210,7 @@ INLINE void write_strip(int side, int count, bool has_residual, const struct ste
 }
 
 // write_tile transforms the products back and finishes the output tile.
-INLINE void write_tile(int side, bool has_residual, const struct step *step, int top, int left,
+INLINE void write_tile(int side, bool paired, bool has_residual, const struct step *step, int top, int left,
                        const vec *planes, const vec *residual, vec *out, vec *unwanted) {
     struct shape shape = step->out_shape;
     struct output_tile tile;
@@ -197,10 +224,10 @@ INLINE void write_tile(int side, bool has_residual, const struct step *step, int
     }
     int channel = 0;
     for (; channel + STRIP <= shape.channels; channel += STRIP) {
-        write_strip(side, STRIP, has_residual, step, planes, channel, &tile);
+        write_strip(side, paired, STRIP, has_residual, step, planes, channel, &tile);
     }
     for (; channel < shape.channels; channel++) {
-        write_strip(side, 1, has_residual, step, planes, channel, &tile);
+        write_strip(side, paired, 1, has_residual, step, planes, channel, &tile);
     }
     for (int i = 0; step->activation.kind != IDENTITY && i < TILE && top + i < shape.height; i++) {
         activate(&step->activation, tile.pixels[i][0],
@@ -208,44 +235,41 @@ INLINE void write_tile(int side, bool has_residual, const struct step *step, int
     }
 }
 
-INLINE void multiply_tiles(int pixels, int width, int inputs, int outputs, const vec *in,
+INLINE void multiply_tiles(struct tile tile, int inputs, int outputs, const vec *in,
                            const float *weights, vec *out) {
     vec sums[MAX_PIXELS][MAX_PANEL] = {{{0}}};
-    accumulate(pixels, width, sums, in, in + inputs, weights, inputs);
-    UNROLL
-    for (int p = 0; p < pixels; p++) {
-        UNROLL
-        for (int c = 0; c < width; c++) {
-            out[p * outputs + c] = sums[p][c];
-        }
+    accumulate(tile, sums, in, in + inputs, weights, inputs);
+    FOR_EACH_SUM (p, c, tile) {
+        out[p * outputs + c] = sums[p][c];
     }
 }
 
-INLINE void multiply_panel(int width, int tiles, int inputs, int outputs, const vec *in,
-                           const float *weights, vec *out) {
+INLINE void multiply_panel(int width, bool paired, int tiles, int inputs, int outputs,
+                           const vec *in, const float *weights, vec *out) {
     for (; tiles >= 2; tiles -= 2, in += 2 * inputs, out += 2 * outputs) {
-        multiply_tiles(2, width, inputs, outputs, in, weights, out);
+        multiply_tiles((struct tile){2, width, paired}, inputs, outputs, in, weights, out);
     }
     if (tiles) {
-        multiply_tiles(1, width, inputs, outputs, in, weights, out);
+        multiply_tiles((struct tile){1, width, paired}, inputs, outputs, in, weights, out);
     }
 }
 
-NOINLINE void multiply_planes(const struct step *step, int positions, int tiles, vec *planes) {
-    int inputs = step->in_shape.channels, outputs = step->out_shape.channels;
+INLINE void multiply_planes_of(bool paired, const struct step *step, int positions, int tiles,
+                               vec *planes) {
+    int inputs = vectors_for(paired, step->in_shape.channels), outputs = step->out_shape.channels;
     const float *weights = step->weights;
     for (int position = 0; position < positions; position++, planes += step->plane) {
         const vec *in = planes + step->plane;
         for (int channel = 0; channel < outputs;) {
             int width = panel_width(outputs - channel);
             if (width == 6) {
-                multiply_panel(6, tiles, inputs, outputs, in, weights, planes + channel);
+                multiply_panel(6, paired, tiles, inputs, outputs, in, weights, planes + channel);
             } else if (width == 4) {
-                multiply_panel(4, tiles, inputs, outputs, in, weights, planes + channel);
+                multiply_panel(4, paired, tiles, inputs, outputs, in, weights, planes + channel);
             } else if (width == 3) {
-                multiply_panel(3, tiles, inputs, outputs, in, weights, planes + channel);
+                multiply_panel(3, paired, tiles, inputs, outputs, in, weights, planes + channel);
             } else {
-                multiply_panel(1, tiles, inputs, outputs, in, weights, planes + channel);
+                multiply_panel(1, paired, tiles, inputs, outputs, in, weights, planes + channel);
             }
             channel += width;
             weights += width * inputs;
@@ -253,7 +277,15 @@ NOINLINE void multiply_planes(const struct step *step, int positions, int tiles,
     }
 }
 
-INLINE void winograd_of_side(int side, const struct step *step, const vec *in, const vec *residual,
+NOINLINE void multiply_planes(const struct step *step, int positions, int tiles, vec *planes) {
+    if (step->paired) {
+        multiply_planes_of(true, step, positions, tiles, planes);
+    } else {
+        multiply_planes_of(false, step, positions, tiles, planes);
+    }
+}
+
+INLINE void winograd_of_side(int side, bool paired, const struct step *step, const vec *in, const vec *residual,
                              vec *out, vec *planes) {
     int inputs = step->in_shape.channels, outputs = step->out_shape.channels;
     vec *zeros = planes + (int64_t)(side * side + 1) * step->plane, *unwanted = zeros + inputs;
@@ -265,16 +297,17 @@ INLINE void winograd_of_side(int side, const struct step *step, const vec *in, c
         int tiles = min_int(step->tiles, total - first);
         for (int t = 0; t < tiles; t++) {
             int top = (first + t) / across * TILE, left = (first + t) % across * TILE;
-            read_tile(side, step, top, left, in, zeros, planes + step->plane + t * inputs);
+            vec *transformed = planes + step->plane + t * vectors_for(paired, inputs);
+            read_tile(side, paired, step, top, left, in, zeros, transformed);
         }
         multiply_planes(step, side * side, tiles, planes);
         for (int t = 0; t < tiles; t++) {
             int top = (first + t) / across * TILE, left = (first + t) % across * TILE;
             const vec *products = planes + t * outputs;
             if (residual) {
-                write_tile(side, true, step, top, left, products, residual, out, unwanted);
+                write_tile(side, paired, true, step, top, left, products, residual, out, unwanted);
             } else {
-                write_tile(side, false, step, top, left, products, NULL, out, unwanted);
+                write_tile(side, paired, false, step, top, left, products, NULL, out, unwanted);
             }
         }
     }
@@ -284,11 +317,16 @@ INLINE void winograd_of_side(int side, const struct step *step, const vec *in, c
 // output itself.
 NOINLINE void winograd(const struct step *step, const vec *in, const vec *residual, vec *out,
                        vec *scratch) {
-    if (step->window.stride_x == 2) {
-        winograd_of_side(9, step, in, residual, out, scratch);
+    bool strided = step->window.stride_x == 2;
+    if (strided && step->paired) {
+        winograd_of_side(9, true, step, in, residual, out, scratch);
+    } else if (strided) {
+        winograd_of_side(9, false, step, in, residual, out, scratch);
+    } else if (step->paired) {
+        winograd_of_side(6, true, step, in, residual, out, scratch);
     } else if (step->window.width == 3) {
-        winograd_of_side(6, step, in, residual, out, scratch);
+        winograd_of_side(6, false, step, in, residual, out, scratch);
     } else {
-        winograd_of_side(8, step, in, residual, out, scratch);
+        winograd_of_side(8, false, step, in, residual, out, scratch);
     }
 }

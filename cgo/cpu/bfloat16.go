@@ -1,0 +1,81 @@
+package cpu
+
+// #include "batch.h"
+import "C"
+
+import (
+	"math"
+
+	"colep/internal/network/plan"
+)
+
+// In bfloat16 a product takes two consecutive inputs at a time, as pairs.h describes, so
+// a convolution becomes one of half as many input channels. One of an odd number, such as
+// the first layer on an image, stays in float32. A tensor is stored in pairs if the kernel
+// that writes it and all that read it can do so; a product rounds any other for itself.
+
+// bfloat16 gives the bits of the nearest such number, or of the even one of two.
+func bfloat16(x float32) uint32 {
+	bits := math.Float32bits(x)
+	if x != x {
+		return bits>>16 | 0x40
+	}
+	return (bits + 0x7fff + bits>>16&1) >> 16
+}
+
+// weightPairs are bit patterns, which only the kernels can read.
+func weightPairs(weights []float32) []float32 {
+	pairs := make([]float32, len(weights)/2)
+	for i := range pairs {
+		pairs[i] = math.Float32frombits(bfloat16(weights[2*i]) | bfloat16(weights[2*i+1])<<16)
+	}
+	return pairs
+}
+
+// inPrecision pairs a convolution if the builder's precision and its channels allow that.
+func (b *builder) inPrecision(c convolution) convolution {
+	c.paired = b.bfloat16 && c.in.C%2 == 0
+	return c
+}
+
+// pairedValues says which of a plan's tensors are stored in pairs.
+func (b *builder) pairedValues(p *plan.Plan) []bool {
+	paired := make([]bool, len(p.Shapes))
+	if !b.bfloat16 {
+		return paired
+	}
+	for i := range p.Steps {
+		s, channels := &p.Steps[i], p.Shapes[p.Steps[i].Out].C
+		layer := b.inPrecision(convolutionOf(p, s))
+		direct := s.Op == plan.Conv && layer.paired && !layer.suitsWinograd()
+		wholePanels := channels%2 == 0 && channels > 2 // then no panel splits a pair
+		writes := direct || isPlainDepthwise(p, i) || s.Op == plan.LayerNorm || s.Op == plan.Multiply
+		paired[s.Out] = writes && wholePanels && s.Out != p.Output
+		if !direct && s.Op != plan.Dense && s.Op != plan.Multiply && !isMeanOfDepthwise(p, i) {
+			paired[s.In[0]] = false
+		}
+		if s.Residual != plan.None && !(direct && wholePanels) {
+			paired[s.Residual] = false
+		}
+		for _, other := range s.In[1:] {
+			paired[other] = false
+		}
+	}
+	return paired
+}
+
+// takePairs gives a paired convolution its input in pairs, and returns it as the
+// direct kernel sees it. Any other it leaves alone.
+func (b *builder) takePairs(s *step, c convolution) convolution {
+	if !c.paired {
+		return c
+	}
+	if !s.from.paired {
+		rounding := step{from: s.from, to: b.newTensor(c.in.Size(), true)}
+		rounding.op, rounding.in_shape = C.OP_ROUND, lowerShape(c.in)
+		b.emit(rounding)
+		s.from = rounding.to
+	}
+	c.in.C, c.weights = c.in.C/2, weightPairs(c.weights)
+	return c
+}
