@@ -47,14 +47,14 @@ func (b *builder) pairedValues(p *plan.Plan) []bool {
 	for i := range p.Steps {
 		s, channels := &p.Steps[i], p.Shapes[p.Steps[i].Out].C
 		layer := b.inPrecision(convolutionOf(p, s))
-		direct := s.Op == plan.Conv && layer.paired && !layer.suitsWinograd()
+		product := s.Op == plan.Conv && layer.paired && (layer.pairsTiles() || !layer.suitsWinograd())
 		wholePanels := channels%2 == 0 && channels > 2 // then no panel splits a pair
-		writes := direct || isPlainDepthwise(p, i) || s.Op == plan.LayerNorm || s.Op == plan.Multiply
+		writes := product || isPlainDepthwise(p, i) || s.Op == plan.LayerNorm || s.Op == plan.Multiply
 		paired[s.Out] = writes && wholePanels && s.Out != p.Output
-		if !direct && s.Op != plan.Dense && s.Op != plan.Multiply && !isMeanOfDepthwise(p, i) {
+		if !product && s.Op != plan.Dense && s.Op != plan.Multiply && !isMeanOfDepthwise(p, i) {
 			paired[s.In[0]] = false
 		}
-		if s.Residual != plan.None && !(direct && wholePanels) {
+		if s.Residual != plan.None && !(product && wholePanels) {
 			paired[s.Residual] = false
 		}
 		for _, other := range s.In[1:] {
@@ -64,18 +64,22 @@ func (b *builder) pairedValues(p *plan.Plan) []bool {
 	return paired
 }
 
+func (b *builder) roundInput(s *step, in plan.Shape) {
+	if !s.from.paired {
+		rounding := step{from: s.from, to: b.newTensor(in.Size(), true)}
+		rounding.op, rounding.in_shape = C.OP_ROUND, lowerShape(in)
+		b.emit(rounding)
+		s.from = rounding.to
+	}
+}
+
 // takePairs gives a paired convolution its input in pairs, and returns it as the
 // direct kernel sees it. Any other it leaves alone.
 func (b *builder) takePairs(s *step, c convolution) convolution {
 	if !c.paired {
 		return c
 	}
-	if !s.from.paired {
-		rounding := step{from: s.from, to: b.newTensor(c.in.Size(), true)}
-		rounding.op, rounding.in_shape = C.OP_ROUND, lowerShape(c.in)
-		b.emit(rounding)
-		s.from = rounding.to
-	}
+	b.roundInput(s, c.in)
 	c.in.C, c.weights = c.in.C/2, weightPairs(c.weights)
 	return c
 }

@@ -206,7 +206,7 @@ func (b *builder) addWeighted(s step, source plan.Step, in, out plan.Shape) {
 		b.lowerDense(&s, source.Weights)
 	case source.Op == plan.GroupedConv:
 		b.lowerDepthwise(&s, layer)
-	case layer.suitsWinograd() && !s.hasPairs():
+	case layer.suitsWinograd() && (layer.pairsTiles() || !s.hasPairs()):
 		b.lowerWinograd(&s, layer)
 	default:
 		layer = b.takePairs(&s, layer)

@@ -123,6 +123,7 @@ func (b *builder) lowerWinograd(s *step, c convolution) {
 	positions, tiles := c.side()*c.side(), min(c.tilesPerBlock(), c.tiles())
 	weights := c.transformWeights()
 	if s.paired = C.bool(c.pairsTiles()); s.paired {
+		b.roundInput(s, c.in)
 		weights = weightPairs(weights)
 	}
 	packed, size := allocate[float32](&b.memory, len(weights)), len(weights)/positions

@@ -40,7 +40,7 @@ var flagCompletions = map[string]cobra.CompletionFunc{
 	"upper":     filesEndingIn("csv"),
 	"pin":       anyFile,
 	"device":    words(hardware.Auto, hardware.CPU, hardware.CUDA),
-	"precision": words("fp16", "fp32"),
+	"precision": words("bf16", "fp16", "fp32"),
 	"kernels":   words("general", "resident"),
 	"reasoning": words(certificate.Mixture, certificate.Joint, certificate.None),
 	"bounds":    words(certificate.Exact, certificate.Theorem1),

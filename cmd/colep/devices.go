@@ -51,7 +51,7 @@ func benchCommand() *cobra.Command {
 	flags.Float64Var(&options.Seconds, "seconds", 3, "how long to measure")
 	flags.IntVar(&options.Copies, "copies", 1, "run this many copies of the model on each draw")
 	flags.IntVar(&options.Batch, "batch", 0, "the most draws in flight at once (default: the device's choice)")
-	flags.StringVar(&options.Precision, "precision", "", "fp16 or fp32 (default: fp16 on a GPU)")
+	flags.StringVar(&options.Precision, "precision", "", "fp32, the CPU's bf16, or a GPU's fp16 (default: fp32, but fp16 on a GPU)")
 	flags.StringVar(&options.Kernels, "kernels", "", "a GPU's kernels: resident (the default in fp16) or general")
 	return cmd
 }
@@ -65,7 +65,7 @@ func checkBenchOptions(options inspect.BenchOptions) error {
 		return badFlag("copies", "%d is not between 1 and %d", options.Copies, mostCopies)
 	}
 	if err := cmp.Or(
-		certificate.OneOf("--precision", cmp.Or(options.Precision, "fp32"), "fp16", "fp32"),
+		certificate.OneOf("--precision", cmp.Or(options.Precision, "fp32"), "bf16", "fp16", "fp32"),
 		certificate.OneOf("--kernels", cmp.Or(options.Kernels, "general"), "general", "resident"),
 	); err != nil {
 		return &badinput.Error{Err: err}

@@ -18,7 +18,7 @@ import (
 type Engine struct {
 	Kind         string `json:"kind"`         // "cpu" or "cuda"
 	Instructions string `json:"instructions"` // the family of kernels, such as "avx2"
-	Precision    string `json:"precision"`    // "fp32" or "fp16"
+	Precision    string `json:"precision"`    // "fp32", "fp16" or "bf16"
 	Revision     int    `json:"revision"`     // see Revision
 }
 
@@ -26,8 +26,8 @@ func (e Engine) String() string {
 	return fmt.Sprintf("%s/%s/%s/r%d", e.Kind, e.Instructions, e.Precision, e.Revision)
 }
 
-// Revision is that of today's engines at a precision. In fp16 it is raised whenever lowering
-// or a kernel changes a result. In fp32 such a change is only one of rounding.
+// Revision is that of today's engines at a precision. In fp16 and bf16 it is raised whenever
+// lowering or a kernel changes a result. In fp32 such a change is only one of rounding.
 func Revision(precision string) int {
 	if precision == "fp16" {
 		return 2
@@ -49,7 +49,7 @@ func AfterRevision(was, now string) string {
 type Options struct {
 	Threads   int    // CPU threads
 	Batch     int    // the most draws in flight at once
-	Precision string // "fp32" or "fp16"
+	Precision string // "fp32", a GPU's "fp16" or the CPU's "bf16"
 	Kernels   string // a GPU's family of kernels: "general" or "resident"
 }
 

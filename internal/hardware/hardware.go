@@ -24,6 +24,12 @@ const (
 	CUDA = "cuda"
 )
 
+// ErrBfloat16OnGPU refuses a precision that only the CPU has.
+var ErrBfloat16OnGPU = badinput.Errorf("precision: bf16 is for the CPU, and a GPU computes in fp16 or fp32")
+
+// HasBfloat16 reports whether the CPU has instructions for bf16.
+func HasBfloat16() bool { return cpu.HasBfloat16() }
+
 // Choice is what a user asks for.
 type Choice struct {
 	Device string // Auto (or blank), CPU, CUDA, or CUDA and ":N"
@@ -96,7 +102,10 @@ func OpenUnaudited(choice Choice) (Devices, error) {
 	if err != nil {
 		return nil, err
 	}
-	if kind == Auto && choice.Recorded.Kind == CPU && choice.Precision != "fp16" {
+	if kind == CUDA && choice.Precision == "bf16" {
+		return nil, ErrBfloat16OnGPU
+	}
+	if kind == Auto && (choice.Precision == "bf16" || choice.Recorded.Kind == CPU && choice.Precision != "fp16") {
 		kind = CPU
 	}
 	count := 0
@@ -107,7 +116,10 @@ func OpenUnaudited(choice Choice) (Devices, error) {
 	}
 	if count == 0 {
 		if choice.Precision == "fp16" {
-			return nil, badinput.Errorf("precision: fp16 needs a GPU, and the CPU computes in fp32")
+			return nil, badinput.Errorf("precision: fp16 needs a GPU, and the CPU computes in fp32 or bf16")
+		}
+		if choice.Recorded.Kind == CPU {
+			choice.Precision = cmp.Or(choice.Precision, choice.Recorded.Precision)
 		}
 		dev, err := cpu.Open(choice.Options)
 		if err != nil {

@@ -146,7 +146,27 @@ func (t *trial) writeCosts(ctx context.Context, table io.Writer, fullSets []stri
 	if most := outputBytes(t.run, func(string) float64 { return classes }); stored+most > 2*(stored+outputs) {
 		fmt.Fprintf(table, "certify writes up to %.1f MB if the sets turn out large\n", most/1e6)
 	}
-	return nil
+	return t.suggestPrecision(ctx, table)
+}
+
+// suggestPrecision says where the CPU's other precision is faster.
+func (t *trial) suggestPrecision(ctx context.Context, w io.Writer) error {
+	const worthwhile = 1.1
+	engine := t.inputs.Devices[0].Engine()
+	if engine.Kind != hardware.CPU || t.rates[anyDraws] == 0 {
+		return nil
+	}
+	if engine.Precision == "bf16" && !hardware.HasBfloat16() {
+		fmt.Fprintln(w, "this processor lacks AVX-512 BF16, so precision: fp32 would be faster here")
+	}
+	if engine.Precision == "bf16" || !hardware.HasBfloat16() {
+		return nil
+	}
+	gain, err := t.gainOfBfloat16(ctx)
+	if gain >= worthwhile {
+		fmt.Fprintf(w, "precision: bf16 would take the draws %.1f times as fast here\n", gain)
+	}
+	return err
 }
 
 func percent(share float64) string {

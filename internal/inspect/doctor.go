@@ -27,7 +27,10 @@ func Doctor(choice hardware.Choice, w io.Writer) error {
 	}
 	var failures []error
 	if kind != hardware.CUDA {
-		failures = append(failures, examine(w, hardware.Choice{Device: hardware.CPU, Options: choice.Options}, true))
+		for _, precision := range []string{"fp32", "bf16"} {
+			processor := hardware.Choice{Device: hardware.CPU, Options: device.Options{Threads: choice.Threads, Precision: precision}}
+			failures = append(failures, examine(w, processor, true))
+		}
 	}
 	count, err := hardware.CountGPUs()
 	if kind == hardware.CUDA && (err != nil || ordinal >= count) {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"colep/internal/device"
+	"colep/internal/hardware"
 	"colep/internal/run/folder"
 	"colep/internal/run/needs"
 	"colep/internal/run/worker"
@@ -16,6 +18,7 @@ type trial struct {
 	worker *worker.Worker
 	run    *needs.Run
 	rates  map[needs.Kind]float64 // seconds a pass
+	noisy  []needs.Statistic      // those that the draws were timed on
 }
 
 // anyDraws stands for all the noisy statistics, which one pass feeds together.
@@ -44,7 +47,7 @@ func (t *trial) measureRates(ctx context.Context) (err error) {
 			byKind[needed.Kind] = []needs.Statistic{needed}
 		}
 	}
-	t.rates = map[needs.Kind]float64{}
+	t.rates, t.noisy = map[needs.Kind]float64{}, byKind[anyDraws]
 	for kind, statistics := range byKind {
 		indices, budget := clean.BlockImages(0), timing
 		if kind != anyDraws {
@@ -58,6 +61,25 @@ func (t *trial) measureRates(ctx context.Context) (err error) {
 		}
 	}
 	return nil
+}
+
+// gainOfBfloat16 times the draws again, on the CPU in bf16.
+func (t *trial) gainOfBfloat16(ctx context.Context) (float64, error) {
+	devices, err := hardware.Open(hardware.Choice{Device: hardware.CPU, Options: device.Options{Threads: t.inputs.Threads, Precision: "bf16"}})
+	if err != nil {
+		return 0, err
+	}
+	defer devices.Close()
+	other := *t
+	if other.worker, err = t.inputs.Worker(devices[0], t.run); err != nil {
+		return 0, err
+	}
+	defer other.worker.Close()
+	seconds, err := other.secondsPerPass(ctx, t.noisy, t.run.ImageSets[0].BlockImages(0), timing)
+	if err != nil {
+		return 0, err
+	}
+	return t.rates[anyDraws] / seconds, nil
 }
 
 // secondsPerPass fills a block again and again, as a run would. It leaves out

@@ -132,6 +132,9 @@ func (r *run) expectEngine(kind string) (device.Engine, error) {
 		stored = r.stored.Engine
 	}
 	if kind == hardware.CUDA {
+		if exp.Precision == "bf16" {
+			return stored, hardware.ErrBfloat16OnGPU
+		}
 		options := hardware.Choice{Options: device.Options{Precision: exp.Precision, Kernels: exp.Kernels}, Recorded: stored}.GPUOptions()
 		engine := device.Engine{Kind: kind, Instructions: options.Kernels, Precision: options.Precision, Revision: device.Revision(options.Precision)}
 		if engine.Instructions == "resident" && engine.Precision != "fp16" {
@@ -139,7 +142,7 @@ func (r *run) expectEngine(kind string) (device.Engine, error) {
 		}
 		return engine, nil
 	}
-	own, err := hardware.Open(hardware.Choice{Device: kind, Options: device.Options{Threads: 1, Precision: exp.Precision, Kernels: exp.Kernels}})
+	own, err := hardware.Open(hardware.Choice{Device: kind, Options: device.Options{Threads: 1, Precision: exp.Precision, Kernels: exp.Kernels}, Recorded: stored})
 	if err != nil {
 		return stored, err
 	}

@@ -189,3 +189,19 @@ NOINLINE void activate(const struct activation *activation, vec *values, int cou
         activate_as(activation->kind, *activation, values, count);
     }
 }
+
+// activate_registers takes values that are to stay in registers if there is no activation.
+INLINE void activate_registers(const struct activation *activation, vec *values, int count) {
+    if (activation->kind != IDENTITY) {
+        vec copies[12];
+        UNROLL
+        for (int i = 0; i < count; i++) {
+            copies[i] = values[i];
+        }
+        activate(activation, copies, count);
+        UNROLL
+        for (int i = 0; i < count; i++) {
+            values[i] = copies[i];
+        }
+    }
+}

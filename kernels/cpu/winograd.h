@@ -116,7 +116,7 @@ INLINE void read_strip(int side, bool paired, int count, const vec *pixels[MAX_S
         for (int c = 0; c < count; c++) {
             UNROLL
             for (int i = 0; i < side; i++) {
-                line[i] = pixels[i][j][channel + c];
+                line[i] = element_at(paired, pixels[i][j] + vectors_for(paired, channel), c);
             }
             transform_input(side, paired, line, columns[j][c]);
         }
@@ -153,7 +153,7 @@ INLINE void read_tile(int side, bool paired, const struct step *step, int top, i
         for (int x = left; x < left + side; x++) {
             bool inside = y >= 0 && y < shape.height && x >= 0 && x < shape.width;
             pixels[y - top][x - left] =
-                inside ? in + (y * shape.width + x) * shape.channels : zeros;
+                inside ? in + vectors_for(paired, (y * shape.width + x) * shape.channels) : zeros;
         }
     }
     int channel = 0;
@@ -165,15 +165,49 @@ INLINE void read_tile(int side, bool paired, const struct step *step, int top, i
     }
 }
 
+#define FOR_EACH_OUTPUT(c, i, count)                                                               \
+    UNROLL for (int c = 0; c < count; c++) UNROLL for (int i = 0; i < TILE; i++)
+
 struct output_tile {
     vec *pixels[TILE][TILE];
     const vec *residuals[TILE][TILE];
 };
 
+// write_column finishes one or two channels of a column of the output tile.
+INLINE void write_column(bool paired, int count, bool has_residual, const struct step *step,
+                         vec sums[2][TILE], int j, int channel, const struct output_tile *tile) {
+    bool two = paired && count == 2;
+    if (has_residual && two && step->second.paired) {
+        FOR_EACH_OUTPUT (c, i, count) {
+            sums[c][i] += element_at(true, tile->residuals[i][j] + (channel >> 1), c);
+        }
+    } else if (has_residual) {
+        FOR_EACH_OUTPUT (c, i, count) {
+            sums[c][i] += tile->residuals[i][j][channel + c];
+        }
+    }
+    FOR_EACH_OUTPUT (c, i, count) {
+        vec sum = paired ? sums[c][i] + step->bias[channel + c] : sums[c][i];
+        sums[c][i] = at_least(sum, splat(step->floor));
+    }
+    if (two && step->out.paired) {
+        activate_registers(&step->activation, sums[0], TILE);
+        activate_registers(&step->activation, sums[1], TILE);
+        UNROLL
+        for (int i = 0; i < TILE; i++) {
+            tile->pixels[i][j][channel >> 1] = pair_of(sums[0][i], sums[1][i]);
+        }
+    } else {
+        FOR_EACH_OUTPUT (c, i, count) {
+            tile->pixels[i][j][channel + c] = sums[c][i];
+        }
+    }
+}
+
 INLINE void write_strip(int side, bool paired, int count, bool has_residual, const struct step *step,
                         const vec *planes, int channel, const struct output_tile *tile) {
     int64_t plane = step->plane;
-    vec rows[MAX_SIDE][STRIP][TILE], line[MAX_SIDE], result[TILE];
+    vec rows[MAX_SIDE][STRIP][TILE], line[MAX_SIDE];
     ROLLED
     for (int i = 0; i < side; i++, planes += side * plane) {
         UNROLL
@@ -189,21 +223,19 @@ INLINE void write_strip(int side, bool paired, int count, bool has_residual, con
             transform_output(side, paired, line, rows[i][c]);
         }
     }
-    vec floor = splat(step->floor);
+    int together = paired && count > 1 ? 2 : 1;
     ROLLED
     for (int j = 0; j < TILE; j++) {
+        vec sums[2][TILE];
         UNROLL
         for (int c = 0; c < count; c++) {
             UNROLL
             for (int i = 0; i < side; i++) {
                 line[i] = rows[i][c][j];
             }
-            transform_output(side, paired, line, result);
-            UNROLL
-            for (int i = 0; i < TILE; i++) {
-                vec sum = paired ? result[i] + step->bias[channel + c] : result[i];
-                sum = has_residual ? sum + tile->residuals[i][j][channel + c] : sum;
-                tile->pixels[i][j][channel + c] = at_least(sum, floor);
+            transform_output(side, paired, line, sums[c % together]);
+            if ((c + 1) % together == 0) {
+                write_column(paired, together, has_residual, step, sums, j, channel + c + 1 - together, tile);
             }
         }
     }
@@ -218,18 +250,22 @@ INLINE void write_tile(int side, bool paired, bool has_residual, const struct st
         for (int j = 0; j < TILE; j++) {
             bool inside = top + i < shape.height && left + j < shape.width;
             int at = inside ? ((top + i) * shape.width + left + j) * shape.channels : 0;
-            tile.pixels[i][j] = inside ? out + at : unwanted;
-            tile.residuals[i][j] = has_residual ? residual + at : NULL;
+            tile.pixels[i][j] = inside ? out + vectors_for(step->out.paired, at) : unwanted;
+            tile.residuals[i][j] = has_residual ? residual + vectors_for(step->second.paired, at) : NULL;
         }
     }
     int channel = 0;
     for (; channel + STRIP <= shape.channels; channel += STRIP) {
         write_strip(side, paired, STRIP, has_residual, step, planes, channel, &tile);
     }
+    for (; paired && channel + 2 <= shape.channels; channel += 2) {
+        write_strip(side, paired, 2, has_residual, step, planes, channel, &tile);
+    }
     for (; channel < shape.channels; channel++) {
         write_strip(side, paired, 1, has_residual, step, planes, channel, &tile);
     }
-    for (int i = 0; step->activation.kind != IDENTITY && i < TILE && top + i < shape.height; i++) {
+    bool activates = step->activation.kind != IDENTITY && !step->out.paired;
+    for (int i = 0; activates && i < TILE && top + i < shape.height; i++) {
         activate(&step->activation, tile.pixels[i][0],
                  min_int(TILE, shape.width - left) * shape.channels);
     }

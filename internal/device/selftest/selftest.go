@@ -16,9 +16,12 @@ import (
 const (
 	noiseTolerance  = 1e-5
 	singleTolerance = 1e-4 // networks in float32
-	halfTolerance   = 1e-2 // networks in float16
 	scoreTolerance  = 1e-4 // means of leaves and scores, given the logits
 )
+
+// samplerTolerances are for networks at each precision. bf16 has three bits fewer than fp16,
+// but rounds fewer tensors.
+var samplerTolerances = map[string]float64{"fp32": singleTolerance, "fp16": 1e-2, "bf16": 4e-2}
 
 // Result is the outcome of one check. Err is nil if it passed.
 type Result struct {
@@ -121,10 +124,7 @@ func checkLogits(d device.Device, job *device.Job, draws device.Draws) error {
 		return err
 	}
 	want := eachCopy(testNoise, images, draws, func(pixels []float64) []float64 { return reference.Logits(job, pixels) })
-	if d.Engine().Precision == "fp16" {
-		return near("logits", got, want, halfTolerance)
-	}
-	return near("logits", got, want, singleTolerance)
+	return near("logits", got, want, samplerTolerances[d.Engine().Precision])
 }
 
 func logitsOf(d device.Device, job *device.Job, noise device.Noise, images []device.Image, draws device.Draws) ([]float32, error) {

@@ -30,7 +30,7 @@ type Experiment struct {
 	Conformal Conformal  `json:"conformal"`
 	Attack    *Attack    `json:"attack,omitempty"`
 	Seed      uint64     `json:"seed"`
-	Precision string     `json:"precision,omitempty" oneof:"fp16 fp32"`
+	Precision string     `json:"precision,omitempty" oneof:"bf16 fp16 fp32"`
 	Kernels   string     `json:"kernels,omitempty" oneof:"general resident"`
 	TunedOn   string     `json:"tuned_on,omitempty"` // image fingerprints in base64
 	Slurm     Slurm      `json:"slurm,omitzero"`
