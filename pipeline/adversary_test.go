@@ -62,16 +62,18 @@ func TestCertifiedMethodsWithstandTheWorstAdversary(t *testing.T) {
 	const alpha = 0.1
 	floor := 1 - alpha - 3*math.Sqrt(alpha*(1-alpha)*(1.0/calibrationImages+1.0/attackedImages))
 	for name, c := range map[string]struct {
-		slope   float32
-		methods string
+		slope              float32
+		precision, methods string
 	}{
-		"step": {1e4, `smoothed-cp, rscp, rscp+, cas, colep, {name: theorem1, reasoning: mixture, certificate: leaves, bounds: theorem1},
+		"step in bf16": {1e4, "bf16", "rscp+, cas, colep"},
+		"ramp in bf16": {5, "bf16", "bincp, rcp1, colep-joint, quorum"},
+		"step": {1e4, "fp32", `smoothed-cp, rscp, rscp+, cas, colep, {name: theorem1, reasoning: mixture, certificate: leaves, bounds: theorem1},
 			{name: joint-leaves, reasoning: joint, certificate: leaves}, {name: plain-leaves, certificate: leaves}`},
-		"ramp": {5, `cp, smoothed-cp, bincp, rcp1, colep-joint, colep-crown, {name: joint-rcp1, reasoning: joint, certificate: rcp1},
+		"ramp": {5, "fp32", `cp, smoothed-cp, bincp, rcp1, colep-joint, colep-crown, {name: joint-rcp1, reasoning: joint, certificate: rcp1},
 			{name: mixture-bincp, reasoning: mixture, certificate: bincp}, quorum, colep-quorum, {name: one, certificate: quorum, query_draws: 1}`},
 	} {
 		t.Run(name, func(t *testing.T) {
-			for _, row := range rows(t, run(t, halfSpaces(t, c.slope, c.methods))) {
+			for _, row := range rows(t, run(t, halfSpaces(t, c.slope, c.methods), "precision="+c.precision)) {
 				t.Logf("%s at %g: coverage %.3f, size %.2f", row.Method, row.Radius, row.Coverage, row.SetSize)
 				switch protected := row.Radius == attackRadius && row.Definition.Guarantee() != certificate.CleanOnly; {
 				case protected && !(row.Coverage >= floor):

@@ -113,6 +113,7 @@ func TestDeployedPredictorsWithstandTheWorstQueries(t *testing.T) {
 		"ramp": {5, wide, wide, []string{"smoothing.draws=400"}, map[string]method{
 			"quorum": {"", tight}, "aps": {"certificate: quorum, score: aps", loose}, "bincp": {"", loose}, "colep-joint": {"", loose},
 		}},
+		"bf16": {20, narrow, narrow, []string{"smoothing.draws=256", "precision=bf16"}, map[string]method{"quorum": {"query_draws: 64", tight}}},
 		"step": {1e4, wide, wide, []string{"smoothing.draws=600"}, map[string]method{"rscp+": {"", loose}, "cas": {"", loose}, "colep": {"", loose}}},
 		"poisoned groups": {10, poisoned, wide, []string{"smoothing.draws=64", "split.groups=track", "conformal.poisoned=120"}, map[string]method{
 			"quorum": {"", tight}, "colep-crown": {"", tight},

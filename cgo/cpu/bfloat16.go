@@ -45,17 +45,17 @@ func (b *builder) pairedValues(p *plan.Plan) []bool {
 		return paired
 	}
 	for i := range p.Steps {
-		s, channels := &p.Steps[i], p.Shapes[p.Steps[i].Out].C
+		s := &p.Steps[i]
 		layer := b.inPrecision(convolutionOf(p, s))
 		product := s.Op == plan.Conv && layer.paired && (layer.pairsTiles() || !layer.suitsWinograd())
-		wholePanels := channels%2 == 0 && channels > 2 // then no panel splits a pair
+		wholePairs := layer.out.C%2 == 0 && layer.out.C > 2 // in every panel
 		writes := product || isPlainDepthwise(p, i) || s.Op == plan.LayerNorm || s.Op == plan.Multiply
-		paired[s.Out] = writes && wholePanels && s.Out != p.Output
-		if !product && s.Op != plan.Dense && s.Op != plan.Multiply && !isMeanOfDepthwise(p, i) {
-			paired[s.In[0]] = false
-		}
-		if s.Residual != plan.None && !(product && wholePanels) {
-			paired[s.Residual] = false
+		reads := product || isMeanOfDepthwise(p, i) || s.Op == plan.Dense || s.Op == plan.Multiply
+
+		paired[s.Out] = writes && wholePairs && s.Out != p.Output
+		paired[s.In[0]] = paired[s.In[0]] && reads
+		if s.Residual != plan.None {
+			paired[s.Residual] = paired[s.Residual] && product
 		}
 		for _, other := range s.In[1:] {
 			paired[other] = false
@@ -64,6 +64,7 @@ func (b *builder) pairedValues(p *plan.Plan) []bool {
 	return paired
 }
 
+// roundInput gives a step its input in pairs, through a step of its own if need be.
 func (b *builder) roundInput(s *step, in plan.Shape) {
 	if !s.from.paired {
 		rounding := step{from: s.from, to: b.newTensor(in.Size(), true)}
@@ -73,8 +74,7 @@ func (b *builder) roundInput(s *step, in plan.Shape) {
 	}
 }
 
-// takePairs gives a paired convolution its input in pairs, and returns it as the
-// direct kernel sees it. Any other it leaves alone.
+// takePairs returns a convolution as the direct kernel sees it, and rounds the input of a paired one.
 func (b *builder) takePairs(s *step, c convolution) convolution {
 	if !c.paired {
 		return c

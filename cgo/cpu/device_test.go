@@ -37,8 +37,14 @@ func eachDevice(t *testing.T, test func(t *testing.T, d device.Device)) {
 	eachSet(t, func(t *testing.T, set kernels.Kernels) { test(t, must(open(device.Options{Threads: 2}, set))) })
 }
 
+// eachEngine runs a test for every instruction set, at each precision that it can run here.
+func eachEngine(t *testing.T, test func(t *testing.T, d device.Device)) {
+	eachDevice(t, test)
+	t.Run("bf16", func(t *testing.T) { eachBfloat16(t, test) })
+}
+
 func TestSelfTest(t *testing.T) {
-	eachDevice(t, func(t *testing.T, d device.Device) {
+	eachEngine(t, func(t *testing.T, d device.Device) {
 		for _, result := range selftest.Run(d) {
 			if result.Err != nil {
 				t.Errorf("%s: %v", result.Name, result.Err)
@@ -120,11 +126,12 @@ func TestEqualBytesForAnyThreadsAndBatch(t *testing.T) {
 	job := jobOf(twoStretches(), gtsrbCNN(plan.Shape{H: 8, W: 8, C: 3}, 8))
 	job.Scores = []device.Score{{Kind: device.APS, Histogram: true}}
 	images, draws := randomImages(3, job.Image), device.Draws{To: 53}
-	eachSet(t, func(t *testing.T, set kernels.Kernels) {
+	eachEngine(t, func(t *testing.T, d device.Device) {
 		var wantLogits []float32
 		var want []device.Statistics
 		for _, options := range []device.Options{{Threads: 1, Batch: 1}, {Threads: 1}, {Threads: 2, Batch: 7}, {Threads: 3, Batch: 70}, {Threads: 17}} {
-			sampler := must(must(open(options, set)).Sampler(job))
+			options.Precision = d.Engine().Precision
+			sampler := must(must(open(options, d.(*processor).kernels...)).Sampler(job))
 			defer sampler.Close()
 			logits, got := must(sampler.Logits(someNoise, images, draws)), job.NewStatistics(len(images))
 			if err := sampler.Sample(someNoise, images, draws, got); err != nil {

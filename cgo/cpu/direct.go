@@ -17,7 +17,8 @@ const (
 	// block of blockPairs pairs of pixels uses them.
 	blockWeights = 24 << 10
 	blockPairs   = 16
-	blockInputs  = 4 << 10
+	// blockInputs is the most vectors that such a block reads, where a task has no maxDepth.
+	blockInputs = 4 << 10
 	// denseSamples is how many samples share one pass over the weights of a
 	// large dense layer. With fewer, the layer would wait for memory.
 	denseSamples = 64
@@ -46,19 +47,19 @@ type part struct{ rows, run interval }
 
 func (p part) size() int { return p.rows.len() * p.run.len() }
 
-// pair is one or two output pixels that see the same part of the window inside
+// pixelPair is one or two output pixels that see the same part of the window inside
 // the image. in is the offset of the window's corner, inside the image or not.
-type pair struct {
+type pixelPair struct {
 	inside  part
 	pixels  int
 	in, out [2]int
 	group   int
 }
 
-func (c convolution) pairs() []pair { return c.pairsOf(interval{0, c.out.H * c.out.W}) }
+func (c convolution) pixelPairs() []pixelPair { return c.pixelPairsOf(interval{0, c.out.H * c.out.W}) }
 
-func (c convolution) pairsOf(pixels interval) []pair {
-	var pairs []pair
+func (c convolution) pixelPairsOf(pixels interval) []pixelPair {
+	var pairs []pixelPair
 	waiting := map[part]int{}
 	for pixel := pixels.from; pixel < pixels.to; pixel++ {
 		top := pixel/c.out.W*c.window.StrideH - c.window.PadTop
@@ -72,7 +73,7 @@ func (c convolution) pairsOf(pixels interval) []pair {
 			delete(waiting, inside)
 		} else {
 			index, waiting[inside] = len(pairs), len(pairs)
-			pairs = append(pairs, pair{inside: inside})
+			pairs = append(pairs, pixelPair{inside: inside})
 		}
 		p := &pairs[index]
 		p.in[p.pixels], p.out[p.pixels] = (top*c.in.W+left)*c.in.C, pixel*c.out.C
@@ -131,7 +132,7 @@ func (c convolution) pack(packed []float32) {
 
 // task is what a slab adds to a pair, for channels that are yet to be chosen.
 // It reports false if the slab adds nothing.
-func (c convolution) task(p pair, slab part) (C.struct_task, bool) {
+func (c convolution) task(p pixelPair, slab part) (C.struct_task, bool) {
 	row := c.window.W * c.in.C
 	start := slab.rows.from*row + slab.run.from
 	task := C.struct_task{
@@ -154,7 +155,7 @@ func (c convolution) task(p pair, slab part) (C.struct_task, bool) {
 	return task, part{rows, run}.size() > 0
 }
 
-func (b *builder) lowerDirect(s *step, c convolution, pairs []pair) {
+func (b *builder) lowerDirect(s *step, c convolution, pairs []pixelPair) {
 	var tasks []C.struct_task
 	slabs, channels := c.slabs(), panels(c.out.C)
 	pairsInBlock := blockPairs
@@ -192,13 +193,13 @@ func (b *builder) lowerDense(s *step, weights []float32) {
 		in: plan.Shape{H: 1, W: 1, C: len(weights) / s.to.size}, out: plan.Shape{H: 1, W: 1, C: s.to.size},
 		window: plan.Square(1, 1, 0), weights: weights,
 	}))
-	pairs := c.pairs()
+	pairs := c.pixelPairs()
 	if len(weights) > blockWeights && 2*int64(len(weights)) > b.flops/100 {
 		s.across_groups = true
 		whole, in, out := pairs[0].inside, s.from.stride(), s.to.stride()
 		pairs = nil
 		for g := 0; g < denseSamples/b.lanes; g += 2 {
-			pairs = append(pairs, pair{whole, 2, [2]int{g * in, (g + 1) * in}, [2]int{g * out, (g + 1) * out}, g})
+			pairs = append(pairs, pixelPair{whole, 2, [2]int{g * in, (g + 1) * in}, [2]int{g * out, (g + 1) * out}, g})
 		}
 	}
 	b.lowerDirect(s, c, pairs)

@@ -54,7 +54,7 @@ func (b *builder) lowerFeeder(s *step, source plan.Step, layer convolution) {
 	layer = b.takePairs(s, layer)
 	rows, slabs := []int{0}, layer.slabs()
 	for y := range layer.out.H {
-		for _, pair := range layer.pairsOf(interval{y * layer.out.W, (y + 1) * layer.out.W}) {
+		for _, pair := range layer.pixelPairsOf(interval{y * layer.out.W, (y + 1) * layer.out.W}) {
 			for i, at := range pair.out {
 				pair.out[i] = at / layer.out.C % layer.out.W * C.BAND
 			}

@@ -206,11 +206,11 @@ func (b *builder) addWeighted(s step, source plan.Step, in, out plan.Shape) {
 		b.lowerDense(&s, source.Weights)
 	case source.Op == plan.GroupedConv:
 		b.lowerDepthwise(&s, layer)
-	case layer.suitsWinograd() && (layer.pairsTiles() || !s.hasPairs()):
+	case layer.suitsWinograd() && (layer.pairsTiles() || !s.hasPairs()): // a stripe may suit it where the whole does not
 		b.lowerWinograd(&s, layer)
 	default:
 		layer = b.takePairs(&s, layer)
-		b.lowerDirect(&s, layer, layer.pairs())
+		b.lowerDirect(&s, layer, layer.pixelPairs())
 	}
 	b.emit(s)
 }

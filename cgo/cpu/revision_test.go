@@ -11,22 +11,25 @@ import (
 
 // TestOneEngineIsOneFunction guards the promise that one engine is one
 // function, under any compiler. It says nothing about correctness. If results
-// change on purpose, and only in rounding, record the new checksums.
+// change on purpose, and only in rounding, record the new checksums, and in
+// bf16 raise device.Revision.
 func TestOneEngineIsOneFunction(t *testing.T) {
 	checkRecorded(t, jobOf(gtsrbCNN(thumb, 8), smallCNN(3), plantest.ResNet(8, plantest.Padded, 1)), map[string]uint32{
 		"cpu/avx2/fp32/r1":           0xfd1bcb22,
+		"cpu/avx2/bf16/r1":           0xf267e18b,
 		"cpu/portable-amd64/fp32/r1": 0xa2dc494b,
 		"cpu/portable-arm64/fp32/r1": 0xfd1bcb22,
 	})
 	checkRecorded(t, jobOf(modernNet()), map[string]uint32{
 		"cpu/avx2/fp32/r1":           0xfd98c674,
+		"cpu/avx2/bf16/r1":           0x05165ccd,
 		"cpu/portable-amd64/fp32/r1": 0x114c0e24,
 	})
 }
 
 func checkRecorded(t *testing.T, job *device.Job, recorded map[string]uint32) {
 	job.Scores = []device.Score{{Kind: device.APS, Histogram: true}}
-	eachDevice(t, func(t *testing.T, d device.Device) {
+	eachEngine(t, func(t *testing.T, d device.Device) {
 		sampler, statistics := must(d.Sampler(job)), job.NewStatistics(1)
 		defer sampler.Close()
 		if err := sampler.Sample(someNoise, randomImages(1, job.Image), device.Draws{To: 8}, statistics); err != nil {

@@ -26,14 +26,17 @@ func TestTrainedModels(t *testing.T) {
 			}
 			plans = append(plans, must(p.Normalized(c.Mean, c.Std)))
 		}
-		eachDevice(t, func(t *testing.T, d device.Device) {
+		eachEngine(t, func(t *testing.T, d device.Device) {
 			sampler := must(d.Sampler(jobOf(plans...)))
 			defer sampler.Close()
 			got, worst := must(sampler.Logits(device.Noise{}, images, device.Draws{To: 1})), 0.0
+			largest := 0.0
 			for i, want := range c.Logits {
+				largest = max(largest, math.Abs(float64(want)))
 				worst = max(worst, math.Abs(float64(got[i]-want)))
 			}
-			if t.Logf("%s: off by %.1e", c.Name, worst); !(worst <= 1e-3) {
+			tolerance := map[string]float64{"fp32": 1e-3, "bf16": 4e-2 * largest}[d.Engine().Precision]
+			if t.Logf("%s: off by %.1e, in logits of up to %.0f", c.Name, worst, largest); !(worst <= tolerance) {
 				t.Fail()
 			}
 		})

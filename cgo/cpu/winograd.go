@@ -23,7 +23,7 @@ func (c convolution) suitsWinograd() bool {
 		return false
 	}
 	direct := 0
-	for _, p := range c.pairs() {
+	for _, p := range c.pixelPairs() {
 		direct += p.pixels * p.inside.size() * c.out.C
 	}
 	// Transforming a number takes about as long as this many multiplications.
@@ -78,11 +78,14 @@ func stridedWeightTransform() [][]float64 {
 // Converting each product stops Go from fusing it, which only some builds do.
 func (c convolution) transformWeights() []float32 {
 	side, taps := c.side(), c.window.W
-	g := weightTransform(usualPoints[:min(side-1, len(usualPoints))], taps)
-	if c.window.StrideW == 2 {
+	var g [][]float64
+	switch {
+	case c.window.StrideW == 2:
 		g = stridedWeightTransform()
-	} else if c.pairsTiles() {
+	case c.pairsTiles():
 		g = weightTransform(pairedPoints, taps)
+	default:
+		g = weightTransform(usualPoints[:side-1], taps)
 	}
 	filters := c.out.C * c.in.C
 	transformed := make([]float32, side*side*filters)
@@ -115,6 +118,8 @@ func (c convolution) tilesPerBlock() int {
 		return 2
 	case weights <= 64*64:
 		return 4
+	case c.pairsTiles():
+		return 8
 	}
 	return 16
 }

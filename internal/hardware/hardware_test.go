@@ -1,6 +1,7 @@
 package hardware
 
 import (
+	"errors"
 	"testing"
 
 	"colep/internal/device"
@@ -28,5 +29,28 @@ func TestRecordedEngineSettlesWhatIsLeftOpen(t *testing.T) {
 		if got.Precision != c.want.Precision || got.Kernels != c.want.Instructions {
 			t.Errorf("%+v after %v gives %+v, want %v", c.asked, c.recorded, got, c.want)
 		}
+	}
+}
+
+func TestTheCPUKeepsARecordedPrecision(t *testing.T) {
+	rounding := device.Engine{Kind: CPU, Precision: "bf16"}
+	for _, c := range []struct {
+		asked    string
+		recorded device.Engine
+		want     string
+	}{
+		{want: "fp32"},
+		{asked: "bf16", want: "bf16"},
+		{recorded: rounding, want: "bf16"},
+		{asked: "fp32", recorded: rounding, want: "fp32"},
+		{recorded: device.Engine{Kind: CUDA, Precision: "fp16"}, want: "fp32"},
+	} {
+		devices, err := Open(Choice{Device: CPU, Options: device.Options{Precision: c.asked}, Recorded: c.recorded})
+		if err != nil || devices[0].Engine().Precision != c.want {
+			t.Errorf("%+v gives %v, %v", c, devices, err)
+		}
+	}
+	if _, err := Open(Choice{Device: CUDA, Options: device.Options{Precision: "bf16"}}); !errors.Is(err, ErrBfloat16OnGPU) {
+		t.Errorf("bf16 on a GPU gives %v", err)
 	}
 }

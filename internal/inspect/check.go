@@ -149,24 +149,29 @@ func (t *trial) writeCosts(ctx context.Context, table io.Writer, fullSets []stri
 	return t.suggestPrecision(ctx, table)
 }
 
+var (
+	hasBfloat16    = hardware.HasBfloat16()
+	worthwhileGain = 1.15 // a smaller one may be chance
+)
+
 // suggestPrecision says where the CPU's other precision is faster.
 func (t *trial) suggestPrecision(ctx context.Context, w io.Writer) error {
-	const worthwhile = 1.1
 	engine := t.inputs.Devices[0].Engine()
-	if engine.Kind != hardware.CPU || t.rates[anyDraws] == 0 {
-		return nil
-	}
-	if engine.Precision == "bf16" && !hardware.HasBfloat16() {
+	switch {
+	case engine.Kind != hardware.CPU || t.noisy == nil:
+	case engine.Precision == "bf16" && !hasBfloat16:
 		fmt.Fprintln(w, "this processor lacks AVX-512 BF16, so precision: fp32 would be faster here")
+	case engine.Precision == "fp32" && hasBfloat16:
+		gain, err := t.gainOfBfloat16(ctx)
+		if err != nil {
+			// The experiment as it stands is valid all the same.
+			return context.Cause(ctx)
+		}
+		if gain >= worthwhileGain {
+			fmt.Fprintf(w, "precision: bf16 would take the draws %.1f times as fast here\n", gain)
+		}
 	}
-	if engine.Precision == "bf16" || !hardware.HasBfloat16() {
-		return nil
-	}
-	gain, err := t.gainOfBfloat16(ctx)
-	if gain >= worthwhile {
-		fmt.Fprintf(w, "precision: bf16 would take the draws %.1f times as fast here\n", gain)
-	}
-	return err
+	return nil
 }
 
 func percent(share float64) string {

@@ -105,6 +105,18 @@ func TestFullSetsAreForeseen(t *testing.T) {
 	}
 }
 
+func TestTheOtherPrecisionIsSuggested(t *testing.T) {
+	defer func(has bool, gain float64) { hasBfloat16, worthwhileGain = has, gain }(hasBfloat16, worthwhileGain)
+	path := fixture.Experiment(t)
+	hasBfloat16, worthwhileGain = true, 0
+	contains(t, checked(t, path), "/fp32/", "precision: bf16 would take the draws")
+	hasBfloat16 = false
+	contains(t, checked(t, path, "precision=bf16"), "/bf16/", "precision: fp32 would be faster")
+	if out := checked(t, path); strings.Contains(out, "precision:") {
+		t.Error(out)
+	}
+}
+
 func TestNoiselessMethodsNeedNoSmoothing(t *testing.T) {
 	out := checked(t, fixture.Experiment(t), "smoothing=null", "conformal={methods: cp}")
 	if !regexp.MustCompile(`sample clean +140 `).MatchString(out) || strings.Contains(out, "σ") || strings.Contains(out, "NaN") {

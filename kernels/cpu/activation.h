@@ -190,10 +190,11 @@ NOINLINE void activate(const struct activation *activation, vec *values, int cou
     }
 }
 
-// activate_registers takes values that are to stay in registers if there is no activation.
+// activate_registers takes a few values, which stay in registers if there is no activation.
 INLINE void activate_registers(const struct activation *activation, vec *values, int count) {
+    enum { MOST = 12 };
     if (activation->kind != IDENTITY) {
-        vec copies[12];
+        vec copies[MOST];
         UNROLL
         for (int i = 0; i < count; i++) {
             copies[i] = values[i];

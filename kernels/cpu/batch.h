@@ -12,6 +12,11 @@
 
 enum { AVX512_LANES = 16, AVX2_LANES = 8, PORTABLE_LANES = 4 };
 
+// Older compilers know nothing of AVX-512 BF16.
+#if defined(__x86_64__) && (__GNUC__ >= 10 || __clang_major__ >= 12)
+#define COMPILES_BF16
+#endif
+
 // A tensor of group g starts at offset + g * stride. The stride is 0 where the
 // groups take turns in the same memory. A paired tensor is in bfloat16; see pairs.h.
 struct tensor {

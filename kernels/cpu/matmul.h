@@ -17,8 +17,8 @@ INLINE int64_t matrix_start(struct matrices m, int matrix) {
 
 // pack_lines writes `count` rows or columns as panels of [depth][width]. Past the
 // last, a panel repeats it. Pairs run along the depth, and an odd one ends in 0.
-INLINE void pack_lines(bool paired, int width, const vec *from, int count, int line_stride, int depth,
-                       int depth_stride, float scale, vec *to) {
+INLINE void pack_lines(bool paired, int width, const vec *from, int count, int line_stride,
+                       int depth, int depth_stride, float scale, vec *to) {
     for (int first = 0; first < count; first += width) {
         const vec *lines[TILE_ROWS];
         UNROLL
@@ -30,15 +30,16 @@ INLINE void pack_lines(bool paired, int width, const vec *from, int count, int l
             for (int i = 0; i < width; i++) {
                 const vec *at = lines[i] + k * depth_stride;
                 vec x = *at * scale;
-                to[i] = !paired ? x : pair_of(x, k + 1 < depth ? at[depth_stride] * scale : splat(0));
+                vec next = paired && k + 1 < depth ? at[depth_stride] * scale : splat(0);
+                to[i] = paired ? pair_of(x, next) : x;
             }
         }
     }
 }
 
 // multiply_tile writes, or adds to, the first so many rows and columns of a tile.
-INLINE void multiply_tile(bool paired, const vec *a, const vec *b, int depth, bool adds, int rows, int columns,
-                          vec *out, int row_stride) {
+INLINE void multiply_tile(bool paired, const vec *a, const vec *b, int depth, bool adds, int rows,
+                          int columns, vec *out, int row_stride) {
     vec sums[TILE_ROWS][TILE_COLUMNS] = {{{0}}};
     UNROLL_TWICE
     for (int k = 0; k < depth; k++, a += TILE_ROWS, b += TILE_COLUMNS) {

@@ -21,8 +21,10 @@ INLINE vec rounded(vec x) {
 }
 
 INLINE vec pair_of(vec first, vec second) {
-#if defined(USE_AVX512)
-    const uvec interleaving = (uvec){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} * 0x10001 + 0x100000;
+#if defined(USE_AVX512) && defined(COMPILES_BF16)
+    // The conversion leaves the first vector's numbers before the second's.
+    const uvec lane = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    const uvec interleaving = lane | (lane + LANES) << 16;
     vec pair;
     __asm__ volatile("vcvtne2ps2bf16 %1, %2, %0\n\tvpermw %0, %3, %0"
                      : "=&v"(pair)
@@ -40,7 +42,7 @@ INLINE void add_products(bool paired, vec *sum, vec a, vec b) {
         add_product(sum, a, b);
         return;
     }
-#if defined(USE_AVX512)
+#if defined(USE_AVX512) && defined(COMPILES_BF16)
     __asm__ volatile("vdpbf16ps %2, %1, %0" : "+v"(*sum) : "v"(a), "v"(b));
 #else
     add_product(sum, second_of(a), second_of(b));
@@ -62,6 +64,7 @@ INLINE vec element_at(bool paired, const vec *tensor, int64_t i) {
     return !paired ? tensor[i] : i & 1 ? second_of(tensor[i >> 1]) : first_of(tensor[i >> 1]);
 }
 
+// round_to_pairs may write over its input.
 INLINE void round_to_pairs(const vec *from, int count, vec *to) {
     for (int i = 0; i < count / 2; i++) {
         to[i] = pair_of(from[2 * i], from[2 * i + 1]);

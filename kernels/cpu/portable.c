@@ -1,4 +1,4 @@
-// The kernels for any processor, in vectors of 128 bits, and the test for wider ones.
+// The kernels for any processor, in vectors of 128 bits, and the tests for the others.
 
 #include "run.h"
 
@@ -15,7 +15,7 @@ int colep_most_lanes(void) {
 }
 
 bool colep_has_pairs(void) {
-#if defined(__x86_64__)
+#if defined(COMPILES_BF16)
     return __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512bf16");
 #else
     return false;

@@ -63,19 +63,15 @@ INLINE void accumulate(struct tile tile, vec sums[MAX_PIXELS][MAX_PANEL], const 
 // write_pairs finishes a tile of a paired output, which cannot be activated afterwards.
 INLINE void write_pairs(struct tile tile, const struct step *step, vec sums[MAX_PIXELS][MAX_PANEL],
                         vec *out, const int64_t *at) {
-    if (step->activation.kind != IDENTITY) {
-        vec values[MAX_PIXELS * MAX_PANEL];
-        FOR_EACH_SUM (p, c, tile) {
-            values[p * tile.width + c] = sums[p][c];
-        }
-        activate(&step->activation, values, tile.pixels * tile.width);
-        FOR_EACH_SUM (p, c, tile) {
-            sums[p][c] = values[p * tile.width + c];
-        }
-    }
+    vec values[MAX_PIXELS * MAX_PANEL];
     FOR_EACH_SUM (p, c, tile) {
+        values[p * tile.width + c] = sums[p][c];
+    }
+    activate_registers(&step->activation, values, tile.pixels * tile.width);
+    FOR_EACH_SUM (p, c, tile) {
+        const vec *value = &values[p * tile.width + c];
         if (c % 2 == 1) {
-            out[(at[p] >> 1) + c / 2] = pair_of(sums[p][c - 1], sums[p][c]);
+            out[(at[p] >> 1) + c / 2] = pair_of(value[-1], value[0]);
         }
     }
 }
@@ -148,14 +144,16 @@ NOINLINE void pointwise_panels(const struct step *step, const struct task *task,
 INLINE void any_panels_of(int pixels, bool paired, int width, const struct step *step,
                           const struct task *task, int channel, int end, const vec *in,
                           const vec *residual, vec *out) {
+    struct tile six = {pixels, 6, paired}, four = {pixels, 4, paired};
+    struct tile three = {pixels, 3, paired}, one = {pixels, 1, paired};
     if (width == 6) {
-        direct_panels((struct tile){pixels, 6, paired}, 0, step, task, channel, end, in, residual, out);
+        direct_panels(six, 0, step, task, channel, end, in, residual, out);
     } else if (width == 4) {
-        direct_panels((struct tile){pixels, 4, paired}, 0, step, task, channel, end, in, residual, out);
+        direct_panels(four, 0, step, task, channel, end, in, residual, out);
     } else if (width == 3) {
-        direct_panels((struct tile){pixels, 3, paired}, 0, step, task, channel, end, in, residual, out);
+        direct_panels(three, 0, step, task, channel, end, in, residual, out);
     } else {
-        direct_panels((struct tile){pixels, 1, paired}, 0, step, task, channel, end, in, residual, out);
+        direct_panels(one, 0, step, task, channel, end, in, residual, out);
     }
 }
 

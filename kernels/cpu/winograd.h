@@ -135,7 +135,8 @@ INLINE void read_strip(int side, bool paired, int count, const vec *pixels[MAX_S
                 if (!paired) {
                     planes[j * plane + channel + c] = results[c % 2][j];
                 } else if (c % 2 == 1) {
-                    planes[j * plane + (channel >> 1) + c / 2] = pair_of(results[0][j], results[1][j]);
+                    vec pair = pair_of(results[0][j], results[1][j]);
+                    planes[j * plane + (channel >> 1) + c / 2] = pair;
                 }
             }
         }
@@ -143,8 +144,8 @@ INLINE void read_strip(int side, bool paired, int count, const vec *pixels[MAX_S
 }
 
 // read_tile transforms the input tile under the output pixel (top, left).
-INLINE void read_tile(int side, bool paired, const struct step *step, int top, int left, const vec *in,
-                      const vec *zeros, vec *planes) {
+INLINE void read_tile(int side, bool paired, const struct step *step, int top, int left,
+                      const vec *in, const vec *zeros, vec *planes) {
     struct shape shape = step->in_shape;
     const vec *pixels[MAX_SIDE][MAX_SIDE];
     top = top * step->window.stride_y - step->window.pad_top;
@@ -204,8 +205,9 @@ INLINE void write_column(bool paired, int count, bool has_residual, const struct
     }
 }
 
-INLINE void write_strip(int side, bool paired, int count, bool has_residual, const struct step *step,
-                        const vec *planes, int channel, const struct output_tile *tile) {
+INLINE void write_strip(int side, bool paired, int count, bool has_residual,
+                        const struct step *step, const vec *planes, int channel,
+                        const struct output_tile *tile) {
     int64_t plane = step->plane;
     vec rows[MAX_SIDE][STRIP][TILE], line[MAX_SIDE];
     ROLLED
@@ -216,7 +218,7 @@ INLINE void write_strip(int side, bool paired, int count, bool has_residual, con
             for (int j = 0; j < side; j++) {
                 line[j] = planes[j * plane + channel + c];
             }
-            // The product at the point (1, 1) counts once in every output.
+            // The product at the point (1, 1) counts once in every output, unless paired.
             if (i == 1 && !paired) {
                 line[1] += step->bias[channel + c];
             }
@@ -235,15 +237,16 @@ INLINE void write_strip(int side, bool paired, int count, bool has_residual, con
             }
             transform_output(side, paired, line, sums[c % together]);
             if ((c + 1) % together == 0) {
-                write_column(paired, together, has_residual, step, sums, j, channel + c + 1 - together, tile);
+                int first = channel + c + 1 - together;
+                write_column(paired, together, has_residual, step, sums, j, first, tile);
             }
         }
     }
 }
 
 // write_tile transforms the products back and finishes the output tile.
-INLINE void write_tile(int side, bool paired, bool has_residual, const struct step *step, int top, int left,
-                       const vec *planes, const vec *residual, vec *out, vec *unwanted) {
+INLINE void write_tile(int side, bool paired, bool has_residual, const struct step *step, int top,
+                       int left, const vec *planes, const vec *residual, vec *out, vec *unwanted) {
     struct shape shape = step->out_shape;
     struct output_tile tile;
     for (int i = 0; i < TILE; i++) {
@@ -251,7 +254,8 @@ INLINE void write_tile(int side, bool paired, bool has_residual, const struct st
             bool inside = top + i < shape.height && left + j < shape.width;
             int at = inside ? ((top + i) * shape.width + left + j) * shape.channels : 0;
             tile.pixels[i][j] = inside ? out + vectors_for(step->out.paired, at) : unwanted;
-            tile.residuals[i][j] = has_residual ? residual + vectors_for(step->second.paired, at) : NULL;
+            tile.residuals[i][j] =
+                has_residual ? residual + vectors_for(step->second.paired, at) : NULL;
         }
     }
     int channel = 0;
@@ -321,8 +325,8 @@ NOINLINE void multiply_planes(const struct step *step, int positions, int tiles,
     }
 }
 
-INLINE void winograd_of_side(int side, bool paired, const struct step *step, const vec *in, const vec *residual,
-                             vec *out, vec *planes) {
+INLINE void winograd_of_side(int side, bool paired, const struct step *step, const vec *in,
+                             const vec *residual, vec *out, vec *planes) {
     int inputs = step->in_shape.channels, outputs = step->out_shape.channels;
     vec *zeros = planes + (int64_t)(side * side + 1) * step->plane, *unwanted = zeros + inputs;
     memset(zeros, 0, inputs * sizeof(vec));
