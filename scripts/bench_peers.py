@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""Time noise + forward + statistics on the CPU: colep beside ONNX Runtime and PyTorch.
+"""Time noise + forward + statistics on the CPU: colep beside its peers.
+
+They are ONNX Runtime, PyTorch and, if it is installed, OpenVINO (pip install --no-deps openvino
+leaves out its telemetry). All but the first also run in bf16 where the processor has it.
 
 Each peer first finds its best settings and batch size for the model. The contenders then
 take turns, and the table gives the medians. Run it on an otherwise idle machine.
@@ -15,13 +18,16 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -31,6 +37,7 @@ from torch import Tensor, nn
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "python"))
 from colep.training.export import export
 from colep.training.networks import ARCHITECTURES, Shape, build
+from colep.training.precision import has_bfloat16
 
 SIGMA = 0.25
 THUMBNAIL = Shape(32, 32, 3)
@@ -38,8 +45,10 @@ DEFAULT_MODELS = ["small-cnn", "gtsrb-cnn", "resnet20-padded", "resnet56-padded"
 TIMM_MODELS = ["mobilenetv3_large_100", "efficientnet_b0", "convnext_tiny", "vit_small_patch16_224"]
 SHAPES = dict.fromkeys(["resnet50", *TIMM_MODELS], Shape(224, 224, 3))
 BATCHES = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512]
+PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16}
 
 Forward = Callable[[Tensor], Tensor]
+Entry = tuple[str, str]  # a contender, and its precision
 
 
 @dataclass(frozen=True)
@@ -116,20 +125,28 @@ def run_session(session: onnxruntime.InferenceSession, name: str, images: Tensor
     return torch.from_numpy(np.asarray(session.run(None, {name: images.numpy()})[0]))
 
 
-def onnx_runtime_settings(model: Model, threads: int) -> Iterator[Setting]:
+def onnx_runtime_settings(model: Model, precision: str, threads: int) -> Iterator[Setting]:
+    if precision != "fp32":
+        return
     for label, workers, inner in thread_splits(threads):
         session = open_session(model.path, inner)
         yield Setting(label, partial(run_session, session, session.get_inputs()[0].name), workers)
 
 
-def pytorch_settings(model: Model, threads: int) -> Iterator[Setting]:
+def run_module(module: Forward, dtype: torch.dtype, images: Tensor) -> Tensor:
+    return module(images.to(dtype)).float()
+
+
+def pytorch_settings(model: Model, precision: str, threads: int) -> Iterator[Setting]:
     if model.network is None:
         return
-    for channels_last in True, False:
+    dtype = PRECISIONS[precision]
+    # TorchScript converts only float32 to oneDNN's layout.
+    for channels_last in [True, False] if precision == "fp32" else [True]:
         layout = torch.channels_last if channels_last else torch.contiguous_format
-        network = copy.deepcopy(model.network)
+        network = copy.deepcopy(model.network).to(dtype)
         network.to(memory_format=layout)  # type: ignore[call-overload]
-        example = torch.rand(2, *model.shape).contiguous(memory_format=layout)
+        example = torch.rand(2, *model.shape, dtype=dtype).contiguous(memory_format=layout)
         with torch.no_grad(), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             frozen = torch.jit.freeze(torch.jit.trace(network, example))
@@ -138,8 +155,73 @@ def pytorch_settings(model: Model, threads: int) -> Iterator[Setting]:
             for _ in range(3):  # TorchScript optimises during the first calls
                 frozen(example)
         form = "frozen, channels last" if channels_last else "frozen, oneDNN layout"
+        forward = partial(run_module, frozen, dtype)
         for label, workers, inner in thread_splits(threads):
-            yield Setting(f"{form}, {label}", frozen, workers, inner, channels_last)
+            yield Setting(f"{form}, {label}", forward, workers, inner, channels_last)
+
+
+@cache
+def import_openvino() -> ModuleType:
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # it must report nothing
+    return importlib.import_module("openvino")
+
+
+class OpenVino:
+    """A model in throughput mode, compiled for one batch size at a time."""
+
+    def __init__(self, model: Model, options: dict[str, Any]) -> None:
+        self.model, self.options = model, options
+        self.core, self.lock, self.own = (
+            import_openvino().Core(),
+            threading.Lock(),
+            threading.local(),
+        )
+        self.batch = 0
+
+    def compile(self, batch: int) -> Any:
+        with self.lock:
+            if batch != self.batch:
+                graph = self.core.read_model(self.model.path)
+                graph.reshape([batch, *self.model.shape])
+                self.batch, self.compiled = (
+                    batch,
+                    self.core.compile_model(graph, "CPU", self.options),
+                )
+            return self.compiled
+
+    def __call__(self, images: Tensor) -> Tensor:
+        if not hasattr(self.own, "request"):  # a thread lasts for one turn, at one batch size
+            self.own.request = self.compile(len(images)).create_infer_request()
+        return torch.from_numpy(self.own.request.infer(images.numpy(), share_inputs=True)[0])
+
+
+def openvino_settings(model: Model, precision: str, threads: int) -> Iterator[Setting]:
+    options = {
+        "PERFORMANCE_HINT": "THROUGHPUT",
+        "INFERENCE_NUM_THREADS": threads,
+        "INFERENCE_PRECISION_HINT": {"fp32": "f32", "bf16": "bf16"}[precision],
+    }
+    forward = OpenVino(model, options)
+    streams = forward.compile(model.fixed_batch or 1).get_property(
+        "OPTIMAL_NUMBER_OF_INFER_REQUESTS"
+    )
+    yield Setting(f"its own choice of {streams} stream(s)", forward, streams)
+    if streams != threads:
+        forward = OpenVino(model, options | {"NUM_STREAMS": threads})
+        yield Setting("a stream per thread", forward, threads)
+
+
+@dataclass(frozen=True)
+class Peer:
+    title: str
+    settings: Callable[[Model, str, int], Iterator[Setting]]
+
+
+PEERS = {
+    "onnxruntime": Peer("ONNX Runtime", onnx_runtime_settings),
+    "torch": Peer("PyTorch", pytorch_settings),
+    "openvino": Peer("OpenVINO", openvino_settings),
+}
 
 
 def best_of(settings: list[Setting], model: Model, seconds: float) -> tuple[Setting, int]:
@@ -157,38 +239,63 @@ def best_of(settings: list[Setting], model: Model, seconds: float) -> tuple[Sett
     return max(leaders, key=lambda leader: peer_rate(leader[0], model, leader[1], seconds / 2))
 
 
-def colep_rate(colep: str, model: Model, threads: int, seconds: float) -> float:
+def colep_rate(colep: str, model: Model, precision: str, threads: int, seconds: float) -> float:
     command = [colep, "bench", str(model.path), "--json", "--device", "cpu"]
-    command += ["--threads", str(threads), "--seconds", str(seconds)]
+    command += ["--precision", precision, "--threads", str(threads), "--seconds", str(seconds)]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode:
         sys.exit(f"colep bench failed on {model.name}:\n{result.stderr}")
     return float(json.loads(result.stdout)["draws_per_second"])
 
 
-def measure(model: Model, arguments: argparse.Namespace) -> list[str]:
-    """Return the model's row of the table."""
+def contenders_for(model: Model, arguments: argparse.Namespace) -> dict[Entry, Callable[[], float]]:
     threads, seconds = arguments.threads, arguments.seconds
-    contenders = {"colep": partial(colep_rate, arguments.colep, model, threads, seconds)}
-    if arguments.scaling:
-        contenders["alone"] = partial(colep_rate, arguments.colep, model, 1, seconds)
-    peers = {"ONNX Runtime": onnx_runtime_settings, "PyTorch": pytorch_settings}
-    for peer, settings_of in peers.items():
-        if settings := list(settings_of(model, threads)):
-            setting, batch = best_of(settings, model, seconds)
-            print(f"{model.name}: {peer} at batch {batch}, {setting.label}", file=sys.stderr)
-            contenders[peer] = partial(peer_rate, setting, model, batch, seconds)
+    contenders: dict[Entry, Callable[[], float]] = {}
+    for precision in arguments.precisions:
+        own = partial(colep_rate, arguments.colep, model, precision)
+        contenders["colep", precision] = partial(own, threads, seconds)
+        if arguments.scaling:
+            contenders["alone", precision] = partial(own, 1, seconds)
+        for peer in arguments.peers:
+            if settings := list(PEERS[peer].settings(model, precision, threads)):
+                setting, batch = best_of(settings, model, seconds)
+                choice = f"{PEERS[peer].title} in {precision} at batch {batch}, {setting.label}"
+                print(f"{model.name}: {choice}", file=sys.stderr)
+                contenders[peer, precision] = partial(peer_rate, setting, model, batch, seconds)
+    return contenders
 
-    rounds = [{name: run() for name, run in contenders.items()} for _ in range(arguments.rounds)]
-    rate = {name: statistics.median(one[name] for one in rounds) for name in contenders}
-    ratios = [one["colep"] / max(one.get(peer, 0) for peer in peers) for one in rounds]
-    ratio = rate["colep"] / max(rate.get(peer, 0) for peer in peers)
-    return [
-        model.name,
-        *(format_rate(rate.get(name)) for name in ["colep", *peers]),
-        f"{ratio:.2f} ({min(ratios):.2f} to {max(ratios):.2f})",
-        f"{rate['colep'] / rate['alone']:.2f}" if arguments.scaling else "not run",
-    ]
+
+def format_ratio(rounds: list[dict[Entry, float]], own: Entry, others: list[Entry]) -> str:
+    """Compare the median with the largest of the others' medians, and then round by round."""
+    if not others:
+        return "not run"
+    fastest = max(statistics.median(one[other] for one in rounds) for other in others)
+    ratio = statistics.median(one[own] for one in rounds) / fastest
+    ratios = [one[own] / max(one[other] for other in others) for one in rounds]
+    return f"{ratio:.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
+def measure(model: Model, arguments: argparse.Namespace) -> Iterator[list[str]]:
+    """Yield the model's rows of the table, one for each precision."""
+    contenders = contenders_for(model, arguments)
+    rounds = [{entry: run() for entry, run in contenders.items()} for _ in range(arguments.rounds)]
+    rate = {entry: statistics.median(one[entry] for one in rounds) for entry in contenders}
+    peers = [entry for entry in contenders if entry[0] in PEERS]
+    for precision in arguments.precisions:
+        own = "colep", precision
+        yield [
+            model.name,
+            precision,
+            *(format_rate(rate.get((name, precision))) for name in ["colep", *arguments.peers]),
+            format_ratio(rounds, own, [entry for entry in peers if entry[1] == precision]),
+            format_ratio(rounds, own, peers),
+            f"{rate[own] / rate['alone', precision]:.2f}" if arguments.scaling else "not run",
+        ]
+
+
+def version_of(peer: str) -> str:
+    module = import_openvino() if peer == "openvino" else importlib.import_module(peer)
+    return str(module.__version__).split("-")[0]
 
 
 def format_rate(rate: float | None) -> str:
@@ -230,6 +337,11 @@ def parse_arguments() -> argparse.Namespace:
         f"(default: {' '.join(DEFAULT_MODELS)})",
     )
     parser.add_argument("--colep", help="the program (default: build this checkout)")
+    installed = [peer for peer in PEERS if importlib.util.find_spec(peer)]
+    parser.add_argument(
+        "--peer", action="append", choices=installed, help="only this one; may be repeated"
+    )
+    parser.add_argument("--precision", choices=PRECISIONS, help="only this one")
     parser.add_argument("--threads", type=int, default=cores, help="(default: all cores)")
     parser.add_argument("--rounds", type=int, default=5, help="turns of each contender")
     parser.add_argument("--seconds", type=float, default=1.5, help="length of a turn")
@@ -237,6 +349,9 @@ def parse_arguments() -> argparse.Namespace:
         "--no-scaling", dest="scaling", action="store_false", help="do not also time one thread"
     )
     arguments = parser.parse_args()
+    arguments.peers = arguments.peer or installed
+    native = list(PRECISIONS) if has_bfloat16(torch.device("cpu")) else ["fp32"]
+    arguments.precisions = [arguments.precision] if arguments.precision else native
     if not all(value > 0 for value in (arguments.threads, arguments.rounds, arguments.seconds)):
         parser.error("--threads, --rounds and --seconds must be positive")
     if not shutil.which(arguments.colep or "go"):
@@ -257,15 +372,17 @@ def main() -> None:
             arguments.colep = str(Path(folder) / "colep")
             command = ["go", "build", "-o", arguments.colep, "./cmd/colep"]
             subprocess.run(command, cwd=Path(__file__).parent.parent, check=True)
-        rows = [measure(prepare(name, Path(folder)), arguments) for name in arguments.models]
+        models = (prepare(name, Path(folder)) for name in arguments.models)
+        rows = [row for model in models for row in measure(model, arguments)]
 
     print(f"Draws a second on {arguments.threads} threads, medians of {arguments.rounds} rounds\n")
     header = [
         "Model",
+        "Precision",
         "colep",
-        f"ONNX Runtime {onnxruntime.__version__}",
-        f"PyTorch {torch.__version__}",
-        "Over the faster peer (range)",
+        *(f"{PEERS[peer].title} {version_of(peer)}" for peer in arguments.peers),
+        "Over the fastest peer (range)",
+        "At any precision",
         "Over one thread",
     ]
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
