@@ -160,6 +160,7 @@ func TestNothingIsWrittenByADryRunOrARefusal(t *testing.T) {
 	} {
 		c.refused(cause, set(override))
 	}
+	c.refused("bf16 is for the CPU", func(o *Options) { o.Device, o.Set = "cuda", []string{"precision=bf16"} })
 	c.refused("from 1 to", func(o *Options) { o.Shards = 0 })
 	c.refused("SLURM chooses", func(o *Options) { o.Device = "cuda:1" })
 	c.refused("cannot write logs", func(o *Options) { o.Out += "/100%a" })
