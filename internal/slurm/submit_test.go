@@ -90,6 +90,7 @@ func TestGPUJobsArePinnedWithoutADriver(t *testing.T) {
 	c.options.Set = []string{"slurm={gpus: 'a100:2', partition: gpu, time: '4:00:00', flags: [--mem 8G, --cpus-per-gpu=3]}"}
 	c.refused("need colep-gpu", nil)
 	c.command("colep-gpu", "exit 1")
+	c.refused("bf16 is for the CPU", func(o *Options) { o.Set = append(o.Set, "precision=bf16") })
 	c.submit(func(o *Options) { o.Slurm.Throttle, o.Slurm.CertifyFlags = 2, []string{"-p cpu"} })
 	manifest, err := folder.ReadManifest(c.options.Out)
 	c.must(err)
@@ -160,7 +161,6 @@ func TestNothingIsWrittenByADryRunOrARefusal(t *testing.T) {
 	} {
 		c.refused(cause, set(override))
 	}
-	c.refused("bf16 is for the CPU", func(o *Options) { o.Device, o.Set = "cuda", []string{"precision=bf16"} })
 	c.refused("from 1 to", func(o *Options) { o.Shards = 0 })
 	c.refused("SLURM chooses", func(o *Options) { o.Device = "cuda:1" })
 	c.refused("cannot write logs", func(o *Options) { o.Out += "/100%a" })
