@@ -19,6 +19,7 @@ var releasedFolders = []struct {
 }{
 	{"format-1", []string{"", "cp", "cas", "colep", "colep-joint", "colep-crown"}},
 	{"format-2", []string{"", "cp", "quorum", "colep-quorum", "per-class"}},
+	{"format-3", []string{"", "cp", "quorum", "colep-quorum", "per-class"}},
 }
 
 // releasedProject copies a released folder with its models, and adds the images that it lacks.
@@ -60,7 +61,8 @@ func TestReleasedRunFoldersOpen(t *testing.T) {
 
 			predicts("certified again")
 
-			options := Options{Experiment: dir, Out: t.TempDir(), Device: "cpu", Set: []string{"smoothing.draws=230"}}
+			options := Options{Experiment: dir, Out: t.TempDir(), Device: "cpu", Set: []string{"smoothing.draws=1100"}}
+			put(t, options.Out, "manifest.json", read(t, dir, "manifest.json")) // for its grid
 			must(t, Run(t.Context(), options))
 			fresh := options.Out
 			stored, err := folder.ReadManifest(dir)

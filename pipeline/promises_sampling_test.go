@@ -19,10 +19,11 @@ import (
 	"colep/smoothing"
 )
 
-// histogramEdges are 0, and then 255 values that are uniform in logit from −14 to 14.
+// histogramEdges are 0, and then logits from −27 to 13 that are closest at 1/K.
 func histogramEdges() []float64 {
-	edges := []float64{0}
-	for _, logit := range floats.Span(make([]float64, 255), -14, 14) {
+	edges, centre := []float64{0}, -math.Log(fixtureClasses-1)
+	for _, t := range floats.Span(make([]float64, 2047), math.Asinh(16*(-27-centre)), math.Asinh(16*(13-centre))) {
+		logit := centre + math.Sinh(t)/16
 		edges = append(edges, float64(float32(1/(1+math.Exp(-logit)))))
 	}
 	return edges

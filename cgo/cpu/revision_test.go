@@ -28,7 +28,7 @@ func TestOneEngineIsOneFunction(t *testing.T) {
 }
 
 func checkRecorded(t *testing.T, job *device.Job, recorded map[string]uint32) {
-	job.Scores = []device.Score{{Kind: device.APS, Histogram: true}}
+	job.Scores = []device.Score{{Kind: device.APS, Histogram: true, Coarse: true}}
 	eachEngine(t, func(t *testing.T, d device.Device) {
 		sampler, statistics := must(d.Sampler(job)), job.NewStatistics(1)
 		defer sampler.Close()
@@ -39,8 +39,11 @@ func checkRecorded(t *testing.T, job *device.Job, recorded map[string]uint32) {
 		if !known && d.Engine().Instructions != "avx2" {
 			t.Skipf("nothing is recorded for %v", d.Engine())
 		}
-		one := statistics[0]
-		if got := crc32.ChecksumIEEE(fmt.Appendf(nil, "[{%v %v %v}]", one.Sums, one.Squares, one.Histograms)); got != want {
+		one, counts := statistics[0], []uint32(nil)
+		for class := range job.Classes {
+			counts = append(counts, one.Histograms[class*device.Bins:][:len(job.Grid(job.Scores[0]).Edges)]...)
+		}
+		if got := crc32.ChecksumIEEE(fmt.Appendf(nil, "[{%v %v %v}]", one.Sums, one.Squares, counts)); got != want {
 			t.Errorf("%v gives the checksum %#x, and %#x is recorded", d.Engine(), got, want)
 		}
 	})

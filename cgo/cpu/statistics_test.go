@@ -2,32 +2,15 @@ package cpu
 
 import (
 	"errors"
-	"math"
 	"slices"
 	"testing"
 
 	"colep/internal/device"
 )
 
-// The values meet every cell many times, and each edge from both sides.
-func TestBinIsTheLastEdgeReached(t *testing.T) {
-	values := []float32{1, float32(math.Copysign(0, -1))}
-	for bits := uint32(0); bits < math.Float32bits(1); bits += 10007 {
-		values = append(values, math.Float32frombits(bits), 1-math.Float32frombits(bits))
-	}
-	for _, edge := range edges {
-		values = append(values, edge, math.Nextafter32(edge, 0), math.Nextafter32(edge, 1))
-	}
-	for _, value := range values {
-		if got := int(bin(value)); edges[got] > value || got+1 < device.Bins && edges[got+1] <= value {
-			t.Fatalf("%v is put in bin %d", value, got)
-		}
-	}
-}
-
 func TestListedBinsAreThoseOfEachDraw(t *testing.T) {
 	job := jobOf(twoStretches())
-	job.Scores = []device.Score{{Histogram: true}, {Kind: device.Vote}, {Kind: device.APS, Histogram: true}}
+	job.Scores = []device.Score{{Histogram: true}, {Kind: device.Vote}, {Kind: device.APS, Histogram: true, Coarse: true}}
 	images, draws := randomImages(3, job.Image), device.Draws{From: 5, To: 26}
 	eachDevice(t, func(t *testing.T, d device.Device) {
 		sampler, listed := must(d.Sampler(job)), job.NewStatisticsOf(len(images), draws)

@@ -82,7 +82,7 @@ func (c *call) layOut(g *gpu, count int) *imageGroup {
 	histogramBytes, listed := 4*len(one.Histograms), 0
 	if one.Listed.Len() > 0 {
 		listed = c.draws.Len()
-		histogramBytes = len(one.DrawBins) / one.Listed.Len() * listed
+		histogramBytes = 2 * len(one.DrawBins) / one.Listed.Len() * listed
 	}
 	return &imageGroup{
 		gpu: g, listed: listed, pixels: next(count * 4 * c.pixels), images: next(count * C.sizeof_Image), fault: next(8),
@@ -179,7 +179,7 @@ func (g *imageGroup) receive(images []device.Image, draws device.Draws, into []d
 		addRow(into[i].Sums, g.bytes(g.sums), i)
 		addRow(into[i].Squares, g.bytes(g.squares), i)
 		if bins := g.bytes(g.histograms); g.listed > 0 {
-			into[i].SetDrawBins(draws, bins[i*len(bins)/len(into):][:len(bins)/len(into)])
+			into[i].SetDrawBins(draws, valuesOf[uint16](bins[i*len(bins)/len(into):][:len(bins)/len(into)]))
 		} else {
 			addRow(into[i].Histograms, bins, i)
 		}

@@ -25,7 +25,7 @@ func (b *builder) addReduction(job *device.Job, logits *tensor) *tensor {
 			count = max(count, score.Circuit.Registers)
 		}
 	}
-	r := reduction{b: b, job: job, registers: dense(vector(count)), edges: upload(b, device.Edges())}
+	r := reduction{b: b, job: job, registers: dense(vector(count))}
 	r.leaves(logits)
 	leaves := make([]int32, job.Leaves)
 	for i := range leaves {
@@ -53,7 +53,6 @@ type reduction struct {
 	b         *builder
 	job       *device.Job
 	registers *tensor
-	edges     address
 }
 
 // headTables describes a job's heads to the kernels.
@@ -117,9 +116,12 @@ func (r *reduction) circuit(program *circuit.Program) {
 // to the histogram with so many before it.
 func (r *reduction) statistics(score device.Score, sources []int32, column, histogram int) {
 	arguments := C.StatisticsArguments{
-		sources: upload(r.b, sources), edges: r.edges, columns: i32(len(sources)),
+		sources: upload(r.b, sources), columns: i32(len(sources)),
 		sums_stride: i32(r.job.Columns()), lists_stride: i32(r.job.Histograms() * r.job.Classes),
 		kind: lookUp(r.b, scoreKinds, score.Kind), free_ranks: i32(min(score.FreeRanks, len(sources))), penalty: C.float(score.Penalty),
+	}
+	if score.Histogram {
+		arguments.edges = upload(r.b, slices.Clone(r.job.Grid(score).Padded[:])) // cgo takes no part of a struct with pointers
 	}
 	k := r.b.kernel("statistics")
 	r.b.add(operation{name: "statistics", writes: []*tensor{r.registers}, launch: func(on batch) error {

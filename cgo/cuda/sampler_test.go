@@ -109,7 +109,7 @@ func TestFewDrawsAreListed(t *testing.T) {
 	s, images := newSampler(t, open(t, device.Options{Batch: 6}), job), someImages(2, job.Image)
 	listed, lists := job.NewStatisticsOf(len(images), draws), job.Histograms()*job.Classes
 	if onStandIn() { // three sections are aligned, in each of two calls
-		standIn(t, "DOWNLOAD_BYTES", 2*3*alignment+len(images)*lists*draws.Len())
+		standIn(t, "DOWNLOAD_BYTES", 2*3*alignment+len(images)*lists*device.BinBytes(draws.Len()))
 	}
 	for _, part := range []device.Draws{{From: 7, To: 12}, {From: 5, To: 7}} {
 		must(0, s.Sample(someNoise, images, part, listed))

@@ -48,7 +48,7 @@ func TestVersionSubmitAndStatusNeedNoCluster(t *testing.T) {
 	t.Setenv("PATH", "")
 	version, _ := colep(t, 0, "version")
 	flag, _ := colep(t, 0, "--version")
-	contains(t, version, "colep version ", "run folder format 1", flag)
+	contains(t, version, "colep version ", "run folder format 3", flag)
 
 	path, out := fixture.Experiment(t), filepath.Join(t.TempDir(), "run")
 	scripts, _ := colep(t, 0, "submit", path, "--out", out, "--shards", "2", "--dry-run", "--account", "lab", "--sbatch-flag=--qos=long")

@@ -52,7 +52,7 @@ var arrows = [][2]string{
 	{"receipt", "atomicfile input/badinput"},
 	{"input", "circuit input/badinput receipt"},
 	{"network", "input"},
-	{"device", "circuit network"},
+	{"device", "circuit smoothing network"},
 	{"cgo", "circuit kernels network device"},
 	{"hardware", "input/badinput device cgo"},
 	{"models", "input/badinput input network device cgo"},

@@ -31,5 +31,5 @@ func describeVersion() string {
 	if build, ok := debug.ReadBuildInfo(); ok && strings.HasPrefix(build.Main.Version, "v") {
 		name = build.Main.Version
 	}
-	return fmt.Sprintf("%s (run folder format %d, %s, %s/%s)", name, folder.Format, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	return fmt.Sprintf("%s (run folder format %d, %s, %s/%s)", name, folder.RunFormat, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }

@@ -128,8 +128,8 @@ func (c *Certifier) blameModels(clean *Clean, images Stratum, alpha, threshold f
 	low, _ := conformal.Ranks(own).Threshold(own, c.form.Level(alpha), c.Conformal.Poisoned)
 	weakest := slices.Min(clean.weakest)
 	switch {
-	case c.kind().countsDraws && threshold <= 0, c.kind().samples == ScoreSums && low < device.ExactEdges[1]:
-		return fmt.Sprintf("too often the true label scores below %.0g, the lowest score that is told from 0; a higher temperature on the model's outputs mends that", device.ExactEdges[1])
+	case c.kind().countsDraws && threshold <= 0, c.kind().samples == ScoreSums && low < c.grid.Thresholds[0]:
+		return fmt.Sprintf("too often the true label scores below %.0g, the lowest score that is told from 0; a higher temperature on the model's outputs mends that", c.grid.Thresholds[0])
 	case low <= weakest*(1+closeScores):
 		return tellsNothingApart
 	case !c.form.separates(low, weakest, images, alpha):

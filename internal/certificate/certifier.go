@@ -7,6 +7,7 @@ import (
 
 	"colep/circuit"
 	"colep/conformal"
+	"colep/internal/device"
 	"colep/internal/input/experiment"
 )
 
@@ -16,6 +17,7 @@ type Settings struct {
 	Conformal     experiment.Conformal
 	Draws         int // of each calibration image
 	Sigma, Radius float64
+	CoarseGrid    bool
 }
 
 // Certifier is a method at one radius: it reads clean images, finds thresholds
@@ -25,6 +27,7 @@ type Certifier struct {
 	Settings
 
 	classes  int
+	grid     *device.Grid
 	rho      float64
 	reasoner *circuit.Reasoner
 	bounder  *circuit.Bounder // if the method runs its circuit on intervals
@@ -49,7 +52,7 @@ type form interface {
 // New prepares a method that has passed Check.
 func New(m Method, settings Settings) (_ *Certifier, err error) {
 	c := &Certifier{Method: m, Settings: settings, classes: len(settings.Circuits.Knowledge.Classes)}
-	if m.Noisy() {
+	if c.grid = device.GridFor(c.classes, settings.CoarseGrid); m.Noisy() {
 		c.rho = settings.Radius / settings.Sigma
 	}
 	if c.reasoner, err = c.Circuits.Circuit(m.Reasoning); err != nil {
@@ -120,7 +123,7 @@ func (c *Certifier) Sets(queries Source, thresholds Thresholds) ([][]int, error)
 	return sets, nil
 }
 
-// Chances gives the chance that a query keeps a label, by its place in [image][class].
+// Chances gives the chance that a query keeps a label, by its place in [image][class]. It serves one goroutine.
 type Chances func(label int, threshold float64) float64
 
 // Chances foresees the queries for images that were sampled as calibration images are.

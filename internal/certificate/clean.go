@@ -38,7 +38,8 @@ type Clean struct {
 	weakest []float64 // the least likely label's score
 	// histograms take the place of all views where credits come from counting draws.
 	histograms []smoothing.Histogram
-	reaching   sync.Map // by threshold, each image's draws that reach it
+	reaching   *reaching // made from them once all are read
+	indexed    sync.Once
 	mutex      sync.Mutex
 }
 

@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"colep/conformal"
-	"colep/internal/device"
 	"colep/smoothing"
 )
 
@@ -54,26 +53,15 @@ func (q quorum) credits(clean *Clean, of view, images []int, _ int) (_ conformal
 			return conformal.Credits{}, nil, err
 		}
 	}
+	clean.indexed.Do(func() { clean.reaching = newReaching(q.c.grid, clean.histograms) })
 	last, counts := math.NaN(), []uint32(nil)
 	return q.CreditsOf(len(images), func(i int, threshold float64) int {
 		if threshold != last {
-			last, counts = threshold, clean.countsAt(threshold)
+			below, _ := slices.BinarySearch(q.c.grid.Thresholds, threshold)
+			last, counts = threshold, clean.reaching.from(below+1)
 		}
 		return int(counts[images[i]])
-	}), device.ExactEdges[1:], nil
-}
-
-// countsAt counts each image's draws that reach a threshold. All splits, radii and
-// queries try much the same few thresholds, so it counts once for each.
-func (c *Clean) countsAt(threshold float64) []uint32 {
-	counts, _ := once(&c.reaching, threshold, func() ([]uint32, error) {
-		counts := make([]uint32, len(c.histograms))
-		for i, histogram := range c.histograms {
-			counts[i] = uint32(histogram.Reaching(threshold))
-		}
-		return counts, nil
-	})
-	return counts
+	}), q.c.grid.Thresholds, nil
 }
 
 func (q quorum) test(s *Sampled) ([]float64, error) { return q.c.testEach(s, q.Test) }
@@ -84,7 +72,10 @@ func (q quorum) chances(s *Sampled) (Chances, error) {
 		return nil, fmt.Errorf("the images have %d draws, not %d", s.Moments[0].Draws, q.c.Draws)
 	}
 	histograms, err := s.histograms()
-	return func(label int, threshold float64) float64 { return q.KeepChance(histograms[label].Reaching(threshold)) }, err
+	cursors := make([]cursor, len(histograms))
+	return func(label int, threshold float64) float64 {
+		return q.KeepChance(cursors[label].reaching(&histograms[label], threshold))
+	}, err
 }
 
 func (q quorum) separates(right, wrong float64, images Stratum, alpha float64) bool {

@@ -20,19 +20,21 @@ const (
 )
 
 // Setup is what all methods of a run share, in sampling and in predicting alike:
-// the rules, the models' outputs and the noise.
+// the rules, the models' outputs, the grid and the noise.
 type Setup struct {
 	*Circuits
 	Heads readout.Heads
+	Grid  *device.Grid
 
 	exp    *experiment.Experiment
 	models []readout.Record
+	coarse bool
 }
 
 // NewSetup matches an experiment with the records of its models.
-func NewSetup(exp *experiment.Experiment, circuits *Circuits, models []readout.Record) (*Setup, error) {
+func NewSetup(exp *experiment.Experiment, circuits *Circuits, models []readout.Record, coarseGrid bool) (*Setup, error) {
 	heads, err := readout.Resolve(exp, models)
-	return &Setup{circuits, heads, exp, models}, err
+	return &Setup{circuits, heads, device.GridFor(len(exp.Classes), coarseGrid), exp, models, coarseGrid}, err
 }
 
 // NewNoise makes all noise that a certificate rests on, so that it has the σ of Sigma.
@@ -47,7 +49,7 @@ func (s *Setup) Sigma(m Method) float64 {
 
 // Certifier prepares a method for a radius.
 func (s *Setup) Certifier(m Method, radius float64) (*Certifier, error) {
-	return New(m, Settings{Circuits: s.Circuits, Conformal: s.exp.Conformal, Draws: s.exp.Smoothing.Draws, Sigma: s.Sigma(m), Radius: radius})
+	return New(m, Settings{Circuits: s.Circuits, Conformal: s.exp.Conformal, Draws: s.exp.Smoothing.Draws, Sigma: s.Sigma(m), Radius: radius, CoarseGrid: s.coarse})
 }
 
 // NoiseSources counts the separately drawn copies behind one draw of a method's
@@ -88,7 +90,7 @@ func (s *Setup) ModelsRead(m Method) []int {
 func (s *Setup) OnDevice(scores ...Score) ([]device.Score, error) {
 	var all []device.Score
 	for _, score := range scores {
-		described := device.Score{Kind: device.APS, Histogram: score.Kind != Vote}
+		described := device.Score{Kind: device.APS, Histogram: score.Kind != Vote, Coarse: s.coarse}
 		switch score.Kind {
 		case LAC:
 			described.Kind = device.LAC

@@ -3,11 +3,9 @@ package certificate
 import (
 	"errors"
 	"slices"
-	"sort"
 
 	"gonum.org/v1/gonum/stat"
 
-	"colep/internal/device"
 	"colep/smoothing"
 )
 
@@ -71,18 +69,19 @@ func (c *Certifier) moments(values []float64) smoothing.Moments {
 
 // histogram has counts that add up to the method's draws.
 func (c *Certifier) histogram(values []float64) smoothing.Histogram {
-	counts, highest := make([]uint32, len(device.ExactEdges)), 0
-	for _, value := range values {
-		bin := sort.Search(len(device.ExactEdges), func(bin int) bool { return device.ExactEdges[bin] > value }) - 1
-		counts[bin], highest = counts[bin]+1, max(highest, bin)
+	bins := make([]uint16, len(values))
+	for i, value := range values {
+		if value > 0 { // and so not NaN
+			bins[i] = c.grid.Bin(float32(min(value, 1)))
+		}
 	}
-	seen, given := 0, 0
-	for bin, count := range counts {
+	histogram, seen, given := c.grid.OfList(bins), 0, 0
+	for bin, count := range histogram.Counts {
 		seen += int(count)
 		due := (seen*c.Draws + len(values)/2) / len(values)
-		counts[bin], given = uint32(due-given), due
+		histogram.Counts[bin], given = uint32(due-given), due
 	}
-	return smoothing.Histogram{Edges: device.ExactEdges[:highest+1], Counts: slices.Clone(counts[:highest+1])}
+	return histogram
 }
 
 // column copies one column of a [row][width] table.

@@ -65,7 +65,11 @@ type Score struct {
 	Penalty   float32
 	FreeRanks int
 	Histogram bool
+	Coarse    bool // whether that is on the coarse grid
 }
+
+// Grid is that of a score's histogram.
+func (j *Job) Grid(score Score) *Grid { return GridFor(j.Classes, score.Coarse) }
 
 // Width is the number of columns of the logits.
 func (j *Job) Width() int {

@@ -1,9 +1,6 @@
 package device
 
-import (
-	"fmt"
-	"math"
-)
+import "fmt"
 
 // Statistics are sums over draws. They are integers, so that the order of the
 // additions does not matter.
@@ -13,12 +10,12 @@ type Statistics struct {
 	// rounded down.
 	Sums, Squares []uint64
 	// Histograms is [score with a histogram][class][Bins]. A value counts in
-	// the last bin whose edge is at most that value.
+	// its bin of the score's Grid.
 	Histograms []uint32
 	// DrawBins takes the place of Histograms where Listed is not empty. It is the
 	// bin of each of those draws, as [score with a histogram][class][draw], and a
 	// call's draws must be among them.
-	DrawBins []uint8
+	DrawBins []uint16
 	Listed   Draws
 }
 
@@ -27,21 +24,17 @@ const (
 	Unit = 1 << 40
 	// MaxDraws is the most draws of one image that the sums can hold.
 	MaxDraws = 1 << 23
-	// Bins is the size of a histogram.
-	Bins = 256
 	// MaxListed is the most draws whose bins are listed rather than counted. Such
 	// a list has at most a quarter of the histogram's bytes.
-	MaxListed = 256
+	MaxListed = Bins / 2
 )
 
-// Edges are the lower ends of the bins: 0, then uniform in logit over
-// [−14, 14], which is as far as float32 keeps them apart near 1.
-func Edges() []float32 {
-	edges := make([]float32, Bins)
-	for bin := 1; bin < Bins; bin++ {
-		edges[bin] = float32(1 / (1 + math.Exp(-14*float64(bin-Bins/2)/(Bins/2-1))))
+// BinBytes is the size of one class's list or histogram of so many draws.
+func BinBytes(draws int) int {
+	if draws > MaxListed {
+		return 4 * Bins
 	}
-	return edges
+	return 2 * draws
 }
 
 // NewStatistics returns empty statistics for so many images, and any draws.
@@ -58,7 +51,7 @@ func (j *Job) NewStatisticsOf(images int, draws Draws) []Statistics {
 	for i := range all {
 		all[i] = Statistics{
 			Sums: make([]uint64, j.Columns()), Squares: make([]uint64, j.Columns()),
-			Histograms: make([]uint32, counts), DrawBins: make([]uint8, listed), Listed: draws,
+			Histograms: make([]uint32, counts), DrawBins: make([]uint16, listed), Listed: draws,
 		}
 	}
 	return all
@@ -124,14 +117,14 @@ func (s Statistics) Add(draws Draws, more Statistics) {
 
 // SetDrawBins fills in the bins of some of the listed draws, which are given as
 // [score with a histogram][class][draw].
-func (s Statistics) SetDrawBins(draws Draws, bins []uint8) {
+func (s Statistics) SetDrawBins(draws Draws, bins []uint16) {
 	for list := range len(bins) / draws.Len() {
 		copy(s.DrawBins[list*s.Listed.Len()+draws.From-s.Listed.From:], bins[list*draws.Len():][:draws.Len()])
 	}
 }
 
 // Tally adds lists of so many draws' bins to as many histograms.
-func Tally(histograms []uint32, bins []uint8, draws int) {
+func Tally(histograms []uint32, bins []uint16, draws int) {
 	for list := range len(histograms) / Bins {
 		counts := (*[Bins]uint32)(histograms[list*Bins:])
 		for _, bin := range bins[list*draws:][:draws] {

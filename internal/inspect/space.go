@@ -161,7 +161,7 @@ func certifyMemory(run *needs.Run) float64 {
 	for _, m := range run.Methods {
 		values += m.ValuesKept(run.Heads.Classes) * len(run.Radii()) * len(run.Images.Labels)
 	}
-	histograms := 4 * device.Bins * len(run.Scores()) * len(run.Images.Labels)
+	histograms := 12 * min(run.Draws(), device.Bins) * len(run.Scores()) * len(run.Images.Labels)
 	return program + garbage*float64(8*values+histograms)
 }
 

@@ -55,7 +55,7 @@ func Load(dir string, options LoadOptions) (*Predictor, error) {
 }
 
 func (p *Predictor) open(dir string, calibration *Calibration, options LoadOptions) (err error) {
-	if p.setup, err = certificate.NewSetup(calibration.Experiment, certificate.NewCircuits(calibration.Experiment), calibration.Models); err != nil {
+	if p.setup, err = certificate.NewSetup(calibration.Experiment, certificate.NewCircuits(calibration.Experiment), calibration.Models, calibration.Coarse()); err != nil {
 		return err
 	}
 	if err := p.chooseModels(); err != nil {

@@ -17,7 +17,7 @@ const (
 	// batchImages is how many images are held and answered at a time.
 	batchImages = 32
 	// stepDraws is how many draws of each are taken between looks at the context.
-	stepDraws = device.MaxListed
+	stepDraws = 256
 )
 
 // query is an image or, for a run on recorded outputs, its logits.
@@ -160,7 +160,7 @@ func (b *batch) sum(ctx context.Context, need certificate.Need) error {
 		leaves.AddDraws(draws.Len(), ofLeaves)
 		scores.AddDraws(draws.Len(), ofScore)
 	}
-	b.sampled.Leaves, b.sampled.Moments, b.sampled.Histogram = leaves.Means(), scores.Moments(), scores.Histogram
+	b.sampled.Leaves, b.sampled.Moments, b.sampled.Histogram = leaves.Means(), scores.Moments(), scores.On(b.setup.Grid)
 	return nil
 }
 

@@ -26,7 +26,7 @@ func Save(dir, into string, options LoadOptions) error {
 	if p.calibrated, err = from.choose(options); err != nil {
 		return badinput.Position{File: dir}.Errorf("%w", err)
 	}
-	if p.setup, err = certificate.NewSetup(from.Experiment, certificate.NewCircuits(from.Experiment), from.Models); err != nil {
+	if p.setup, err = certificate.NewSetup(from.Experiment, certificate.NewCircuits(from.Experiment), from.Models, from.Coarse()); err != nil {
 		return err
 	}
 	if err := p.chooseModels(); err != nil {

@@ -55,7 +55,7 @@ func runLooks() []look {
 		{"sets.csv", `^method,alpha,radius,input,guarantee,index,`, inRun},
 		{"radii.tsv", `^idx\tlabel\tpredict\tradius\tcorrect\ttime\n`, inRun},
 		{"report.html", `: colep report</title>`, inRun},
-		{"calibration.json", `^\{\s*"format": 1,\s*"experiment":`, inRun},
+		{"calibration.json", `^\{\s*"format": [13],\s*"experiment":`, inRun},
 		{"results.json", `^\{\s*"format": 1,\s*"results":`, inRun},
 	}
 }

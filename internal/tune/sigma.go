@@ -48,7 +48,7 @@ func ChooseSigma(ctx context.Context, exp *experiment.Experiment, choice hardwar
 
 	var hopeless error
 	sigma, size, err := search(radius, float64(len(exp.Classes)), min(mostCandidates, affordable/draws), func(sigma float64) (float64, error) {
-		setup, err := certificate.NewSetup(exp.WithSigma(sigma), run.Circuits, run.Models)
+		setup, err := certificate.NewSetup(exp.WithSigma(sigma), run.Circuits, run.Models, run.Coarse())
 		if err != nil {
 			return 0, err
 		}

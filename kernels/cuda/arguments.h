@@ -176,7 +176,7 @@ typedef struct {
   int32_t samples, count;
 } CircuitArguments;
 
-enum { kBins = 256, kPiece = 256 };
+enum { kBins = 2048, kPiece = 256 };
 
 typedef struct {
   Batch batch;
@@ -186,7 +186,7 @@ typedef struct {
   int32_t columns, images, pieces;
   int32_t sums_stride, lists_stride;  // the columns, and the histograms, of one image
   int32_t first_list;                 // the histogram of the first column
-  int32_t listed;                     // whether that is a byte for each draw instead of counts
+  int32_t listed;                     // whether that is a uint16 for each draw instead of counts
   int32_t kind, free_ranks;
   float penalty;
 } StatisticsArguments;

@@ -150,7 +150,7 @@ extern "C" __global__ void statistics(const StatisticsArguments a) {
     const size_t list = image * a.lists_stride + a.first_list + column;
     const int bin = bin_of(pointer<const float>(a.edges), value);
     if (a.listed) {
-      pointer<uint8_t>(a.histograms)[list * a.batch.draws + sample - image_start] = bin;
+      pointer<uint16_t>(a.histograms)[list * a.batch.draws + sample - image_start] = bin;
     } else {
       atomicAdd(pointer<unsigned>(a.histograms) + list * kBins + bin, 1u);
     }

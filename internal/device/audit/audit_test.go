@@ -97,7 +97,7 @@ func TestSoundDevicePassesWithItsOwnResults(t *testing.T) {
 	for _, shape := range []plan.Shape{smallImage, {H: 1, W: 1, C: 1}, {H: 1, W: 1, C: 41}} {
 		job := denseJob(shape)
 		for i, c := range []struct{ sigma, scale float32 }{{0.25, 1}, {0, 1}, {1e-9, 1}, {1e-42, 0}, {64, 255}, {1e-3, 1e9}, {1e30, 1e30}} {
-			noise, images, draws := device.Noise{Seed: 1, Sigma: c.sigma}, imagesOf(job, []int{1, 17}[i%2], c.scale), []int{20, 1, 300}[i%3]
+			noise, images, draws := device.Noise{Seed: 1, Sigma: c.sigma}, imagesOf(job, []int{1, 17}[i%2], c.scale), []int{20, 1, 1100}[i%3]
 			audited := Device(processor(), []device.Device{nil, processor()}[i/2%2])
 			got, err := sampleInSteps(audited, job, noise, images, draws)
 			_, failure := audited.Noisy(noise, images, device.Draws{To: 3})
@@ -277,7 +277,7 @@ func TestEveryCallIsCheckedAndAFailureLasts(t *testing.T) {
 		draws int
 		fault func(device.Statistics)
 	}{
-		"lost count": {300, func(s device.Statistics) { s.Histograms[slices.Index(s.Histograms, 1)]-- }},
+		"lost count": {1100, func(s device.Statistics) { s.Histograms[slices.Index(s.Histograms, 1)]-- }},
 		"extra vote": {300, func(s device.Statistics) {
 			s.Sums[leaves+classes] += device.Unit
 			s.Squares[leaves+classes] += device.Unit

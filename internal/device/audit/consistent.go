@@ -7,14 +7,6 @@ import (
 	"colep/internal/device"
 )
 
-// binEnds are the edges, and then 1, as a value there adds to a sum.
-var binEnds = func() (ends [device.Bins + 1]uint64) {
-	for i, edge := range append(device.Edges(), 1) {
-		ends[i] = uint64(float64(edge) * device.Unit)
-	}
-	return ends
-}()
-
 // consistent checks what holds for the statistics of so many draws, whatever
 // their values were.
 func consistent(job *device.Job, all []device.Statistics, draws int) error {
@@ -23,7 +15,7 @@ func consistent(job *device.Job, all []device.Statistics, draws int) error {
 			return err
 		}
 		for i, score := range job.Scores {
-			if err := consistentScore(score, job.OfScore(image, i), draws); err != nil {
+			if err := consistentScore(score, job.Grid(score), job.OfScore(image, i), draws); err != nil {
 				return fmt.Errorf("in score %d, %w", i, err)
 			}
 		}
@@ -43,13 +35,13 @@ func possibleMoments(s device.Statistics, draws int) error {
 	return nil
 }
 
-func consistentScore(score device.Score, s device.Statistics, draws int) error {
+func consistentScore(score device.Score, grid *device.Grid, s device.Statistics, draws int) error {
 	var total uint64
 	for class, sum := range s.Sums {
 		if total += sum; !score.Histogram {
 			continue
 		}
-		counted, low, high := binTotals(s, class)
+		counted, low, high := binTotals(grid, s, class)
 		if counted != uint64(draws) {
 			return fmt.Errorf("the bins of class %d count %d draws instead of %d", class, counted, draws)
 		}
@@ -64,17 +56,21 @@ func consistentScore(score device.Score, s device.Statistics, draws int) error {
 	return nil
 }
 
-// binTotals counts a class's draws, and sums the two ends of their bins.
-func binTotals(s device.Statistics, class int) (counted, low, high uint64) {
+// binTotals counts a class's draws in the grid's bins, and sums the two ends of those.
+func binTotals(grid *device.Grid, s device.Statistics, class int) (counted, low, high uint64) {
+	end := func(bin int) uint64 { return uint64(int64(grid.Padded[bin] * device.Unit)) }
 	if draws := s.Listed.Len(); draws > 0 {
 		for _, bin := range s.DrawBins[class*draws:][:draws] {
-			low, high = low+binEnds[bin], high+binEnds[int(bin)+1]
+			if bin := int(bin); bin < len(grid.Edges) {
+				counted, low, high = counted+1, low+end(bin), high+end(bin+1)
+			}
 		}
-		return uint64(draws), low, high
+		return counted, low, high
 	}
-	for bin, count := range s.Histograms[class*device.Bins:][:device.Bins] {
-		n := uint64(count)
-		counted, low, high = counted+n, low+n*binEnds[bin], high+n*binEnds[bin+1]
+	for bin, count := range s.Histograms[class*device.Bins:][:len(grid.Edges)] {
+		if n := uint64(count); n > 0 {
+			counted, low, high = counted+n, low+n*end(bin), high+n*min(end(bin+1), device.Unit)
+		}
 	}
 	return counted, low, high
 }

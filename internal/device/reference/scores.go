@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sort"
 
 	"gonum.org/v1/gonum/floats"
 
@@ -135,8 +136,6 @@ func Row(job *device.Job, logits []float64, uniform float32) []float64 {
 	return row
 }
 
-var edges = device.Edges()
-
 // Accumulate rounds a Row to float32 and adds it to the statistics.
 func Accumulate(job *device.Job, row []float64, into device.Statistics) {
 	for column, value := range row {
@@ -150,11 +149,8 @@ func Accumulate(job *device.Job, row []float64, into device.Statistics) {
 			continue
 		}
 		for _, value := range row[job.Leaves+i*job.Classes:][:job.Classes] {
-			bin := device.Bins - 1
-			for edges[bin] > float32(value) {
-				bin--
-			}
-			histograms[bin]++
+			edges := job.Grid(score).Edges
+			histograms[sort.Search(len(edges), func(bin int) bool { return edges[bin] > float32(value) })-1]++
 			histograms = histograms[device.Bins:]
 		}
 	}

@@ -53,8 +53,9 @@ func unscaled(sums []uint64) []float64 {
 // checkBins checks that the histograms of one draw hold the value in its sums.
 // The reference's bins would not do: rounding may take a value over an edge.
 func checkBins(job *device.Job, one device.Statistics) error {
-	edges, histograms := append(device.Edges(), 2), one.Histograms
+	histograms := one.Histograms
 	for i, score := range job.Scores {
+		edges := &job.Grid(score).Padded
 		for class := 0; score.Histogram && class < job.Classes; class++ {
 			sum := one.Sums[job.Leaves+i*job.Classes+class]
 			want := make([]uint32, device.Bins)
@@ -90,9 +91,9 @@ func checkTies(d device.Device) error {
 
 // checkStatistics needs exact equality, on every edge and on its neighbours.
 func checkStatistics(d device.Device) error {
-	job := directJob(3, []device.Score{{Histogram: true}})
+	job := directJob(3, []device.Score{{Histogram: true}, {Histogram: true, Coarse: true}})
 	var logits []float32
-	for _, edge := range append(device.Edges()[1:], 1, 1e-30, 1e-12) {
+	for _, edge := range slices.Concat(job.Grid(job.Scores[0]).Edges[1:], job.Grid(job.Scores[1]).Edges[1:], []float32{1, 0, 1e-30, 1e-12}) {
 		logits = append(logits, edge, math.Nextafter32(edge, 0), math.Nextafter32(edge, 1))
 	}
 	images, draws := randomImages(2, 0), device.Draws{From: 7, To: 7 + len(logits)/6}

@@ -25,7 +25,7 @@ const (
 
 // Number is a type that elements can be read into or written from.
 type Number interface {
-	uint8 | uint32 | uint64 | int64 | float32 | float64
+	uint8 | uint16 | uint32 | uint64 | int64 | float32 | float64
 }
 
 // Header describes an array.

@@ -23,7 +23,7 @@ func (s *Statistic) AddDraws(draws int, images []device.Statistics) {
 }
 
 func (s *Statistic) list(draws int, images []device.Statistics) {
-	earlier, bins := s.Bins, make([]uint8, 0, len(s.Sums)*(s.Done+draws))
+	earlier, bins := s.Bins, make([]uint16, 0, len(s.Sums)*(s.Done+draws))
 	for _, image := range images {
 		for fresh := image.DrawBins; len(fresh) > 0; earlier, fresh = earlier[s.Done:], fresh[draws:] {
 			bins = append(append(bins, earlier[:s.Done]...), fresh[:draws]...)

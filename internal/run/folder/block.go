@@ -21,9 +21,6 @@ import (
 // BlockSize is the number of images in every block of an image set but its last.
 const BlockSize = 32
 
-// blockFormat is the format that blocks are written in. Format 1 had no Statistic.Bins.
-const blockFormat = 2
-
 // Block holds the statistics of up to BlockSize images. On disk it is one .npz
 // file: the array "header" is this struct as JSON, and each statistic's arrays
 // are named NAME.FIELD. The zip format checksums every array.
@@ -49,7 +46,7 @@ type Statistic struct {
 
 	Sums, Squares []uint64  `json:"-"`
 	Histograms    []uint32  `json:"-"`
-	Bins          []uint8   `json:"-"` // of each draw, in place of Histograms while they are few
+	Bins          []uint16  `json:"-"` // of each draw, in place of Histograms while they are few
 	Values        []float32 `json:"-"`
 	Intervals     []float64 `json:"-"`
 }
@@ -80,7 +77,7 @@ func (b *Block) Write(path string) error { return atomicfile.Write(path, b.Encod
 // Encode writes what the block's file holds.
 func (b *Block) Encode(w io.Writer) error {
 	var entries []npz.Entry
-	b.Format = blockFormat
+	b.Format = RunFormat
 	for _, name := range slices.Sorted(maps.Keys(b.Statistics)) {
 		s := b.Statistics[name]
 		s.Arrays = nil
@@ -161,15 +158,15 @@ func readOnce(path string, wanted func(statistic string) bool) (*Block, error) {
 	if err := json.Unmarshal(header, block); err != nil {
 		return nil, classify(err)
 	}
-	if block.Format < 1 || block.Format > blockFormat {
-		return nil, badinput.Position{File: path}.Errorf("this block has format %d, and this version of colep reads formats 1 to %d", block.Format, blockFormat)
+	if block.Format < 1 || block.Format > RunFormat {
+		return nil, badinput.Position{File: path}.Errorf("this block has format %d, and this version of colep reads formats 1 to %d", block.Format, RunFormat)
 	}
 	for name, statistic := range block.Statistics {
 		if statistic == nil || len(statistic.Arrays) == 0 {
 			return nil, classify(fmt.Errorf("%s has no arrays", name))
 		}
 		if wanted(name) {
-			if err := statistic.load(archive, name); err != nil {
+			if err := statistic.load(archive, name, block.Format); err != nil {
 				return nil, classify(err)
 			}
 		}
@@ -203,7 +200,18 @@ func classify(err error) error {
 	return &DamagedError{err}
 }
 
-func (s *Statistic) load(archive *npz.Archive, name string) error {
+// coarseBins is the size of a histogram before format 3.
+const coarseBins = 256
+
+func padded(coarse []uint32) []uint32 {
+	counts := make([]uint32, len(coarse)/coarseBins*device.Bins)
+	for i := range len(coarse) / coarseBins {
+		copy(counts[i*device.Bins:], coarse[i*coarseBins:][:coarseBins])
+	}
+	return counts
+}
+
+func (s *Statistic) load(archive *npz.Archive, name string, format int) error {
 	for _, field := range s.Arrays {
 		var shape []int
 		var err error
@@ -213,9 +221,13 @@ func (s *Statistic) load(archive *npz.Archive, name string) error {
 		case "squares":
 			s.Squares, shape, err = npz.Load[uint64](archive, array)
 		case "histograms":
-			s.Histograms, shape, err = npz.Load[uint32](archive, array)
+			if s.Histograms, shape, err = npz.Load[uint32](archive, array); format < 3 && len(shape) == 3 && shape[2] == coarseBins {
+				s.Histograms, shape[2] = padded(s.Histograms), device.Bins
+			}
 		case "bins":
-			s.Bins, shape, err = npz.Load[uint8](archive, array)
+			if s.Bins, shape, err = npz.Load[uint16](archive, array); len(s.Bins) > 0 && slices.Max(s.Bins) >= device.Bins {
+				err = fmt.Errorf("%s has a bin that no grid has", array)
+			}
 		case "values":
 			s.Values, shape, err = npz.Load[float32](archive, array)
 		case "intervals":

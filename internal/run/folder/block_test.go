@@ -2,6 +2,7 @@ package folder
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"math/rand/v2"
 	"os"
@@ -30,7 +31,7 @@ func addRandomDraws(s *Statistic, count int, listed bool) {
 				bin := random.IntN(1 + class*(device.Bins-1)/(blockClasses-1))
 				image.Sums[class] += uint64(bin)
 				if listed {
-					image.DrawBins[class*count+nth] = uint8(bin)
+					image.DrawBins[class*count+nth] = uint16(bin)
 				} else {
 					image.Histograms[class*device.Bins+bin]++
 				}
@@ -66,7 +67,7 @@ func TestListedAndCountedDrawsGiveTheSameHistograms(t *testing.T) {
 		"few":                  {[]step{{1, true}, {16, true}, {15, true}}, true},
 		"the most that listed": {[]step{{200, true}, {device.MaxListed - 200, true}}, true},
 		"outgrown":             {[]step{{200, true}, {device.MaxListed - 199, true}, {3, true}}, false},
-		"many after few":       {[]step{{7, true}, {400, false}}, false},
+		"many after few":       {[]step{{7, true}, {1400, false}}, false},
 		"format 1 extended":    {[]step{{20, false}, {12, true}}, false},
 	} {
 		block, want := NewBlock(), &Statistic{}
@@ -80,8 +81,9 @@ func TestListedAndCountedDrawsGiveTheSameHistograms(t *testing.T) {
 		if (got.Bins != nil) != c.listed || !slices.Equal(got.Sums, want.Sums) {
 			t.Errorf("%s: %d listed bins, with sums %v and not %v", name, len(got.Bins), got.Sums, want.Sums)
 		}
+		grid := device.GridFor(blockClasses, false)
 		for i := range want.Sums {
-			g, w := got.Histogram(i), want.Histogram(i)
+			g, w := got.On(grid)(i), want.On(grid)(i)
 			if g.Draws() != got.Done || !slices.Equal(g.Counts, w.Counts[:len(g.Counts)]) || g.ShiftedMeanLower(0.5, 0.1) != w.ShiftedMeanLower(0.5, 0.1) {
 				t.Errorf("%s: histogram %d is %v, not %v", name, i, g.Counts, w.Counts)
 			}
@@ -118,8 +120,8 @@ func TestAChangedBinIsDamage(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	bins := block.Statistics["one"].Bins
-	raw[bytes.Index(raw, bins)+len(bins)-1] ^= 1
+	bins, _ := binary.Append(nil, binary.LittleEndian, block.Statistics["one"].Bins)
+	raw[bytes.Index(raw, bins)+len(bins)-2] ^= 1
 	if err := os.WriteFile(path, raw, 0o666); err != nil {
 		t.Fatal(err)
 	}

@@ -19,8 +19,12 @@ import (
 	"colep/internal/receipt"
 )
 
-// Format is the version of the run folder that this program writes.
-const Format = 1
+const (
+	// RunFormat is that of new blocks, and of a new run's manifest and calibration.json.
+	RunFormat = 3
+	// Format is that of all other records, and of a run that began before format 3.
+	Format = 1
+)
 
 // The files of a run folder.
 const (
@@ -118,6 +122,9 @@ func ReadManifest(dir string) (*Manifest, error) {
 	manifest.file.Manifest = new(manifest)
 	return &manifest, nil
 }
+
+// Coarse reports a run that keeps the grid of formats 1 and 2, which its thresholds and bins are on.
+func (m *Manifest) Coarse() bool { return m.Format == Format }
 
 // Whole reports whether the manifest has the parts that every release wrote.
 func (m *Manifest) Whole() bool {

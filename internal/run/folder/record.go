@@ -28,7 +28,7 @@ func decode(path string, text []byte, into any) error {
 	if err := json.Unmarshal(text, &version); err != nil {
 		return fmt.Errorf("%s is damaged: %w", path, err)
 	}
-	if version.Format != Format {
+	if version.Format != Format && version.Format != RunFormat {
 		return formatError(path, version.Format)
 	}
 	if err := json.Unmarshal(text, into); err != nil {
@@ -41,7 +41,7 @@ func formatError(path string, format int) error {
 	if format == 0 {
 		return badinput.Position{File: path}.Errorf("colep did not write this file: it names no format")
 	}
-	return badinput.Position{File: path}.Errorf("this file has format %d, and this version of colep reads format %d", format, Format)
+	return badinput.Position{File: path}.Errorf("this file has format %d, and this version of colep reads formats %d and %d", format, Format, RunFormat)
 }
 
 // guardRecord refuses a file that is there and is not colep's record of that name.
@@ -60,7 +60,10 @@ func guardRecord(dir, name, key string) error {
 		return receipt.InTheWay(dir, name)
 	}
 	text, err := atomicfile.Read(path)
-	if err != nil || bytes.HasPrefix(text, fmt.Appendf(nil, "{\n \"format\": %d,\n %q: ", Format, key)) {
+	opens := func(format int) bool {
+		return bytes.HasPrefix(text, fmt.Appendf(nil, "{\n \"format\": %d,\n %q: ", format, key))
+	}
+	if err != nil || opens(Format) || opens(RunFormat) {
 		return err
 	}
 	var fields map[string]json.RawMessage

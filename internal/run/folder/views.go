@@ -23,26 +23,14 @@ func (s *Statistic) Means() []float64 {
 	return means
 }
 
-// Histogram is that of the i-th of the Moments. It leaves out the empty bins above
-// the edge 0, so it is small and quick to search, and lets the block be freed.
-func (s *Statistic) Histogram(i int) smoothing.Histogram {
-	var counts [device.Bins]uint32
-	if s.Bins == nil {
-		copy(counts[:], s.Histograms[i*device.Bins:])
-	} else {
-		device.Tally(counts[:], s.Bins[i*s.Done:], s.Done)
+// On gives the histogram of each of the Moments, on the run's grid. None keeps the block from being freed.
+func (s *Statistic) On(grid *device.Grid) func(i int) smoothing.Histogram {
+	return func(i int) smoothing.Histogram {
+		if s.Bins == nil {
+			return grid.OfCounts(s.Histograms[i*device.Bins:])
+		}
+		return grid.OfList(s.Bins[i*s.Done:][:s.Done])
 	}
-	var occupied [device.Bins]uint8
-	size := 1
-	for bin := 1; bin < device.Bins; bin++ {
-		occupied[size] = uint8(bin)
-		size += int(min(1, counts[bin]))
-	}
-	h := smoothing.Histogram{Edges: make([]float64, size), Counts: make([]uint32, size)}
-	for i, bin := range occupied[:size] {
-		h.Edges[i], h.Counts[i] = device.ExactEdges[bin], counts[bin]
-	}
-	return h
 }
 
 // DrawLogits are some of the kept draws, as [image][draw][column].

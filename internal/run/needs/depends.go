@@ -66,7 +66,7 @@ func (r *Run) Depends(needed Statistic) map[string]string {
 		r.addHeads(depends)
 	}
 	if needed.Kind == ScoreMoments {
-		depends["grid"] = folder.Digest(device.Edges())
+		depends["grid"] = folder.Digest(r.Grid.Edges)
 		r.addKnowledge(depends, needed.Score.Reasoning)
 		if needed.Score.Kind == certificate.RAPS {
 			depends["raps"] = fmt.Sprint(exp.Conformal.RAPS.Penalty, " ", exp.Conformal.RAPS.FreeRanks)

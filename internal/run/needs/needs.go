@@ -39,7 +39,7 @@ func New(manifest *folder.Manifest) (*Run, error) {
 			return nil, err
 		}
 	}
-	setup, err := certificate.NewSetup(exp, methods.Rules, manifest.Models)
+	setup, err := certificate.NewSetup(exp, methods.Rules, manifest.Models, manifest.Coarse())
 	if err != nil {
 		return nil, err
 	}

@@ -48,7 +48,7 @@ func (r *Run) Source(at Block, block *folder.Block) certificate.Source {
 		}
 		switch needed.Kind {
 		case ScoreMoments:
-			sampled.Moments, sampled.Histogram = stored.Moments(), stored.Histogram
+			sampled.Moments, sampled.Histogram = stored.Moments(), stored.On(r.Grid)
 		case LeafMoments:
 			sampled.Moments, sampled.Leaves = stored.Moments(), stored.Means()
 		case LeafIntervals:

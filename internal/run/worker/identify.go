@@ -42,7 +42,7 @@ func (w *Inputs) outline() (*folder.Manifest, error) {
 		w.survey = w.Surveys.of(w)
 	}
 	return &folder.Manifest{
-		Format: folder.Format, Experiment: exp, Engine: w.engine, Models: w.Models.Records(),
+		Format: cmp.Or(w.stored, &folder.Manifest{Format: folder.RunFormat}).Format, Experiment: exp, Engine: w.engine, Models: w.Models.Records(),
 		Images: folder.Images{
 			Height: shape.H, Width: shape.W, Channels: shape.C, Entry: w.sets[0].Entry(), AllFormats: w.stored == nil || w.stored.Images.AllFormats,
 			OwnCalibration: w.Len() - w.sets[0].Len(), Labels: w.Labels(w.Indices()), Fingerprints: w.survey.fingerprints,

@@ -33,7 +33,7 @@ func (t Task) Stage() string {
 // a span about as short as a step, so blocks that take longer are filled one by one.
 func (w *Worker) NextSpan(filled []Task, took time.Duration) int {
 	job, task := w.Job, filled[0]
-	perImage := 4*job.Image.Size() + 16*job.Columns() + 4*job.Histograms()*job.Classes*device.Bins + 4*job.Width()*task.done(needs.DrawsName)
+	perImage := 4*job.Image.Size() + 16*job.Columns() + job.Histograms()*job.Classes*device.BinBytes(w.run.Draws()) + 4*job.Width()*task.done(needs.DrawsName)
 	return max(1, min(NextDraws(len(filled), took, stepTime), mostSpanned, mostSpanBytes/perImage/len(task.Images)))
 }
 

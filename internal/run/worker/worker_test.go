@@ -51,7 +51,7 @@ func fill(t *testing.T, file string, block *folder.Block, draws int, overrides .
 func TestExtendingRunsEachDrawOnce(t *testing.T) {
 	file, grown, earlier := fixture.Experiment(t), folder.NewBlock(), 0
 	fill(t, file, grown, 40)
-	for i, draws := range []int{40, 41, device.MaxListed, device.MaxListed + 1, 900} {
+	for i, draws := range []int{40, 41, device.MaxListed, device.MaxListed + 1, 2100} {
 		whole := folder.NewBlock()
 		fill(t, file, whole, draws)
 		if passes := fill(t, file, grown, draws); i > 0 && passes != draws-earlier {
@@ -60,7 +60,7 @@ func TestExtendingRunsEachDrawOnce(t *testing.T) {
 		if !reflect.DeepEqual(grown.Statistics, whole.Statistics) {
 			t.Errorf("extending to %d draws differs from sampling them at once", draws)
 		}
-		if score := whole.Statistics["score-none-lac"]; (score.Bins != nil) != (draws <= device.MaxListed) || score.Histogram(0).Draws() != draws {
+		if score := whole.Statistics["score-none-lac"]; (score.Bins != nil) != (draws <= device.MaxListed) || score.On(device.GridFor(3, false))(0).Draws() != draws {
 			t.Errorf("%d draws are stored as %d bins and %d counts", draws, len(score.Bins), len(score.Histograms))
 		}
 		earlier = draws

@@ -45,7 +45,7 @@ CUresult run_noise(const Launch &launch, NoiseArguments &a, const std::string &f
 
 CUresult run_statistics(const Launch &launch, const StatisticsArguments &a,
                         const std::string &fault) {
-  if (fault == "shifted-bins") {
+  if (fault == "shifted-bins" && a.edges) {
     return run_on_changed<float>(launch, a.edges, kBins, [](float *edges) {
       std::fill(std::shift_left(edges, edges + kBins, 2), edges + kBins, 1.f);
     });
@@ -58,8 +58,8 @@ CUresult run_statistics(const Launch &launch, const StatisticsArguments &a,
   const CUresult outcome = run(launch);
   for (int i = 0; fault == "repeated-bin" && a.listed && i < a.images * a.columns; i++) {
     const size_t image = a.batch.first_image + i / a.columns;
-    uint8_t *list = at<uint8_t>(a.histograms) +
-                    (image * a.lists_stride + a.first_list + i % a.columns) * a.batch.draws;
+    uint16_t *list = at<uint16_t>(a.histograms) +
+                     (image * a.lists_stride + a.first_list + i % a.columns) * a.batch.draws;
     std::fill(list, list + a.batch.draws, list[0]);
   }
   return outcome;
