@@ -42,10 +42,14 @@ func Single(name string) Family { return Family{name: name} }
 
 const npyOpening = `(?s)^.NUMPY`
 
-// Draws is the recording of one model of a run.
-func Draws(name string) Family {
+// Draws is the recording of one model of a run, with the files of its attacks.
+func Draws(name string, attacks ...string) Family {
 	origin := look{name: name + ".origin.json", opening: `^\{\s*"sha256": "\w+",\s*"images":`}
-	return Family{name: name, looks: []look{{name: name, opening: npyOpening, beside: []look{origin}}, origin}}
+	looks := []look{{name: name, opening: npyOpening, beside: []look{origin}}, origin}
+	for _, attack := range attacks {
+		looks = append(looks, look{name: attack, opening: "^PK", beside: []look{origin}})
+	}
+	return Family{name: name, looks: looks}
 }
 
 func runLooks() []look {

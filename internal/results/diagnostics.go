@@ -23,7 +23,8 @@ type Diagnostics struct {
 // Setting tells apart runs whose figures must not be averaged.
 type Setting struct {
 	DataFormat string `json:"data_format"`
-	Attack     string `json:"attack"` // in words; blank without one
+	Attack     string `json:"attack"`             // in words; blank without one
+	Replayed   bool   `json:"replayed,omitempty"` // the attack is read from recordings
 	// ClassAlpha replaces α for some classes, unless the calibration is marginal.
 	ClassAlpha   map[string]float64 `json:"class_alpha,omitempty"`
 	TuningImages int                `json:"tuning_images,omitempty"`
@@ -36,6 +37,9 @@ type Setting struct {
 	Knowledge string `json:"knowledge"`
 	Other     string `json:"other"` // the split, the classes' own α and the RAPS penalty
 }
+
+// ReplayCaveat goes wherever the results of a Replayed attack do.
+const ReplayCaveat = "the attack is replayed, and was aimed at the original model's score: one aimed at this score may push its coverage lower"
 
 // Accuracy is how often one model is right.
 type Accuracy struct {

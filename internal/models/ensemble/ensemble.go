@@ -183,6 +183,9 @@ func (e *Ensemble) Close() {
 		if model.recording != nil {
 			_ = model.recording.Close()
 		}
-		model.network, model.recording = nil, nil
+		for _, attack := range model.attacks {
+			_ = attack.close()
+		}
+		model.network, model.recording, model.attacks = nil, nil, nil
 	}
 }

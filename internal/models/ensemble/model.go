@@ -34,6 +34,9 @@ type Model struct {
 	recording *npz.Array
 	network   *ort.Network
 	own       *plan.Plan
+
+	path    string                     // of a recording
+	attacks map[string]*recordedAttack // beside it, once loaded
 }
 
 // extend appends steps to what the model computes.

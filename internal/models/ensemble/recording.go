@@ -16,17 +16,23 @@ import (
 	"colep/internal/models/readout"
 )
 
-func loadRecording(entry experiment.Model) (*Model, error) {
-	file, err := os.Open(entry.Recorded)
+func hashFile(path string) (string, error) {
+	file, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	defer file.Close()
 	hash := sha256.New()
-	if _, err := io.Copy(hash, file); err != nil {
+	_, err = io.Copy(hash, file)
+	return fmt.Sprintf("%x", hash.Sum(nil)), err
+}
+
+func loadRecording(entry experiment.Model) (*Model, error) {
+	hash, err := hashFile(entry.Recorded)
+	if err != nil {
 		return nil, err
 	}
-	record := readout.Record{SHA256: fmt.Sprintf("%x", hash.Sum(nil)), Runner: readout.Recorded}
+	record := readout.Record{SHA256: hash, Runner: readout.Recorded}
 	if text, err := os.ReadFile(readout.OriginPath(entry.Recorded)); !errors.Is(err, fs.ErrNotExist) {
 		if record.Origin = new(readout.Origin); err != nil || json.Unmarshal(text, record.Origin) != nil || record.Origin.SHA256 != record.SHA256 {
 			return nil, fmt.Errorf("%s does not describe the recording beside it", readout.OriginPath(entry.Recorded))
@@ -37,7 +43,7 @@ func loadRecording(entry experiment.Model) (*Model, error) {
 		return nil, err
 	}
 	record.Outputs = []readout.Output{{Width: array.Shape[2]}}
-	return &Model{Name: filepath.Base(entry.Recorded), Record: record, recording: array, at: entry.At}, nil
+	return &Model{Name: filepath.Base(entry.Recorded), Record: record, recording: array, path: entry.Recorded, at: entry.At}, nil
 }
 
 // OpenRecording opens an .npy file of outputs as [image][draw][column].

@@ -99,7 +99,7 @@ func (s *sampler) supply(noise device.Noise, images []device.Image, draws, part 
 		var err error
 		switch {
 		case model.recording != nil && noise.Sigma != 0:
-			outputs, err = replay(model, images, part)
+			outputs, err = model.replay(model.recording, func(index int) int { return index }, images, part)
 		case model.network != nil, model.own != nil && s.ensemble.staged(model):
 			if outputs, err = inputs(); err == nil {
 				outputs, err = s.forward(model, outputs)
@@ -119,16 +119,17 @@ func (s *sampler) supply(noise device.Noise, images []device.Image, draws, part 
 	return nil
 }
 
-func replay(model *Model, images []device.Image, draws device.Draws) ([]float32, error) {
-	array, perImage := model.recording, draws.Len()*model.GivenWidth()
+// replay reads recorded outputs, in which rowOf finds an image by its index.
+func (m *Model) replay(array *npz.Array, rowOf func(int) int, images []device.Image, draws device.Draws) ([]float32, error) {
+	perImage := draws.Len() * m.GivenWidth()
 	outputs := make([]float32, len(images)*perImage)
 	for i, image := range images {
-		first := (int(image.Index)*array.Shape[1] + draws.From) * model.GivenWidth()
+		first := (rowOf(int(image.Index))*array.Shape[1] + draws.From) * m.GivenWidth()
 		if err := npz.Read(array, first, outputs[i*perImage:][:perImage]); err != nil {
 			return nil, err
 		}
 	}
-	return model.FromGiven(outputs), nil
+	return m.FromGiven(outputs), nil
 }
 
 // forward runs a model's own part: ONNX Runtime if it needs that, then its plan.

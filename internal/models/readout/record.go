@@ -2,7 +2,10 @@
 // leaves. It loads and runs no network, so stored runs are read without one.
 package readout
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // The runners that need no version.
 const (
@@ -16,6 +19,8 @@ type Record struct {
 	Runner  string   `json:"runner"` // when the run began: Native, Recorded, or ONNX Runtime with its version
 	Outputs []Output `json:"outputs"`
 	Origin  *Origin  `json:"origin,omitempty"` // of a recording that colep made
+	// Attacks has the SHA-256 of each attack that lies beside a recording, by name, in a run with an attack.
+	Attacks map[string]string `json:"attacks,omitempty"`
 	// ProbabilityHeads are the heads whose columns were found to be probabilities when the run began.
 	ProbabilityHeads []int `json:"probability_heads,omitempty"`
 	// Complement is the column that a recording lacks. A network's own steps add it.
@@ -66,3 +71,22 @@ type Origin struct {
 
 // OriginPath is where a recording's Origin is kept.
 func OriginPath(recording string) string { return recording + ".origin.json" }
+
+// AttackedOutputs is the array of an attack's file that holds what a recording does of clean images.
+const AttackedOutputs = "outputs"
+
+// AttackPath is where a recording's outputs under an attack are kept. The names of attacks begin with "attack-".
+func AttackPath(recording, attack string) string {
+	return strings.TrimSuffix(recording, ".npy") + "." + attack + ".npz"
+}
+
+// AttackOf undoes AttackPath.
+func AttackOf(recording, path string) (attack string, found bool) {
+	attack = strings.TrimSuffix(strings.TrimPrefix(path, strings.TrimSuffix(recording, ".npy")+"."), ".npz")
+	return attack, strings.HasPrefix(attack, "attack-") && path == AttackPath(recording, attack)
+}
+
+// Replayable reports whether attacks can be read from recordings, no network being needed.
+func Replayable(models []Record) bool {
+	return !slices.ContainsFunc(models, func(r Record) bool { return len(r.Attacks) == 0 })
+}

@@ -97,6 +97,9 @@ func (r *run) attackedAccuracies() []results.AttackedAccuracy {
 			Objective: observed.Attack.Objective.String(), Radius: observed.Attack.Radius, Images: len(observed.Images),
 			Noiseless: r.topAccuracy(observed.NoiselessTop, observed.Images), Smoothed: r.topAccuracy(observed.SmoothedTop, observed.Images),
 		}
+		if r.Run.Replays() {
+			accuracy.Noiseless = nil
+		}
 		for _, m := range r.Run.Methods {
 			if r.Run.AttackedImages(m, accuracy.Radius) == observed.ImageSet {
 				accuracy.Methods = append(accuracy.Methods, m.Name)

@@ -165,7 +165,7 @@ func setting(run *needs.Run) results.Setting {
 		values = 0
 	}
 	return results.Setting{
-		DataFormat: run.Images.Entry.Format, Attack: describeAttack(exp.Attack), ClassAlpha: exp.Conformal.ClassAlpha,
+		DataFormat: run.Images.Entry.Format, Attack: describeAttack(exp.Attack), Replayed: run.Replays(), ClassAlpha: exp.Conformal.ClassAlpha,
 		TuningImages: exp.Split.Tuning, InputValues: values,
 		Data: short(run.Images.SHA256), Models: short(leaves), Knowledge: short(scores["knowledge"]),
 		Other: short(other...),

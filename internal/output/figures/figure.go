@@ -51,7 +51,7 @@ type place struct {
 	group     string
 	series    string
 	role      role
-	lender    string                // the run without noise that the number comes from, if it is not the column's own
+	lender    lender                // blank for the column's own runs
 	guarantee certificate.Guarantee // blank for published values, and for what is not a method's sets
 	published string                // the attack that a published value was measured under
 	x         float64               // on a curve
@@ -140,10 +140,10 @@ func (e *entry) text() string {
 
 // name tells a series from a namesake in another run.
 func (e *entry) name() string {
-	if e.lender == "" {
+	if e.lender.name == "" {
 		return e.series
 	}
-	return e.series + " on " + e.lender
+	return e.series + " on " + e.lender.name
 }
 
 // label names the entry's series, with what a reader must not overlook.

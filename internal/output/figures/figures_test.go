@@ -40,7 +40,7 @@ func newRun(seed uint64, attackedCoverage float64, changes ...func(*results.Resu
 	for _, change := range changes {
 		change(found)
 	}
-	return Run{fmt.Sprint("run", seed), found}
+	return Run{Source: fmt.Sprint("run", seed), Results: found}
 }
 
 func figureOf(t *testing.T, name string, runs ...Run) *figure {

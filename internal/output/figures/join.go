@@ -17,6 +17,8 @@ import (
 type Run struct {
 	Source string
 	*results.Results
+
+	isLent bool // to the panel of other runs
 }
 
 func (r Run) diagnostics() *results.Diagnostics { return cmp.Or(r.Diagnostics, &results.Diagnostics{}) }
@@ -37,14 +39,21 @@ func (r Run) isBaseline() bool {
 	return r.diagnostics().CertifiedAccuracy == nil && !slices.ContainsFunc(r.Results.Results, results.Row.Noisy)
 }
 
-// lentTo is a baseline as it joins another run's panel, if the two differ only in what it does not read.
+// lends reports whether the run's rows belong among those of other runs: it is a
+// baseline, or gives their attacked images another score.
+func (r Run) lends() bool { return r.isBaseline() || r.diagnostics().Setting.Replayed }
+
+// lentTo is the run's rows as they join another's panel, if the two differ only in what those do not read.
 func (r Run) lentTo(host Run) (lent Run, fits bool) {
 	found, setting := *r.Results, r.diagnostics().Setting
 	if !slices.ContainsFunc(found.Results, func(row results.Row) bool { return row.Reasoning != certificate.None }) {
 		setting.Knowledge = host.diagnostics().Setting.Knowledge
 	}
-	found.Run.Draws, found.Diagnostics = host.Run.Draws, &results.Diagnostics{Setting: setting}
-	lent = Run{r.Source, &found}
+	found.Diagnostics = &results.Diagnostics{Setting: setting}
+	if lent = (Run{Source: r.Source, Results: &found, isLent: true}); !r.isBaseline() {
+		return lent, lent.sharesPanel(host)
+	}
+	found.Run.Draws = host.Run.Draws
 	fits = lent.sharesPanel(host)
 	found.Run.Draws = 0
 	return lent, fits
@@ -76,7 +85,7 @@ func (r Run) traits() []string {
 }
 
 // panel holds the runs of one data set that differ only in σ, models, radii and seed,
-// and after them any baselines that were lent to it.
+// and after them any that were lent to it.
 type panel struct {
 	title  string
 	runs   []Run
@@ -109,42 +118,53 @@ func (p *panel) column(run Run, radius float64) column {
 	return column{radius, run.sigma(), p.models[modelsOf(run)]}
 }
 
-// isLent reports whether the run is a baseline among runs with noise.
-func (p *panel) isLent(run Run) bool { return run.sigma() == 0 && p.runs[0].sigma() != 0 }
+// lender is a run whose rows stand among others'.
+type lender struct {
+	name       string
+	isBaseline bool
+}
 
 // standing is the column in which a run's rows stand. A lent one's go beside the panel's own
-// at that radius, if those have just one column, and so need the lender's name.
-func (p *panel) standing(run Run, radius float64) (_ column, lender string) {
-	if !p.isLent(run) {
-		return p.column(run, radius), ""
+// at that radius and noise, if those have just one column.
+func (p *panel) standing(run Run, radius float64) (column, lender) {
+	if !run.isLent {
+		return p.column(run, radius), lender{}
 	}
-	first := p.runs[slices.IndexFunc(p.runs, p.isLent)]
-	lender = cmp.Or(p.models[modelsOf(run)], first.member())
 	columns := map[column]bool{}
 	for _, own := range p.runs {
-		if !p.isLent(own) && slices.ContainsFunc(own.Results.Results, func(row results.Row) bool { return row.Radius == radius }) {
+		if !own.isLent && (run.sigma() == 0 || run.sigma() == own.sigma()) &&
+			slices.ContainsFunc(own.Results.Results, func(row results.Row) bool { return row.Radius == radius }) {
 			columns[p.column(own, radius)] = true
 		}
 	}
+	from := lender{p.models[modelsOf(run)], run.sigma() == 0}
 	if len(columns) == 1 {
-		return slices.Collect(maps.Keys(columns))[0], lender
+		return slices.Collect(maps.Keys(columns))[0], from
 	}
-	return column{radius: radius}, lender
+	return column{radius: radius, sigma: run.sigma()}, from
 }
 
 // modelsKey is a run's models, at its σ.
 type modelsKey struct {
-	sigma float64
-	hash  string
+	sigma  float64
+	hash   string
+	isLent bool
 }
 
-func modelsOf(run Run) modelsKey { return modelsKey{run.sigma(), run.diagnostics().Setting.Models} }
+func modelsOf(run Run) modelsKey {
+	return modelsKey{run.sigma(), run.diagnostics().Setting.Models, run.isLent}
+}
 
 // nameModels tells models retrained for each seed, which are averaged, from models
 // compared at one seed, which are not. Those are named after their runs or, if
-// that does not tell them apart, by their hashes.
+// that does not tell them apart, by their hashes. Lent ones always have a name.
 func (p *panel) nameModels() {
 	p.models = map[modelsKey]string{}
+	for _, run := range slices.Backward(p.runs) {
+		if run.isLent {
+			p.models[modelsOf(run)] = run.member()
+		}
+	}
 	for _, naming := range []func(Run) string{Run.member, func(run Run) string { return "models " + modelsOf(run).hash }} {
 		clashing := map[float64]bool{}
 		for _, a := range p.runs {
@@ -177,7 +197,7 @@ func (p *panel) add(run Run) {
 	}
 }
 
-// join sorts runs into panels. A baseline is lent to every panel with noise that it fits.
+// join sorts runs into panels. One that lends its rows does so to every panel that it fits.
 func join(runs []Run) ([]*panel, error) {
 	var panels []*panel
 	settle := func(run Run) {
@@ -187,19 +207,19 @@ func join(runs []Run) ([]*panel, error) {
 		}
 		panels[at].add(run)
 	}
-	var baselines []Run
+	var lenders []Run
 	for _, run := range runs {
 		switch {
 		case len(run.Results.Results) == 0:
 			return nil, fmt.Errorf("%s has no results", run.Source)
-		case run.isBaseline():
-			baselines = append(baselines, run)
+		case run.lends():
+			lenders = append(lenders, run)
 		default:
 			settle(run)
 		}
 	}
 	hosts := slices.Clone(panels)
-	for _, run := range baselines {
+	for _, run := range lenders {
 		taken := false
 		for _, p := range hosts {
 			if lent, fits := run.lentTo(p.runs[0]); fits {

@@ -22,7 +22,7 @@ func (f *figure) writeCSV(w io.Writer) error {
 			if len(e.bySeed) > 1 {
 				sd = results.Number(spread)
 			}
-			if e.lender != "" {
+			if e.lender.isBaseline {
 				sigma, draws = "0", "0"
 			}
 			if e.published != "" {
@@ -38,7 +38,7 @@ func (f *figure) writeCSV(w io.Writer) error {
 			}
 			records = append(records, []string{
 				results.Text(e.panel.title), results.Text(e.series), source, results.Text(string(e.guarantee)),
-				alpha, results.Number(e.radius), sigma, results.Text(cmp.Or(e.lender, e.models)), draws, e.key, results.Number(mean), sd, seeds, queryDraws,
+				alpha, results.Number(e.radius), sigma, results.Text(cmp.Or(e.lender.name, e.models)), draws, e.key, results.Number(mean), sd, seeds, queryDraws,
 			})
 		}
 	}

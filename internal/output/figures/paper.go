@@ -85,13 +85,20 @@ func (r recipe) make(panels []*panel) (*figure, []string) {
 func (f *figure) addCaveats() {
 	entries := slices.Concat(f.shown()...)
 	for _, e := range entries {
-		if e.lender != "" {
-			f.note("The run %s adds no noise.", e.lender)
+		if e.lender.isBaseline {
+			f.note("The run %s adds no noise.", e.lender.name)
 		} else if e.role == standardCP && e.sigma != 0 {
 			f.note("Standard CP runs the same models as the others, but adds no noise.")
 		}
 		if e.caveat != "" {
 			f.note("%s", e.caveat)
+		}
+	}
+	for _, part := range f.shown() {
+		for _, run := range part[0].panel.runs {
+			if run.diagnostics().Setting.Replayed && showsAttack(part) {
+				f.note("In %s %s.", cmp.Or(part[0].panel.models[modelsOf(run)], "this run"), results.ReplayCaveat)
+			}
 		}
 	}
 	if slices.ContainsFunc(entries, func(e *entry) bool { return len(e.bySeed) > 1 }) {
@@ -122,7 +129,7 @@ func (at place) of(q quantity) place {
 func (p *panel) mainRadius() float64 {
 	nearest := math.Inf(1)
 	p.eachRow(results.Attacked, func(row results.Row, at place, _ uint64) {
-		if at.lender == "" && cmp.Or(cmp.Compare(math.Abs(row.Radius-paperRadius), math.Abs(nearest-paperRadius)), cmp.Compare(nearest, row.Radius)) < 0 {
+		if !at.lender.isBaseline && cmp.Or(cmp.Compare(math.Abs(row.Radius-paperRadius), math.Abs(nearest-paperRadius)), cmp.Compare(nearest, row.Radius)) < 0 {
 			nearest = row.Radius
 		}
 	})
@@ -244,6 +251,8 @@ func figure5(f *figure, p *panel) {
 		"It is about the mixture and a set calibrated with no attacker in mind, and does not say whether the rules make certified sets smaller.")
 }
 
+func showsAttack(entries []*entry) bool { return entries[0].quantity.label == coverage.label }
+
 // caption says which data and settings one panel's entries come from.
 func caption(entries []*entry) (title, settings string) {
 	first := entries[0]
@@ -255,11 +264,10 @@ func caption(entries []*entry) (title, settings string) {
 	if first.group == nominal(first.alpha) {
 		parts = append(parts, first.heading())
 	}
-	showsAttack := first.quantity.label == coverage.label
 	switch {
 	case first.quantity == certifiedAccuracy:
 		parts = append(parts, fmt.Sprintf("%d images", run.diagnostics().Images))
-	case showsAttack:
+	case showsAttack(entries):
 		parts = append(parts, results.Basis(run.Results.Results))
 	default:
 		parts = append(parts, results.Basis(run.Results.Results[:1]))
@@ -279,7 +287,7 @@ func caption(entries []*entry) (title, settings string) {
 		seeds = fmt.Sprintf("%d to %s", fewest, seeds)
 	}
 	parts = append(parts, seeds)
-	if attack := run.diagnostics().Setting.Attack; attack != "" && showsAttack {
+	if attack := run.diagnostics().Setting.Attack; attack != "" && showsAttack(entries) {
 		parts = append(parts, attack)
 	}
 	return first.panel.title, strings.Join(parts, "; ")

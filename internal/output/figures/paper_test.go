@@ -39,7 +39,7 @@ func sweepMember(name string, sigma float64, draws int, radii []float64, methods
 			found.Results = append(found.Results, row)
 		}
 	}
-	return Run{"sweep/" + name + "-seed-1", found}
+	return Run{Source: "sweep/" + name + "-seed-1", Results: found}
 }
 
 func paperSweep(draws int, more ...string) (runs []Run) {
@@ -127,5 +127,17 @@ func TestTable1OwnsUpToFullSets(t *testing.T) {
 	notes := strings.Join(figureOf(t, "table1", runs...).notes, " ")
 	if !strings.Contains(notes, "At δ = 0.5, ruled covers only by keeping every label.") || strings.Contains(notes, "other") || strings.Contains(notes, "0.25") {
 		t.Errorf("the notes are %q", notes)
+	}
+}
+
+func TestAReplayStandsBesideTheRunThatItReplays(t *testing.T) {
+	own := sweepMember("mine", 0.5, 64, []float64{0.25}, "other")
+	own.Diagnostics.Setting.Replayed, own.Diagnostics.Setting.Knowledge = true, "none"
+	f := figureOf(t, "table1", append(paperSweep(64), own)...)
+	if table := tableOf(f); !slices.Contains(table, "other on mine (certified)|–|0.7500|–") || !slices.Contains(f.notes, "In mine "+results.ReplayCaveat+".") {
+		t.Errorf("the table is %q, with the notes %q", table, f.notes)
+	}
+	if alone := figureOf(t, "figure3", own); !slices.Contains(alone.notes, "In this run "+results.ReplayCaveat+".") {
+		t.Errorf("alone, its notes are %q", alone.notes)
 	}
 }

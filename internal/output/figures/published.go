@@ -72,7 +72,7 @@ func (f *figure) addPublished(values []publishedValue, attack string) {
 				continue
 			}
 			at := ours.place
-			at.series, at.role, at.lender, at.guarantee, at.published = v.role.String(), v.role, "", "", attack
+			at.series, at.role, at.lender, at.guarantee, at.published = v.role.String(), v.role, lender{}, "", attack
 			f.add(at, 0, v.value)
 			f.note("Published values are those of Kang et al. (ICLR 2024, and their conference presentation), with their networks, σ = 2δ and 100,000 draws. " +
 				"Their COLEP is calibrated as colep-paper is.")

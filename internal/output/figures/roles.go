@@ -45,14 +45,14 @@ func roleOf(m results.Definition) role {
 // comparison is the roles that one of the paper's figures shows.
 type comparison struct{ needed, optional []role }
 
-// apply puts a panel's entries in the paper's order and sets all others aside, if the
-// panel has what the comparison needs. If not, its methods keep their own names and order.
+// apply puts a panel's entries in the paper's order and sets other methods aside, if the panel has
+// what the comparison needs. If not, they keep their own names and order, as a user's own score does.
 func (c comparison) apply(entries []*entry) {
 	complete := len(c.needed) > 0 && !slices.ContainsFunc(c.needed, func(r role) bool {
-		return !slices.ContainsFunc(entries, func(e *entry) bool { return e.role == r })
+		return !slices.ContainsFunc(entries, func(e *entry) bool { return e.role == r && e.lender.name == "" })
 	})
 	for _, e := range entries {
-		if !complete {
+		if isOwnScore := e.lender.name != "" && !e.lender.isBaseline; !complete || isOwnScore {
 			e.role = noRole
 		} else if !slices.Contains(c.needed, e.role) && !slices.Contains(c.optional, e.role) {
 			e.role, e.aside = noRole, true

@@ -72,6 +72,9 @@ func judge(settings []setting, all *results.Results) verdict {
 		v.Headline += " Methods calibrated by class owe some classes their own α instead (class_alpha)."
 	}
 	v.Findings = slices.Concat(results.RowWarnings(voided, nil), v.Findings, all.RuleFindings(false), all.AdviceFor("RUN_FOLDER"))
+	if all.Diagnostics.Setting.Replayed {
+		v.find("Note that %s.", results.ReplayCaveat)
+	}
 	if poisoned := all.Run.Poisoned; poisoned > 0 && certified {
 		v.find("The certified methods pay for up to %d calibration images or labels that were tampered with.", poisoned)
 	}

@@ -2,7 +2,6 @@
 package attacked
 
 import (
-	"archive/zip"
 	"context"
 	"errors"
 	"io"
@@ -48,7 +47,7 @@ func Export(ctx context.Context, dir string, overrides []string, out string) ([]
 		}
 		batch := receipt.Single(file.Name).Begin(ctx, out)
 		defer batch.Discard()
-		if err := batch.Add(file.Name, func(w io.Writer) error { return write(w, dir, &run.Images, set) }); err != nil {
+		if err := batch.Add(file.Name, set.Archive("x", func(w io.Writer) error { return write(w, dir, &run.Images, set) })); err != nil {
 			return nil, err
 		}
 		files, batches = append(files, file), append(batches, batch)
@@ -63,12 +62,7 @@ func Export(ctx context.Context, dir string, overrides []string, out string) ([]
 
 // write holds one block in memory at a time.
 func write(w io.Writer, dir string, images *folder.Images, set *needs.ImageSet) error {
-	archive := zip.NewWriter(w)
-	x, err := archive.CreateHeader(&zip.FileHeader{Name: "x.npy"})
-	if err != nil {
-		return err
-	}
-	if err := npz.WriteHeader[float32](x, len(set.Images), images.Height, images.Width, images.Channels); err != nil {
+	if err := npz.WriteHeader[float32](w, len(set.Images), images.Height, images.Width, images.Channels); err != nil {
 		return err
 	}
 	for i := range set.Blocks() {
@@ -82,23 +76,9 @@ func write(w io.Writer, dir string, images *folder.Images, set *needs.ImageSet) 
 				Remedy: []string{"colep", "sample", dir},
 			}
 		}
-		if err := npz.WriteValues(x, block.Statistics[needs.PixelsName].Values); err != nil {
+		if err := npz.WriteValues(w, block.Statistics[needs.PixelsName].Values); err != nil {
 			return err
 		}
 	}
-	index, err := archive.CreateHeader(&zip.FileHeader{Name: "index.npy"})
-	if err != nil {
-		return err
-	}
-	var positions []int64
-	for _, position := range set.Images {
-		positions = append(positions, int64(position))
-	}
-	if err := npz.WriteHeader[int64](index, len(positions)); err != nil {
-		return err
-	}
-	if err := npz.WriteValues(index, positions); err != nil {
-		return err
-	}
-	return archive.Close()
+	return nil
 }

@@ -51,6 +51,9 @@ func (t *tally) warnings(row results.Row, first parts) []string {
 	if t.run.TrustsRecordings(t.Method) && row.Guarantee != certificate.CleanOnly {
 		warn("the guarantee trusts that the recordings used σ = %g, new noise for each image and draw, and the same noisy copies as each other", t.run.Experiment.Smoothing.Sigma)
 	}
+	if row.Input == results.Attacked && t.run.Replays() {
+		warn("%s", results.ReplayCaveat)
+	}
 	if sources := t.run.NoiseSources(t.Method); sources > 1 {
 		warn("its models saw %d different noisy copies on each draw, so it pays for √%d times the radius, which the leaves certificate need not", sources, sources)
 	}

@@ -83,6 +83,8 @@ type Images struct {
 	Scale *scale.Profile `json:"scale,omitempty"`
 	// Attacked describes the file of attack.images.
 	Attacked *AttackedImages `json:"attacked,omitempty"`
+	// KeepAttacked is set if keep_draws covers the attacked images, as it did not in earlier releases.
+	KeepAttacked bool `json:"keep_attacked,omitempty"`
 }
 
 // AttackedImages were made by another tool.

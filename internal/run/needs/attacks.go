@@ -8,6 +8,8 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"colep/internal/certificate"
+	"colep/internal/models/readout"
+	"colep/internal/run/folder"
 	"colep/internal/run/split"
 )
 
@@ -23,6 +25,9 @@ type Attack struct {
 // Given reports whether the images come attacked, from attack.images. Radius is
 // then the least of the attack's radii that holds them all.
 func (a Attack) Given() bool { return a.Objective.Smoothing == certificate.Unknown }
+
+// Replays reports whether the models' outputs under attack are read from recordings.
+func (r *Run) Replays() bool { return r.Experiment.Attack != nil && readout.Replayable(r.Models) }
 
 // AttackedImages are the images that a method is tested on under attack, or nil.
 func (r *Run) AttackedImages(m certificate.Method, radius float64) *ImageSet {
@@ -65,7 +70,7 @@ func (r *Run) attackedImageSets() ([]*ImageSet, error) {
 
 func (r *Run) newAttacked(name string, images []int, attack Attack) *ImageSet {
 	set := &ImageSet{Name: name, Images: images, Purpose: certificate.AttackedNoise, Attack: &attack, manifest: r.Manifest}
-	if settings, passes := r.Experiment.Attack, int64(passesPerGradient); !attack.Given() {
+	if settings, passes := r.Experiment.Attack, int64(passesPerGradient); !attack.Given() && !r.Replays() {
 		if attack.Objective.Noisy() {
 			passes *= int64(settings.Draws)
 		}
@@ -74,6 +79,9 @@ func (r *Run) newAttacked(name string, images []int, attack Attack) *ImageSet {
 	r.add(set, Statistic{Name: NoiselessName, Kind: NoiselessLogits, Target: 1, Passes: 1})
 	if attack.Objective.Noisy() && r.Draws() > 0 {
 		r.add(set, Statistic{Name: LeavesName, Kind: LeafMoments, Target: r.Draws()})
+		if r.Images.KeepAttacked && r.keptDraws() > 0 {
+			r.add(set, Statistic{Name: DrawsName, Kind: DrawLogits, Target: r.keptDraws()})
+		}
 	}
 	return set
 }
@@ -102,4 +110,13 @@ func (r *Run) givenImages() (*ImageSet, error) {
 		r.add(set, r.TestStatistic(m))
 	}
 	return set, nil
+}
+
+// recordedAttack is a hash of the files that an attack is replayed from.
+func (r *Run) recordedAttack(name string) string {
+	var hashes []any
+	for _, model := range r.Models {
+		hashes = append(hashes, model.Attacks[name])
+	}
+	return folder.Digest(hashes...)
 }

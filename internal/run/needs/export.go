@@ -1,6 +1,8 @@
 package needs
 
 import (
+	"archive/zip"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -18,8 +20,8 @@ import (
 )
 
 // ExportDraws joins the kept draws of a finished run into draws/model-I.npy,
-// one file per network, in the form that a model entry's `recorded` reads. Other
-// experiments may read them, so they are no part of the run's outputs: each says
+// one file per network and one more for each attack, as a model entry's `recorded` reads them.
+// Other experiments may read them, so they are no part of the run's outputs: each says
 // where it is from, and stays until it is replaced.
 func (r *Run) ExportDraws(ctx context.Context, dir string) error {
 	for _, part := range r.recordings() {
@@ -40,18 +42,23 @@ func (r *Run) GuardDraws(dir string) error {
 				}
 			}
 		}
-		if err := receipt.Draws(part.name).Guard(dir, part.name, readout.OriginPath(part.name)); err != nil {
+		if err := part.family().Guard(dir, append(part.attackFiles(), part.name, readout.OriginPath(part.name))...); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+func (r *Run) keptDraws() int {
+	return min(r.Experiment.Smoothing.KeepDraws, r.Experiment.Smoothing.Draws)
+}
+
 func (r *Run) recordings() (parts []recording) {
-	draws, column := min(r.Experiment.Smoothing.KeepDraws, r.Experiment.Smoothing.Draws), 0
+	attacks := slices.DeleteFunc(slices.Clone(r.ImageSets[1:]), func(set *ImageSet) bool { return !r.Images.KeepAttacked || !set.Needs(DrawsName) })
+	draws, column := r.keptDraws(), 0
 	for i, model := range r.Models {
 		if draws > 0 && model.Runner != readout.Recorded {
-			parts = append(parts, recording{name: fmt.Sprintf("draws/model-%d.npy", i), draws: draws, firstColumn: column, columns: model.Width()})
+			parts = append(parts, recording{name: fmt.Sprintf("draws/model-%d.npy", i), draws: draws, firstColumn: column, columns: model.Width(), attacks: attacks})
 		}
 		column += model.Width()
 	}
@@ -62,13 +69,32 @@ func (r *Run) recordings() (parts []recording) {
 type recording struct {
 	name                        string
 	draws, firstColumn, columns int
+	attacks                     []*ImageSet
 }
 
+func (part recording) attackFiles() (names []string) {
+	for _, set := range part.attacks {
+		names = append(names, readout.AttackPath(part.name, set.Name))
+	}
+	return names
+}
+
+// family has the attacks too, so that none outlives the recording that it was made with.
+func (part recording) family() receipt.Family { return receipt.Draws(part.name, part.attackFiles()...) }
+
 func (r *Run) export(ctx context.Context, dir string, part recording) error {
-	batch := receipt.Draws(part.name).Begin(ctx, dir)
+	batch := part.family().Begin(ctx, dir)
 	defer batch.Discard()
-	if err := batch.Add(part.name, func(w io.Writer) error { return r.writeDraws(w, dir, part) }); err != nil {
+	drawsOf := func(set *ImageSet) func(io.Writer) error {
+		return func(w io.Writer) error { return r.writeDraws(w, dir, part, set) }
+	}
+	if err := batch.Add(part.name, drawsOf(r.ImageSets[0])); err != nil {
 		return err
+	}
+	for _, set := range part.attacks {
+		if err := batch.Add(readout.AttackPath(part.name, set.Name), set.Archive(readout.AttackedOutputs, drawsOf(set))); err != nil {
+			return err
+		}
 	}
 	origin := readout.Origin{SHA256: batch.Stamp(part.name).SHA256, Images: r.Images.SHA256, Sigma: r.Experiment.Smoothing.Sigma, Seed: r.Experiment.Seed}
 	if err := batch.Add(readout.OriginPath(part.name), atomicfile.JSON(origin)); err != nil {
@@ -77,13 +103,12 @@ func (r *Run) export(ctx context.Context, dir string, part recording) error {
 	return batch.Commit(receipt.Origin{})
 }
 
-func (r *Run) writeDraws(w io.Writer, dir string, part recording) error {
-	clean := r.ImageSets[0]
-	if err := npz.WriteHeader[float32](w, len(clean.Images), part.draws, part.columns); err != nil {
+func (r *Run) writeDraws(w io.Writer, dir string, part recording, set *ImageSet) error {
+	if err := npz.WriteHeader[float32](w, len(set.Images), part.draws, part.columns); err != nil {
 		return err
 	}
-	for index := range clean.Blocks() {
-		status, block, err := ReadStatus(dir, Block{Set: clean, Index: index}, folder.ReadBlock)
+	for index := range set.Blocks() {
+		status, block, err := ReadStatus(dir, Block{Set: set, Index: index}, folder.ReadBlock)
 		if err != nil {
 			return err
 		}
@@ -99,4 +124,27 @@ func (r *Run) writeDraws(w io.Writer, dir string, part recording) error {
 		}
 	}
 	return nil
+}
+
+// Archive writes an .npz file of one array, which has a row for each of the set's images, and their index.
+func (s *ImageSet) Archive(name string, writeArray func(io.Writer) error) func(io.Writer) error {
+	return func(w io.Writer) error {
+		archive := zip.NewWriter(w)
+		array, err := archive.CreateHeader(&zip.FileHeader{Name: name + ".npy"})
+		if err != nil {
+			return err
+		}
+		if err := writeArray(array); err != nil {
+			return err
+		}
+		index, err := archive.CreateHeader(&zip.FileHeader{Name: "index.npy"})
+		if err != nil {
+			return err
+		}
+		var positions []int64
+		for _, position := range s.Images {
+			positions = append(positions, int64(position))
+		}
+		return cmp.Or(npz.WriteHeader[int64](index, len(positions)), npz.WriteValues(index, positions), archive.Close())
+	}
 }

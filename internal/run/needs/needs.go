@@ -129,5 +129,8 @@ func (r *Run) add(set *ImageSet, needed Statistic) {
 	if set.Attack != nil && !set.Attack.Given() {
 		maps.Copy(needed.depends, r.attackDepends(*set.Attack))
 	}
+	if set.Attack != nil && r.Replays() {
+		needed.depends["recorded attack"] = r.recordedAttack(set.Name)
+	}
 	set.Statistics = append(set.Statistics, needed)
 }

@@ -2,9 +2,13 @@ package worker
 
 import (
 	"context"
+	"fmt"
+	"slices"
 
 	"colep/internal/certificate"
 	"colep/internal/device"
+	"colep/internal/input/experiment"
+	"colep/internal/models/readout"
 	"colep/internal/run/attack"
 	"colep/internal/run/needs"
 )
@@ -59,4 +63,36 @@ func (w *Worker) AttackCost(ctx context.Context, inputs *Inputs, set *needs.Imag
 	perBlock, err := w.attacker.StepSeconds(ctx, settings, images, inputs.Labels(set.BlockImages(0)))
 	steps := settings.Steps * len(set.Images)
 	return perBlock / float64(len(images)) * float64(steps), err
+}
+
+// checkAttackable refuses models that can neither be attacked nor replay an attack.
+func (w *Inputs) checkAttackable() error {
+	const remedy = "there can be no attack unless every model is a recording with the attack's draws beside it, as keep_draws writes them"
+	exp := w.Experiment
+	recorded := slices.IndexFunc(exp.Models, func(m experiment.Model) bool { return m.Recorded != "" })
+	switch {
+	case exp.Attack == nil || readout.Replayable(w.Models.Records()):
+		return nil
+	case w.attacked != nil && recorded >= 0:
+		return exp.Models[recorded].At.Errorf("attack.images must pass through the networks, and this one is only a recording; %s", remedy)
+	case w.attacked != nil:
+		return nil
+	}
+	err := w.Models.RequireNative("an attack")
+	if recorded >= 0 {
+		return fmt.Errorf("%w; %s", err, remedy)
+	}
+	return err
+}
+
+func (w *Inputs) checkReplays(run *needs.Run) error {
+	if !run.Replays() {
+		return nil
+	}
+	for _, set := range run.ImageSets[1:] {
+		if err := w.Models.CheckAttack(set.Name, set.Images, run.Draws()); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -27,8 +27,10 @@ func (w *Worker) draw(tasks span, pending []needs.Statistic) (int, error) {
 	if slices.ContainsFunc(task.Statistics, func(needed needs.Statistic) bool { return needed.Kind == needs.DrawLogits }) {
 		kept = task.done(needs.DrawsName)
 	}
-	if draws.From < kept {
-		draws.To = min(kept, draws.From+max(1, 1<<22/len(images)/w.Job.Width()))
+	if held := draws.From + max(1, 1<<22/len(images)/w.Job.Width()); draws.From < kept {
+		draws.To = min(kept, held)
+	} else if task.Replayed != "" {
+		draws.To = held
 	}
 	var active []needs.Statistic
 	for _, needed := range pending {
@@ -50,6 +52,10 @@ func (w *Worker) draw(tasks span, pending []needs.Statistic) (int, error) {
 			logits = append(logits, task.Block.Statistics[needs.DrawsName].DrawLogits(draws)...)
 		}
 		err = w.sampler.Reduce(logits, images, draws, fresh)
+	case task.Replayed != "":
+		if logits, err = w.models.ReplayAttack(task.Replayed, images, draws); err == nil {
+			err = w.sampler.Reduce(logits, images, draws, fresh)
+		}
 	case slices.ContainsFunc(active, func(needed needs.Statistic) bool { return needed.Kind == needs.DrawLogits }):
 		if logits, err = w.sampler.Logits(task.Noise, images, draws); err == nil {
 			err = w.sampler.Reduce(logits, images, draws, fresh)

@@ -76,7 +76,12 @@ func (w *Inputs) Needs(ctx context.Context) (*needs.Run, error) {
 	if err := split.Check(manifest); err != nil {
 		return nil, err
 	}
-	return needs.New(manifest)
+	manifest.Images.KeepAttacked = exp.Attack != nil && exp.Smoothing.KeepDraws > 0
+	run, err := needs.New(manifest)
+	if err != nil {
+		return nil, err
+	}
+	return run, w.checkReplays(run)
 }
 
 func (w *Inputs) checkRunners() error {
@@ -90,14 +95,8 @@ func (w *Inputs) checkRunners() error {
 			return err
 		}
 	}
-	if w.attacked != nil {
-		if i := slices.IndexFunc(exp.Models, func(m experiment.Model) bool { return m.Recorded != "" }); i >= 0 {
-			return exp.Models[i].At.Errorf("attack.images must pass through the networks, and this one is only a recording")
-		}
-	} else if exp.Attack != nil {
-		if err := w.Models.RequireNative("an attack"); err != nil {
-			return err
-		}
+	if err := w.checkAttackable(); err != nil {
+		return err
 	}
 	if slices.ContainsFunc(methods.Methods, certificate.Method.ReadsWeights) {
 		if err := w.Models.RequireBoundable(); err != nil {

@@ -112,7 +112,10 @@ func (w *Inputs) openInputs() error {
 		}
 	}
 	w.Models, err = ensemble.Load(exp, w.sets[0].Shape(), w.Threads, cmp.Or(w.stored, &folder.Manifest{}).Models...)
-	return err
+	if err != nil {
+		return err
+	}
+	return w.Models.LoadAttacks(exp.Attack != nil)
 }
 
 // Close releases all that Open opened.
@@ -213,7 +216,10 @@ func (w *Inputs) Task(run *needs.Run, at needs.Block, block *folder.Block) (task
 		Statistics: set.ToFill(block), Block: block, Noise: run.Noise(set), Attack: set.Attack, Labels: w.Labels(indices),
 		Depends: func(needed needs.Statistic) map[string]string { return set.Depends(needed, at.Index) },
 	}
-	if task.Images, err = w.Read(indices); err != nil || set.Attack == nil || !set.Attack.Given() {
+	if set.Attack != nil && run.Replays() {
+		task.Attack, task.Replayed = nil, set.Name
+	}
+	if task.Images, err = w.Read(indices); err != nil || task.Attack == nil || !task.Attack.Given() {
 		return task, err
 	}
 	task.Attack = nil

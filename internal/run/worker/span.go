@@ -22,7 +22,7 @@ const (
 // Stage is equal for the tasks of one run that have the same steps left.
 func (t Task) Stage() string {
 	var stage strings.Builder
-	fmt.Fprint(&stage, t.Noise, t.Attack)
+	fmt.Fprint(&stage, t.Noise, t.Attack, t.Replayed)
 	for _, needed := range t.Statistics {
 		fmt.Fprint(&stage, " ", needed.Name, " ", t.done(needed.Name), " ", needed.Target)
 	}

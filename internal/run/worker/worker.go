@@ -27,6 +27,8 @@ type Task struct {
 
 	Attack *needs.Attack // if set, Images are attacked first
 	Labels []int
+	// Replayed names the attack whose recorded outputs stand in for Images, if any.
+	Replayed string
 }
 
 // Worker is a device with a run's models loaded.
