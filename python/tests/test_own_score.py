@@ -41,4 +41,4 @@ def test_the_example_puts_its_score_into_the_same_table(templates, tmp_path, mon
         }
     assert float(table["templates", "quorum", "margin"]) == coverage["attacked"]
     assert ("templates", "quorum", "") in table
-    assert "In margin the attack is replayed" in Path("f/table1.tex").read_text()
+    assert "In margin, the attack is replayed" in Path("f/table1.tex").read_text()

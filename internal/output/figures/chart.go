@@ -3,10 +3,12 @@ package figures
 import (
 	"cmp"
 	"image/color"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
 
+	"gonum.org/v1/gonum/floats/scalar"
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
@@ -151,13 +153,24 @@ func styleAxes(p *plot.Plot) {
 
 var shareTicks = spacedTicks([]float64{0, 0.2, 0.4, 0.6, 0.8, 1}, plot.Axis{Max: 1, Scale: plot.LinearScale{}})
 
-// majorTicks are the labelled default ticks, without trailing zeros.
-func majorTicks(low, high float64) []plot.Tick {
-	ticks := slices.DeleteFunc(plot.DefaultTicks{}.Ticks(low, high), plot.Tick.IsMinor)
-	for i, tick := range ticks {
-		if value, err := strconv.ParseFloat(tick.Label, 64); err == nil {
-			ticks[i].Label = strings.Replace(strconv.FormatFloat(value, 'f', -1, 64), "-", "−", 1)
+// majorTicks are the few multiples of a round step that lie in a range.
+func majorTicks(low, high float64) (ticks []plot.Tick) {
+	const mostSteps = 6
+	power := math.Floor(math.Log10((high - low) / mostSteps))
+	step := math.Pow(10, power)
+	for _, factor := range []float64{1, 2, 5, 10} {
+		if step*factor*mostSteps >= high-low {
+			step *= factor
+			break
 		}
+	}
+	for i := range mostSteps + 1 {
+		// Rounding takes off what multiplying by a decimal step adds.
+		value := scalar.Round((math.Ceil(low/step)+float64(i))*step, 1-int(power))
+		if !(value <= high) {
+			break
+		}
+		ticks = append(ticks, plot.Tick{Value: value, Label: strings.Replace(strconv.FormatFloat(value, 'f', -1, 64), "-", "−", 1)})
 	}
 	return ticks
 }

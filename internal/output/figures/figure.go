@@ -63,7 +63,8 @@ type place struct {
 type entry struct {
 	place
 	bySeed map[uint64]float64
-	caveat string // a note for the figure, if the entry is shown
+	// keepsAll marks a coverage that, at some seed, comes of sets that hold every label.
+	keepsAll bool
 }
 
 func (f *figure) add(at place, seed uint64, value float64) *entry {

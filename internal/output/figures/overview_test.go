@@ -76,3 +76,13 @@ func TestPicturesHaveNoNumberAndNameNoOtherData(t *testing.T) {
 		}
 	}
 }
+
+func TestTicksAreRound(t *testing.T) {
+	for want, ends := range map[string][2]float64{"0 0.5 1 1.5 2 2.5": {0, 2.6}, "−0.04 −0.02 0 0.02": {-0.055, 0.03}, "1.1 1.2 1.3 1.4": {1.03, 1.44}} {
+		var labels []string
+		for _, tick := range majorTicks(ends[0], ends[1]) {
+			labels = append(labels, tick.Label)
+		}
+		expect(t, labels, strings.Fields(want)...)
+	}
+}

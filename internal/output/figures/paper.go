@@ -76,33 +76,40 @@ func (r recipe) make(panels []*panel) (*figure, []string) {
 		}
 		r.compares.apply(f.entries[before:])
 	}
-	f.addCaveats()
+	for _, entries := range f.shown() {
+		f.addCaveats(entries)
+	}
+	if slices.ContainsFunc(f.entries, func(e *entry) bool { return len(e.bySeed) > 1 }) {
+		f.note("Values are means ± the standard deviation over the seeds.")
+	}
 	f.addPublished(r.published, r.attack)
 	return &f, skipped
 }
 
-// addCaveats notes what a reader must know of the entries that are shown.
-func (f *figure) addCaveats() {
-	entries := slices.Concat(f.shown()...)
-	for _, e := range entries {
-		if e.lender.isBaseline {
-			f.note("The run %s adds no noise.", e.lender.name)
-		} else if e.role == standardCP && e.sigma != 0 {
-			f.note("Standard CP runs the same models as the others, but adds no noise.")
+// addCaveats notes what a reader must know of one panel's shown entries.
+func (f *figure) addCaveats(entries []*entry) {
+	p := entries[0].panel
+	for _, series := range partition(entries, (*entry).name) {
+		first := series[0]
+		if first.lender.isBaseline {
+			f.note("The run %s adds no noise.", first.lender.name)
+		} else if first.role == standardCP && first.sigma != 0 {
+			f.note("In %s, Standard CP runs the same models as the others, but adds no noise.", p.title)
 		}
-		if e.caveat != "" {
-			f.note("%s", e.caveat)
-		}
-	}
-	for _, part := range f.shown() {
-		for _, run := range part[0].panel.runs {
-			if run.diagnostics().Setting.Replayed && showsAttack(part) {
-				f.note("In %s %s.", cmp.Or(part[0].panel.models[modelsOf(run)], "this run"), results.ReplayCaveat)
+		var radii []string
+		for _, e := range series {
+			if e.keepsAll {
+				radii = append(radii, results.Number(e.radius))
 			}
 		}
+		if radii != nil {
+			f.note("In %s, %s covers only by keeping every label at δ = %s.", p.title, first.name(), strings.Join(slices.Compact(radii), ", "))
+		}
 	}
-	if slices.ContainsFunc(entries, func(e *entry) bool { return len(e.bySeed) > 1 }) {
-		f.note("Values are means ± the standard deviation over the seeds.")
+	for _, run := range p.runs {
+		if run.diagnostics().Setting.Replayed && showsAttack(entries) {
+			f.note("In %s, %s.", cmp.Or(p.models[modelsOf(run)], p.title), results.ReplayCaveat)
+		}
 	}
 }
 
@@ -144,7 +151,7 @@ func table1(f *figure, p *panel) {
 		}
 		const rounding = 1e-9
 		if e := f.add(at.of(fineCoverage), seed, row.Coverage); row.SetSize > float64(len(p.runs[0].Run.Classes))-rounding {
-			e.caveat = fmt.Sprintf("At δ = %g, %s covers only by keeping every label.", row.Radius, row.Method)
+			e.keepsAll = true
 		}
 	})
 }

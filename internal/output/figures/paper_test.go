@@ -125,7 +125,7 @@ func TestTable1OwnsUpToFullSets(t *testing.T) {
 		runs[2].Results.Results[i].SetSize = 12
 	}
 	notes := strings.Join(figureOf(t, "table1", runs...).notes, " ")
-	if !strings.Contains(notes, "At δ = 0.5, ruled covers only by keeping every label.") || strings.Contains(notes, "other") || strings.Contains(notes, "0.25") {
+	if !strings.Contains(notes, "In gtsrb, ruled covers only by keeping every label at δ = 0.5.") || strings.Contains(notes, "other") || strings.Contains(notes, "0.25") {
 		t.Errorf("the notes are %q", notes)
 	}
 }
@@ -134,10 +134,10 @@ func TestAReplayStandsBesideTheRunThatItReplays(t *testing.T) {
 	own := sweepMember("mine", 0.5, 64, []float64{0.25}, "other")
 	own.Diagnostics.Setting.Replayed, own.Diagnostics.Setting.Knowledge = true, "none"
 	f := figureOf(t, "table1", append(paperSweep(64), own)...)
-	if table := tableOf(f); !slices.Contains(table, "other on mine (certified)|–|0.7500|–") || !slices.Contains(f.notes, "In mine "+results.ReplayCaveat+".") {
+	if table := tableOf(f); !slices.Contains(table, "other on mine (certified)|–|0.7500|–") || !slices.Contains(f.notes, "In mine, "+results.ReplayCaveat+".") {
 		t.Errorf("the table is %q, with the notes %q", table, f.notes)
 	}
-	if alone := figureOf(t, "figure3", own); !slices.Contains(alone.notes, "In this run "+results.ReplayCaveat+".") {
+	if alone := figureOf(t, "figure3", own); !slices.Contains(alone.notes, "In gtsrb, "+results.ReplayCaveat+".") {
 		t.Errorf("alone, its notes are %q", alone.notes)
 	}
 }
