@@ -137,7 +137,12 @@ func outputBytes(run *needs.Run, setSize func(method string) float64) float64 {
 	classes, images, tested := float64(len(exp.Classes)), float64(len(run.Images.Labels)), len(run.Split(0).Test)
 	name := float64(len(strings.Join(exp.Classes, "|"))) / classes
 	kept := 4 * float64(min(exp.Smoothing.KeepDraws, exp.Smoothing.Draws)*run.Heads.Columns)
-	total := report + images*(perImage+kept)
+	total := report + images*perImage
+	for _, set := range run.ImageSets {
+		if set.Needs(needs.DrawsName) {
+			total += kept * float64(len(set.Images))
+		}
+	}
 	for _, m := range run.Methods {
 		for _, radius := range run.Radii() {
 			rows, sets := 1.0, tested
