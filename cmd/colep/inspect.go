@@ -37,6 +37,9 @@ func loadExperiment(path string, overrides []string) (*experiment.Experiment, er
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		return experiment.Load(path, overrides)
 	}
+	if runs, err := folder.Runs(path); err == nil && runs[0] != path {
+		return nil, badinput.Position{File: path}.Errorf("this folder holds a sweep: name one of its runs, such as %s", runs[0])
+	}
 	manifest, err := folder.ReadManifest(path)
 	if err != nil {
 		return nil, err

@@ -51,3 +51,10 @@ func TestTheAdvisedCommandsKeepGoodRulesAndDropFalseOnes(t *testing.T) {
 		}
 	}
 }
+
+func TestTuningASweepNamesOneOfItsRuns(t *testing.T) {
+	out := t.TempDir()
+	colep(t, 0, "sample", fixture.Experiment(t), "--out", out, "--device", "cpu", "--set", "smoothing.draws=2", "--set", "sweep={seeds: [1, 2]}")
+	_, log := colep(t, 2, "tune", out)
+	contains(t, log, "holds a sweep", out+string(filepath.Separator))
+}
