@@ -2,10 +2,8 @@ package pipeline
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"sync"
 
 	"github.com/sirupsen/logrus"
@@ -75,11 +73,9 @@ func (r listedRun) withSigma(ctx context.Context, options Options) (*experiment.
 		return tune.ChooseSigma(ctx, r.experiment, options.choice(), nil)
 	}
 	kept := r.experiment.WithSigma(stored.Experiment.Smoothing.Sigma)
-	own, ownErr := dataset.DecodeFingerprints(kept.TunedOn)
-	earlier, err := dataset.DecodeFingerprints(stored.Experiment.TunedOn)
-	kept.TunedOn = dataset.EncodeFingerprints(slices.Compact(slices.Sorted(slices.Values(append(own, earlier...)))))
+	kept.TunedOn, err = dataset.JoinFingerprints(kept.TunedOn, stored.Experiment.TunedOn)
 	logrus.Infof("σ stays %g, as %s has it; sampling anew chooses it again", kept.Smoothing.Sigma, r.dir())
-	return kept, errors.Join(ownErr, err)
+	return kept, err
 }
 
 // sampling is the costly stage of one run.

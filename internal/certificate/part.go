@@ -73,20 +73,24 @@ func (all Images) byClass(whole Stratum) []Stratum {
 }
 
 func (all Images) stratum(indices []int) Stratum {
-	s := Stratum{Indices: indices, copies: all.copies}
-	if all.Groups == nil {
-		return s
+	return Stratum{Indices: indices, groups: Members(all.Groups, indices), copies: all.copies}
+}
+
+// Members lists, for each group, the positions of its images among some indices. It is nil without groups.
+func Members(groupOf, indices []int) (groups [][]int) {
+	if groupOf == nil {
+		return nil
 	}
 	numbers := map[int]int{}
 	for position, index := range indices {
-		number, seen := numbers[all.Groups[index]]
+		number, seen := numbers[groupOf[index]]
 		if !seen {
-			number, s.groups = len(s.groups), append(s.groups, nil)
-			numbers[all.Groups[index]] = number
+			number, groups = len(groups), append(groups, nil)
+			numbers[groupOf[index]] = number
 		}
-		s.groups[number] = append(s.groups[number], position)
+		groups[number] = append(groups[number], position)
 	}
-	return s
+	return groups
 }
 
 // units turns the credits of the stratum's images into those of its exchangeable units.

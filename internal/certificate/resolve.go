@@ -77,9 +77,8 @@ func complete(given experiment.Method, draws int) (Method, error) {
 		m.Name = strings.ToLower(given.Name)
 	}
 	if m.Certificate == "" {
-		names := slices.Sorted(maps.Keys(named))
 		return m, fmt.Errorf("no method has this name%s; use one of %s, or give a certificate",
-			experiment.Suggest(given.Name, names), strings.Join(names, ", "))
+			experiment.Suggest(given.Name, Names()), strings.Join(Names(), ", "))
 	}
 	parts := []string{m.Reasoning, m.Certificate, m.Calibration, m.Score}
 	if m.QueryDraws > 0 {

@@ -118,7 +118,7 @@ func (s Statistics) Add(draws Draws, more Statistics) {
 // SetDrawBins fills in the bins of some of the listed draws, which are given as
 // [score with a histogram][class][draw].
 func (s Statistics) SetDrawBins(draws Draws, bins []uint16) {
-	for list := range len(bins) / draws.Len() {
+	for list := range len(bins) / max(1, draws.Len()) {
 		copy(s.DrawBins[list*s.Listed.Len()+draws.From-s.Listed.From:], bins[list*draws.Len():][:draws.Len()])
 	}
 }

@@ -38,15 +38,10 @@ type LoadOptions struct {
 
 // Load prepares to predict from the calibration in dir.
 func Load(dir string, options LoadOptions) (*Predictor, error) {
-	calibration, err := readCalibration(dir)
+	p, calibration, err := prepare(dir, options)
 	if err != nil {
 		return nil, err
 	}
-	p := &Predictor{manifest: &calibration.Manifest, seed: options.Seed}
-	if p.calibrated, err = calibration.choose(options); err != nil {
-		return nil, badinput.Position{File: dir}.Errorf("%w", err)
-	}
-	p.caveats = p.calibrated.Warnings
 	if err := p.open(dir, calibration, options); err != nil {
 		_ = p.Close()
 		return nil, err
@@ -54,13 +49,26 @@ func Load(dir string, options LoadOptions) (*Predictor, error) {
 	return p, nil
 }
 
+// prepare settles the thresholds and the models that they need, and opens nothing.
+func prepare(dir string, options LoadOptions) (*Predictor, *Calibration, error) {
+	c, err := readCalibration(dir)
+	if err != nil {
+		return nil, nil, err
+	}
+	p := &Predictor{manifest: &c.Manifest, seed: options.Seed}
+	if p.setup, err = certificate.NewSetup(c.Experiment, certificate.NewCircuits(c.Experiment), c.Models, c.Coarse()); err != nil {
+		return nil, nil, err
+	}
+	if p.calibrated, err = c.choose(options); err == nil {
+		p.caveats, err = p.calibrated.Warnings, p.chooseModels()
+	}
+	if err != nil {
+		return nil, nil, badinput.Position{File: dir}.Errorf("%w", err)
+	}
+	return p, c, nil
+}
+
 func (p *Predictor) open(dir string, calibration *Calibration, options LoadOptions) (err error) {
-	if p.setup, err = certificate.NewSetup(calibration.Experiment, certificate.NewCircuits(calibration.Experiment), calibration.Models, calibration.Coarse()); err != nil {
-		return err
-	}
-	if err := p.chooseModels(); err != nil {
-		return badinput.Position{File: dir}.Errorf("%w", err)
-	}
 	loaded := p.read
 	if p.recorded {
 		loaded = nil

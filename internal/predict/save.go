@@ -18,18 +18,8 @@ import (
 // its thresholds and its model files. Loading that folder makes the options' choice
 // by default, so larger radii are left out.
 func Save(dir, into string, options LoadOptions) error {
-	from, err := readCalibration(dir)
+	p, from, err := prepare(dir, options)
 	if err != nil {
-		return err
-	}
-	p := &Predictor{manifest: &from.Manifest}
-	if p.calibrated, err = from.choose(options); err != nil {
-		return badinput.Position{File: dir}.Errorf("%w", err)
-	}
-	if p.setup, err = certificate.NewSetup(from.Experiment, certificate.NewCircuits(from.Experiment), from.Models, from.Coarse()); err != nil {
-		return err
-	}
-	if err := p.chooseModels(); err != nil {
 		return err
 	}
 	thresholds := []certificate.Calibrated{p.calibrated}

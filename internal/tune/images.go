@@ -126,8 +126,5 @@ func (t *tuningImages) mostDraws() int { return maxLogits / len(t.indices) / t.r
 
 // record is the experiment's tuned_on, with these images added.
 func (t *tuningImages) record() (string, error) {
-	earlier, err := dataset.DecodeFingerprints(t.run.Experiment.TunedOn)
-	all := append(earlier, split.Fingerprints(t.run.Manifest, t.indices)...)
-	slices.Sort(all)
-	return dataset.EncodeFingerprints(slices.Compact(all)), err
+	return dataset.JoinFingerprints(t.run.Experiment.TunedOn, dataset.EncodeFingerprints(split.Fingerprints(t.run.Manifest, t.indices)))
 }

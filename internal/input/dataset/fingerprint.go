@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/maphash"
+	"slices"
 	"strings"
 	"unsafe"
 )
@@ -37,6 +38,13 @@ func EncodeFingerprints(fingerprints []uint64) string {
 		raw = binary.LittleEndian.AppendUint64(raw, fingerprint)
 	}
 	return base64.StdEncoding.EncodeToString(raw)
+}
+
+// JoinFingerprints is the union of two encoded lists.
+func JoinFingerprints(one, other string) (string, error) {
+	first, err := DecodeFingerprints(one)
+	second, secondErr := DecodeFingerprints(other)
+	return EncodeFingerprints(slices.Compact(slices.Sorted(slices.Values(append(first, second...))))), errors.Join(err, secondErr)
 }
 
 // DecodeFingerprints reverses EncodeFingerprints, ignoring white space.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 
+	"colep/internal/certificate"
 	"colep/internal/run/folder"
 )
 
@@ -106,17 +107,7 @@ func Groups(m *folder.Manifest, images []int) [][]int {
 	if m.Images.Groups == nil {
 		return slices.Collect(slices.Chunk(upTo(len(images)), 1))
 	}
-	var groups [][]int
-	numbers := map[int]int{}
-	for position, index := range images {
-		number, seen := numbers[m.Images.Groups[index]]
-		if !seen {
-			number, groups = len(groups), append(groups, nil)
-			numbers[m.Images.Groups[index]] = number
-		}
-		groups[number] = append(groups[number], position)
-	}
-	return groups
+	return certificate.Members(m.Images.Groups, images)
 }
 
 // Weights give each of some images the share of its group that it is. Without
