@@ -92,6 +92,33 @@ func TestRoundingKeepsEveryNaN(t *testing.T) {
 	})
 }
 
+// The first layer's inputs and weights are exact in bfloat16, and the second copies.
+func TestGELUBetweenProductsLosesLittleMoreThanRounding(t *testing.T) {
+	const channels = 4
+	gelu, pointwise := plan.Activation{Kind: plan.GELU}, plan.Square(1, 1, 0)
+	inputs := []float32{0x1p-60, -0x1p-60, 0x1p60, -0x1p60}
+	for i := -256; i < 256; i++ {
+		inputs = append(inputs, float32(i)/32, float32(i)/1024)
+	}
+	n := plantest.NewNet(1, plan.Shape{H: 1, W: len(inputs) / channels, C: channels})
+	p := n.Plan(n.Conv(n.Conv(n.Image, channels, pointwise, plan.None, gelu), channels, pointwise, plan.None, identity))
+	for _, s := range p.Steps {
+		clear(s.Weights)
+		clear(s.Bias)
+		for c := range channels {
+			s.Weights[c*channels+c] = 1
+		}
+	}
+	eachBfloat16(t, func(t *testing.T, d device.Device) {
+		for i, got := range logitsOf(d, p, device.Noise{}, []device.Image{{Pixels: inputs}}, 1) {
+			x := float64(inputs[i])
+			if want := gelu.At(x); !(math.Abs(float64(got)-want) <= 0x1p-8*math.Abs(want)+min(2.2e-4, math.Abs(x)/100)) {
+				t.Fatalf("GELU(%v) is %v, not %v", x, got, want)
+			}
+		}
+	})
+}
+
 // randomChain joins a few steps that may read and write pairs, mostly of even channels.
 func randomChain(seed uint64) *plan.Plan {
 	random := rand.New(rand.NewPCG(seed, 9))
@@ -133,7 +160,8 @@ func randomChain(seed uint64) *plan.Plan {
 // stridedTiles is wide enough for Winograd's algorithm at stride 2.
 func stridedTiles() *plan.Plan {
 	n := plantest.NewNet(1, plan.Shape{H: 15, W: 23, C: 54})
-	return n.Plan(conv(n, conv(n, conv(n, n.Image, 58, 1, 1), 62, 3, 2), 5, 1, 1))
+	x := n.Conv(conv(n, n.Image, 58, 1, 1), 62, plan.Square(3, 2, 1), plan.None, plan.Activation{Kind: plan.GELU})
+	return n.Plan(conv(n, x, 5, 1, 1))
 }
 
 // pairedStripes has paired tensors inside and at both ends of its stripes.

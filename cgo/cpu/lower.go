@@ -187,6 +187,9 @@ func (b *builder) describe(s *step, source plan.Step, in, out plan.Shape) {
 	if source.Activation.Kind != plan.ReLU {
 		s.floor, s.activation = C.float(math.Inf(-1)), lowerActivation(source.Activation)
 	}
+	if source.Activation.Kind == plan.GELU && s.to != nil && s.to.paired {
+		s.activation.kind = C.COARSE_GELU
+	}
 	s.bias = floats(store(&b.memory, source.Bias))
 }
 

@@ -25,6 +25,10 @@ func TestOneEngineIsOneFunction(t *testing.T) {
 		"cpu/avx2/bf16/r1":           0x05165ccd,
 		"cpu/portable-amd64/fp32/r1": 0x114c0e24,
 	})
+	checkRecorded(t, jobOf(stridedTiles()), map[string]uint32{
+		"cpu/avx2/fp32/r1": 0x75e744b0,
+		"cpu/avx2/bf16/r1": 0xec91561b,
+	})
 }
 
 func checkRecorded(t *testing.T, job *device.Job, recorded map[string]uint32) {

@@ -68,6 +68,15 @@ INLINE vec gate_at(enum activation_kind kind, vec x) {
     return sigmoid(logit);
 }
 
+// coarse_gelu is within 2.2e-4, in half the work. It fits the gap below a ReLU, which is
+// the same on both sides of 0, and next to nothing past 4.
+INLINE vec coarse_gelu(vec x) {
+    static const float fit[] = {0.000642105825f, -0.00735397326f, 0.0282304503f,
+                                -0.0275298882f,  -0.0661368821f,  0.125f};
+    vec size = at_most((vec)((uvec)x & 0x7fffffff), splat(4));
+    return mad(size * (size - 4), polynomial(size, fit, 6), at_least(x, splat(0)));
+}
+
 INLINE vec exponential_less_one(vec x) {
     // Near 0 the subtraction would leave only the exponential's rounding.
     static const float taylor[] = {1.f / 720, 1.f / 120, 1.f / 24, 1.f / 6, 1.f / 2, 1};
@@ -103,6 +112,8 @@ INLINE vec activation_at(enum activation_kind kind, struct activation activation
         return 1 / x;
     case SOFTPLUS:
         return at_least(x, splat(0)) + logarithm(1 + exponential(choose(x < 0.f, x, -x)));
+    case COARSE_GELU:
+        return coarse_gelu(x);
     }
     return splat(__builtin_nanf("")); // an unknown kind must not pass for the identity
 }
@@ -132,6 +143,7 @@ INLINE vec slope_at(struct activation activation, vec at) {
     case SILU:
         return gated_slope(SILU, x, splat(1));
     case GELU:
+    case COARSE_GELU:
         return mad(x * 0.398942280f, exponential(x * x * -0.5f), gate_at(GELU, x));
     case TANH_GELU:
         return gated_slope(TANH_GELU, x,
@@ -181,6 +193,9 @@ NOINLINE void activate(const struct activation *activation, vec *values, int cou
         break;
     case TANH_GELU:
         activate_as(TANH_GELU, *activation, values, count);
+        break;
+    case COARSE_GELU:
+        activate_as(COARSE_GELU, *activation, values, count);
         break;
     case HARD_SWISH:
         activate_as(HARD_SWISH, *activation, values, count);

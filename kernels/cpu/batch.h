@@ -47,6 +47,7 @@ enum activation_kind {
     SQUARE_ROOT,
     RECIPROCAL,
     SOFTPLUS,
+    COARSE_GELU, // for an output that is rounded to bfloat16
 };
 
 struct activation {
