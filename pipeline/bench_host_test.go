@@ -7,9 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"syscall"
 	"testing"
-	"time"
 
 	"colep/internal/device"
 	"colep/internal/hardware"
@@ -85,19 +83,6 @@ func BenchmarkHost(b *testing.B) {
 			}
 		})
 	})
-}
-
-func loopWithCPUTime(b *testing.B, work func()) {
-	used := func() time.Duration {
-		var usage syscall.Rusage
-		must(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
-		return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-	}
-	before := used()
-	for b.Loop() {
-		work()
-	}
-	b.ReportMetric((used()-before).Seconds()/float64(b.N), "cpu-s/op")
 }
 
 // idleDevice counts calls, and gives zeros for the logits that no kernel wrote.

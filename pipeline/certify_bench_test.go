@@ -5,7 +5,9 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
+	"time"
 
 	"colep/internal/fixture"
 	"colep/internal/network/plan"
@@ -43,9 +45,20 @@ smoothing: {sigma: 0.25, draws: 32}
 conformal: {radii: [0.125], methods: [quorum, cp]}
 `, classes, c.calibration, c.repeats), 0o666))
 			must(b, Sample(b.Context(), options))
-			for b.Loop() {
-				must(b, Certify(b.Context(), options))
-			}
+			loopWithCPUTime(b, func() { must(b, Certify(b.Context(), options)) })
 		})
 	}
+}
+
+func loopWithCPUTime(b *testing.B, work func()) {
+	used := func() time.Duration {
+		var usage syscall.Rusage
+		must(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+		return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+	}
+	before := used()
+	for b.Loop() {
+		work()
+	}
+	b.ReportMetric((used()-before).Seconds()/float64(b.N), "cpu-s/op")
 }
