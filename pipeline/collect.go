@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -16,6 +17,10 @@ import (
 	"colep/internal/run/needs"
 )
 
+// retainedBytes is how much of a run is not read a second time. That is all of a
+// small one, on which reading weighs most.
+var retainedBytes int64 = 64 << 20
+
 // collect streams every block into a collector, and fails if any is unfit.
 func collect(ctx context.Context, dir string, run *needs.Run, options Options) (*evaluate.Outcome, error) {
 	collector, err := evaluate.NewCollector(run)
@@ -24,6 +29,8 @@ func collect(ctx context.Context, dir string, run *needs.Run, options Options) (
 	}
 	places := run.Blocks()
 	statuses := make(needs.Statuses, len(places))
+	retained := make([]*folder.Block, len(places))
+	var bytesRead atomic.Int64
 	group, reading := errgroup.WithContext(ctx)
 	group.SetLimit(options.choice().CPUThreads())
 	for i, at := range places {
@@ -35,6 +42,9 @@ func collect(ctx context.Context, dir string, run *needs.Run, options Options) (
 			if statuses[i] = status; err != nil || !status.Finished() {
 				return err
 			}
+			if bytesRead.Add(block.Bytes()) <= retainedBytes {
+				retained[at.Number] = block
+			}
 			return collector.Add(at, block)
 		})
 	}
@@ -45,6 +55,9 @@ func collect(ctx context.Context, dir string, run *needs.Run, options Options) (
 		return nil, refusal(dir, statuses, unfit, options.Set)
 	}
 	again := func(at needs.Block, names []string) (*folder.Block, error) {
+		if block := retained[at.Number]; block != nil {
+			return block, nil
+		}
 		status, block, err := needs.ReadStatus(dir, at, folder.Reader(names...))
 		if err == nil && !status.Finished() {
 			err = fmt.Errorf("%s changed while it was being read", status.Path)

@@ -71,6 +71,15 @@ func (b *Block) Clone() *Block {
 	return clone
 }
 
+// Bytes is about the memory that the block takes.
+func (b *Block) Bytes() (total int64) {
+	const header = 2 << 10
+	for _, s := range b.Statistics {
+		total += int64(header + 8*(len(s.Sums)+len(s.Squares)+len(s.Intervals)) + 4*(len(s.Histograms)+len(s.Values)) + 2*len(s.Bins))
+	}
+	return total
+}
+
 // Write replaces the block's file atomically.
 func (b *Block) Write(path string) error { return atomicfile.Write(path, b.Encode) }
 

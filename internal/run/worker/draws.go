@@ -100,10 +100,10 @@ func (w *Worker) keep(task Task, needed needs.Statistic, logits []float32, draws
 
 // merge adds one statistic's columns of the device's output to the block.
 func (w *Worker) merge(task Task, needed needs.Statistic, fresh []device.Statistics, draws device.Draws) {
-	own := make([]device.Statistics, len(fresh))
+	own, score := make([]device.Statistics, len(fresh)), slices.Index(w.scores, needed.Score)
 	for i, image := range fresh {
 		if needed.Kind == needs.ScoreMoments {
-			own[i] = w.Job.OfScore(image, slices.Index(w.scores, needed.Score))
+			own[i] = w.Job.OfScore(image, score)
 		} else {
 			own[i] = device.Statistics{Sums: image.Sums[:w.Job.Leaves], Squares: image.Squares[:w.Job.Leaves]}
 		}
