@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -352,13 +353,19 @@ func BenchmarkAudit(b *testing.B) {
 		b.Run(fmt.Sprint(c.job.Image, "/", c.job.Models[0].Plan.FLOPs()), func(b *testing.B) {
 			images, added := imagesOf(c.job, 32, 1), time.Duration(0)
 			for b.Loop() {
-				start := time.Now()
+				start := cpuTime()
 				must(sampleInSteps(processor(), c.job, someNoise, images, c.draws))
-				middle := time.Now()
+				middle := cpuTime()
 				must(sampleInSteps(Device(processor(), nil), c.job, someNoise, images, c.draws))
-				added += time.Since(middle) - middle.Sub(start)
+				added += cpuTime() - middle - (middle - start)
 			}
-			b.ReportMetric(added.Seconds()/float64(b.N), "added-s")
+			b.ReportMetric(added.Seconds()/float64(b.N), "added-cpu-s")
 		})
 	}
+}
+
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	must(0, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
