@@ -97,12 +97,15 @@ func (t *tally) add(at needs.Block, chances certificate.Chances, testing []split
 		}
 
 		// Most labels fare alike in all splits, and are looked at once.
-		settled := 0.0
+		settled, ofLabel := 0.0, 0.0
 		undecided = undecided[:0]
 		for class := range classes {
 			most := chance(class, all.lowest)
 			if most == 0 {
 				continue
+			}
+			if class == label {
+				ofLabel = most
 			}
 			if most == chance(class, all.highest) {
 				settled += most
@@ -116,9 +119,12 @@ func (t *tally) add(at needs.Block, chances certificate.Chances, testing []split
 			}
 		}
 		for i, found := range all.distinct {
-			covered[i], sizes[i] = chance(label, found), settled
+			covered[i], sizes[i] = ofLabel, settled
 			for _, class := range undecided {
-				sizes[i] += chance(class, found)
+				kept := chance(class, found)
+				if sizes[i] += kept; class == label {
+					covered[i] = kept
+				}
 			}
 		}
 		for repeat, i := range all.chosen {
