@@ -1,15 +1,15 @@
 #!/usr/bin/env bash
-# Train, certify, attack and draw the paper's figures for one data set.
+# Train (unless --trained), certify, attack and draw the paper's figures for one data set.
 set -euo pipefail
 
 usage() {
   cat <<'END'
 usage: scripts/reproduce.sh gtsrb|cifar10|awa2 [options]
 
-  --small          the laptop version
+  --trained        use the small networks that come with colep, and fewer images and draws
   --data PATH      where the data set is (default: data/DATASET in the repository)
-  --out DIR        for the runs and figures (default: runs/DATASET[-small] in the repository)
-  --models DIR     for the models, a folder for each sigma (default: models in that DIR)
+  --out DIR        for the runs and figures (default: runs/DATASET[-trained] in the repository)
+  --models DIR     for the models to train, a folder for each sigma (default: models in that DIR)
   --device DEVICE  auto (the default), cpu, cuda or cuda:N
   --set KEY=VALUE  override a setting; repeatable
 
@@ -23,20 +23,13 @@ refuse() {
   exit 2
 }
 
-# colep reads a setting as YAML, and a path in it as relative to the experiment file.
-yaml_path() {
-  local path=$1 quote="'"
-  [[ $path == /* || $path == \~/* ]] || path=$PWD/$path
-  echo "'${path//$quote/$quote$quote}'"
-}
-
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-dataset='' size='' data='' out='' models='' device=auto
+dataset='' trained='' data='' out='' models='' device=auto
 overrides=()
 while (($#)); do
   case $1 in
     gtsrb | cifar10 | awa2) dataset=$1 ;;
-    --small) size=-small ;;
+    --trained) trained=-trained ;;
     -h | --help) usage && exit ;;
     --*=*) set -- "${1%%=*}" "${1#*=}" "${@:2}" && continue ;;
     --data | --out | --models | --device | --set)
@@ -56,23 +49,25 @@ while (($#)); do
 done
 [[ $dataset ]] || refuse "name a data set"
 
-experiment=$root/configs/$dataset$size.yaml
-out=${out:-$root/runs/$dataset$size}
-settings=()
+# shellcheck source=scripts/experiment-env
+. "$root/scripts/experiment-env"
+out=${out:-$root/runs/$dataset$trained}
+settings=(--device "$device")
 [[ -z $data ]] || settings+=(--set "data.path=$(yaml_path "$data")")
-index=0
-for sigma in 0.25 0.5 1; do # as in each configuration's sweep
-  folder=$(yaml_path "${models:-$out/models}/sigma-$sigma")
-  settings+=(--set "sweep.settings.$((index++)).models_dir=$folder")
-done
+if [[ $trained ]]; then
+  experiment=$root/configs/trained/$dataset-paper.yaml
+  [[ -f $experiment ]] || refuse "no networks for $dataset come with colep: leave out --trained"
+  [[ -z $models ]] || refuse "--models is for training: leave out --trained"
+else
+  experiment=$root/configs/$dataset.yaml
+  index=0
+  for sigma in 0.25 0.5 1; do # as in each configuration's sweep
+    folder=$(yaml_path "${models:-$out/models}/sigma-$sigma")
+    settings+=(--set "sweep.settings.$((index++)).models_dir=$folder")
+  done
+fi
 settings+=(${overrides[@]+"${overrides[@]}"})
 
-colep=${COLEP:-$(command -v colep || true)}
-if [[ -z $colep ]]; then
-  colep=$root/bin/colep
-  (cd "$root" && go build -o "$colep" ./cmd/colep)
-fi
-
-"${PYTHON:-python3}" "$root/scripts/train.py" "$experiment" --colep "$colep" --device "$device" "${settings[@]}"
-"$colep" run "$experiment" --out "$out/results" --device "$device" "${settings[@]}"
+[[ $trained ]] || "${PYTHON:-python3}" "$root/scripts/train.py" "$experiment" --colep "$colep" "${settings[@]}"
+"$colep" run "$experiment" --out "$out/results" "${settings[@]}"
 "$colep" figures "$out/results" --out "$out/figures"

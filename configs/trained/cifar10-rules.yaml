@@ -1,11 +1,12 @@
-# Do the rules help? Three second opinions for cifar10.yaml's classifier: concepts from its own
+# Do the rules help? Three second opinions for the classifier at σ = 0.25: concepts from its own
 # heads, concepts from a second network, and the classes again from a network of that same cost.
 extends: [cifar10.yaml, ../base/rules.yaml]
 name: cifar10-rules
+training: {architecture: coarse64, epochs: 22}
 data: {sample: 3000}
 
 sweep:
-  - name: heads
+  - {name: heads, models_dir: cifar10/sigma-0.25}
   - name: concepts
     models:
       - &main {file: cifar10/sigma-0.25/main.onnx, heads: [{columns: 0-9, outputs: classes}]}

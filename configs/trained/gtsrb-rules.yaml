@@ -1,10 +1,11 @@
-# Do the rules help? Three second opinions for gtsrb.yaml's classifier: concepts from its own
+# Do the rules help? Three second opinions for the classifier at σ = 0.25: concepts from its own
 # heads, concepts from a second network, and the classes again from a network of that same cost.
 extends: [gtsrb.yaml, ../base/rules.yaml]
 name: gtsrb-rules
+training: {architecture: coarse32, epochs: 20}
 
 sweep:
-  - name: heads
+  - {name: heads, models_dir: gtsrb/sigma-0.25}
   - name: concepts
     models:
       - &main {file: gtsrb/sigma-0.25/main.onnx, heads: [{columns: 0-11, outputs: classes}]}
@@ -21,19 +22,4 @@ sweep:
         outputs: [also_stop, also_priority_road, also_yield, also_road_work, also_keep_right,
                   also_turn_left, also_no_entry, also_no_vehicles, also_speed_50,
                   also_end_of_limits, also_speed_20, also_speed_120]
-    knowledge:
-      circuits:
-        - name: agreement
-          rules:
-            - stop => also_stop
-            - priority_road => also_priority_road
-            - yield => also_yield
-            - road_work => also_road_work
-            - keep_right => also_keep_right
-            - turn_left => also_turn_left
-            - no_entry => also_no_entry
-            - no_vehicles => also_no_vehicles
-            - speed_50 => also_speed_50
-            - end_of_limits => also_end_of_limits
-            - speed_20 => also_speed_20
-            - speed_120 => also_speed_120
+    knowledge: ../knowledge/gtsrb-agreement.yaml

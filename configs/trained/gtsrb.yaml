@@ -1,10 +1,10 @@
 # All test images of the COLEP paper's twelve signs, with a trained network. README.md says how it was made.
 extends: [../gtsrb.yaml, ../base/trained.yaml]
-training: {epochs: 20}
-smoothing: {draws: 64}
+training: {architecture: coarse48, epochs: 24}
+smoothing: {sigma: 0.125, draws: 64}
 
 models:
-  - file: gtsrb/sigma-0.25/main.onnx
+  - file: gtsrb/sigma-0.125/main.onnx
     heads:
       - {columns: 0-11, outputs: classes}
       - columns: 12-24

@@ -171,6 +171,13 @@ func TestExportNumbersOtherClassesAfterTheCertifiedOnes(t *testing.T) {
 	wantError(t, err, "another size")
 }
 
+func TestExportLeavesOutCopiesOfTestImagesThatASampleSkips(t *testing.T) {
+	root := tree(t, "zoo/train/cat/0.png", dot(1), "zoo/train/cat/1.png", dot(2), "zoo/train/dog/0.png", dot(3),
+		"zoo/test/cat/0.png", dot(2), "zoo/test/dog/0.png", dot(3), "e.yaml", "classes: [dog, cat]\ndata: {path: zoo, sample: 1}")
+	e := must(experiment.Load(filepath.Join(root, "e.yaml"), nil))
+	equal(t, must(Reading{}.Export(t.Context(), e, true, filepath.Join(root, "out"))).Images, 1)
+}
+
 func TestExportKeepsFloats(t *testing.T) {
 	out := tree(t, "e.yaml", "classes: [a, b, c]\ndata: {path: float.npz}", "float.npz", fixture("float.npz"))
 	e := must(experiment.Load(filepath.Join(out, "e.yaml"), nil))

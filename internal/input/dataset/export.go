@@ -2,6 +2,7 @@ package dataset
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -111,6 +112,9 @@ func (x *exporter) findHeldOut(ctx context.Context, e *experiment.Experiment) er
 		}
 		unlimited := *entry
 		unlimited.Limit = 0 // a limit is often lifted after training
+		if x.set.entry.Part == "training" && x.set.source.parts && cmp.Or(entry.Part, "test") == "test" {
+			unlimited.Sample = 0 // and so is a sample of a test part
+		}
 		set, err := x.set.reading.Open(&unlimited, e.Classes)
 		if err != nil {
 			x.warnings = append(x.warnings, fmt.Sprintf("not checking for copies of held-out images: %v", err))
