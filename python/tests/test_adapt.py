@@ -16,7 +16,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import colep
 from colep import _provenance
-from colep.training import learner, precision, rate
+from colep.training import learner, noise, rate
 
 QUICK = {"radius": 0.5, "epochs": 4, "batch_size": 16, "learning_rate": 0.03, "progress": False}
 
@@ -228,7 +228,7 @@ def test_a_module_gets_only_the_speed_that_it_can_take(templates, monkeypatch, p
             return self.last(x.flatten(1))
 
     seen = []
-    monkeypatch.setattr(precision, "has_bfloat16", lambda _: True)
+    monkeypatch.setattr(noise, "has_bfloat16", lambda _: True)
     colep.adapt(Network(), *templates.sample(32), **QUICK)
     assert seen[-1] == ((torch.float32, True) if picky else (torch.bfloat16, False))
     colep.adapt(Network(), *templates.sample(32), **QUICK | {"radius": 0.001})

@@ -18,7 +18,7 @@ from .jobs import RECIPE_KEY, Job
 from .loop import Diverged, Schedule, Trainer, seed
 from .muon import Muon
 from .networks import build, is_own
-from .precision import suits_bfloat16
+from .noise import suits_bfloat16, with_noise
 from .targets import Objective, width
 
 log = logging.getLogger("colep")
@@ -120,7 +120,7 @@ class Margins:
     def of(self, pixels: Tensor, labels: Tensor, progress: float) -> Tensor:
         """Noise goes on before normalisation and is not clipped, as in certification."""
         if self.options.sigma:
-            pixels = pixels + self.options.sigma * torch.randn_like(pixels)
+            pixels = with_noise(pixels, self.options.sigma)
         pixels = (pixels - self.mean) / self.std
         if not self.options.bound_radius:
             if is_own(self.options.architecture):  # it may call view, which needs this order

@@ -15,7 +15,7 @@ from .._command import InputError
 from .._outputs import arrays_in, logits_in
 from .._provenance import channels_first
 from .muon import Muon
-from .precision import suits_bfloat16
+from .noise import suits_bfloat16, with_noise
 
 LOWEST_LOGIT = -1e4  # stands for a masked class's −∞
 # The least scales of a step: for a matrix that is all zeros, and for any vector.
@@ -79,7 +79,7 @@ class Learner:
         self.gives_probabilities = are_probabilities(outputs)
 
     def noisy(self, inputs: Tensor) -> Tensor:
-        return inputs + self.sigma * torch.randn_like(inputs)
+        return with_noise(inputs, self.sigma)
 
     def logits(self, inputs: Tensor) -> Tensor:
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.in_bfloat16):

@@ -198,7 +198,9 @@ ARCHITECTURES: dict[str, Callable[[Shape, int], nn.Module]] = {
     "small-cnn": partial(plain_cnn, layers=[(16, 1), (32, 2), (64, 2), (64, 2)]),
     "medium-cnn": partial(plain_cnn, layers=[(32, 1), (32, 2), (48, 1), (64, 2), (64, 1), (64, 2)]),
     **{f"coarse{filters}": partial(coarse_resnet, filters=filters) for filters in (32, 48, 64)},
-    "fine64": partial(coarse_resnet, filters=64, fine=True),
+    **{
+        f"fine{filters}": partial(coarse_resnet, filters=filters, fine=True) for filters in (64, 96)
+    },
     "gtsrb-cnn": GtsrbCnn,
     **{
         f"resnet{depth}{suffix}": partial(CifarResNet, depth=depth, projection=projection)

@@ -1,10 +1,15 @@
-"""When to train in bfloat16."""
+"""The noise of training, and the precision that it allows."""
 
 from pathlib import Path
 
 import torch
 
 NOISE_IN_ROUNDING_STEPS = 2  # the least σ at which inputs may be rounded to bfloat16
+
+
+def with_noise(inputs: torch.Tensor, sigma: float) -> torch.Tensor:
+    # PyTorch fills a tensor in any other memory order several times more slowly.
+    return inputs + sigma * torch.randn_like(inputs, memory_format=torch.contiguous_format)
 
 
 def suits_bfloat16(device: torch.device, sigma: float, largest_input: float) -> bool:
