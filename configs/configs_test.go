@@ -13,7 +13,7 @@ func TestEveryConfigurationLoadsAndCompiles(t *testing.T) {
 	if err != nil || len(paths) == 0 {
 		t.Fatalf("found no configurations: %v", err)
 	}
-	for _, path := range paths {
+	for _, path := range append(paths, "few-shot/rules.yaml", "few-shot/ensemble.yaml") {
 		t.Run(path, func(t *testing.T) {
 			e, err := experiment.Load(path, nil)
 			if err != nil {
@@ -28,9 +28,9 @@ func TestEveryConfigurationLoadsAndCompiles(t *testing.T) {
 				}
 			}
 			for _, member := range e.Members {
-				sigma, radii := member.Experiment.Smoothing.Sigma, member.Experiment.Attack.Radii
+				sigma, radii := member.Experiment.Smoothing.Sigma, member.Experiment.Conformal.Radii
 				if len(radii) != 1 || sigma != 2*radii[0] {
-					t.Errorf("%s attacks at %v with noise %g; the paper has one radius, of half the noise", member.Name, radii, sigma)
+					t.Errorf("%s certifies %v with noise %g; the paper has one radius, of half the noise", member.Name, radii, sigma)
 				}
 			}
 		})

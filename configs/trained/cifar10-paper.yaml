@@ -1,7 +1,7 @@
 # The paper's Table I, Figure 2 and Figure 3, for scripts/reproduce.sh cifar10 --trained.
 extends: [cifar10.yaml, ../base/paper-trained.yaml]
 data: {sample: 1500}
-smoothing: {draws: 256}
+smoothing: {draws: 1024}
 training: {architecture: coarse32, epochs: 7, learning_rate: 0.012}
 
 sweep:
