@@ -235,6 +235,21 @@ def test_a_module_gets_only_the_speed_that_it_can_take(templates, monkeypatch, p
     assert seen[-1][0] == torch.float32  # rounding would drown this noise
 
 
+def test_each_step_in_bfloat16_uses_the_weights_of_the_last(monkeypatch):
+    class Watched(Brittle):
+        def forward(self, x):
+            logits = self.layer(x.flatten(1))
+            if logits.dtype == torch.bfloat16:
+                fresh = nn.functional.linear(x.flatten(1), 1 * self.layer.weight, self.layer.bias)
+                errors.append((logits - fresh).abs().max().item())
+            return logits
+
+    errors = []
+    monkeypatch.setattr(noise, "has_bfloat16", lambda _: True)
+    colep.adapt(Watched(), X.view(-1, 1, 2, 2), Y, **QUICK)
+    assert len(errors) > 30 and max(errors) == 0
+
+
 def test_a_model_that_the_usual_rate_would_wreck_gets_a_lower_one(monkeypatch):
     class Delicate(Brittle):
         def forward(self, x):  # its function lies in a small difference between large weights

@@ -82,7 +82,10 @@ class Learner:
         return with_noise(inputs, self.sigma)
 
     def logits(self, inputs: Tensor) -> Tensor:
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.in_bfloat16):
+        # Within an outer autocast, even one that is off, cached weights would outlive each step.
+        with torch.autocast(
+            self.device.type, torch.bfloat16, enabled=self.in_bfloat16, cache_enabled=False
+        ):
             outputs = self.network(inputs.contiguous(memory_format=self.layout))
         if outputs.shape[1] == 1:  # that of the second of two classes
             first = 1 - outputs if self.gives_probabilities else torch.zeros_like(outputs)
