@@ -43,13 +43,13 @@ func TestASliceOfTheTestImagesGivesSmallSets(t *testing.T) {
 		experiment, images string
 		mostLabels         float64
 	}{
-		{"cifar10.yaml", "cifar10/test.npz", 2.8},
-		{"gtsrb.yaml", "gtsrb12/test.npz", 1.2},
+		{"cifar10.yaml", "cifar10/test.npz", 1.9},
+		{"gtsrb.yaml", "gtsrb12/test.npz", 1.05},
 	} {
 		t.Run(slice.experiment, func(t *testing.T) {
 			options := pipeline.Options{Experiment: slice.experiment, Out: t.TempDir(), Device: "cpu", Set: []string{
 				"data.path=" + realData(t, slice.images), "data.keep=null", "data.sample=400", "split.calibration=200",
-				"smoothing.draws=32", "conformal.radii=[0.25]", "conformal.methods=[quorum]", "attack=null",
+				"smoothing.draws=32", "conformal.radii=[0.125]", "conformal.methods=[quorum]", "attack=null",
 			}}
 			if err := pipeline.Run(t.Context(), options); err != nil {
 				t.Fatal(err)
