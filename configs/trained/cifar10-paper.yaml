@@ -2,7 +2,7 @@
 extends: [cifar10.yaml, ../base/paper-trained.yaml]
 data: {sample: 1500}
 smoothing: {draws: 1024}
-training: {architecture: coarse32, epochs: 7, learning_rate: 0.012}
+training: {architecture: coarse32, epochs: 7, learning_rate: 0.012, shift: 2}
 
 sweep:
   - smoothing.sigma: 0.25

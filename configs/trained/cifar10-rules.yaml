@@ -2,7 +2,7 @@
 # heads, concepts from a second network, and the classes again from a network of that same cost.
 extends: [cifar10.yaml, ../base/rules.yaml]
 name: cifar10-rules
-training: {architecture: coarse64, epochs: 22}
+training: {architecture: coarse64, epochs: 22, shift: 2}
 data: {sample: 3000}
 
 sweep:

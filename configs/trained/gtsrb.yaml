@@ -1,7 +1,7 @@
 # All test images of the COLEP paper's twelve signs, with a trained network. README.md says how it was made.
 extends: [../gtsrb.yaml, ../base/trained.yaml]
 training: {architecture: coarse48, epochs: 24}
-smoothing: {sigma: 0.125, draws: 64}
+smoothing: {sigma: 0.125}
 
 models:
   - file: gtsrb/sigma-0.125/main.onnx
