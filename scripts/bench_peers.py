@@ -37,7 +37,7 @@ from torch import Tensor, nn
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "python"))
 from colep.training.export import export
 from colep.training.networks import ARCHITECTURES, Shape, build
-from colep.training.precision import has_bfloat16
+from colep.training.noise import has_bfloat16
 
 SIGMA = 0.25
 THUMBNAIL = Shape(32, 32, 3)
