@@ -198,9 +198,7 @@ ARCHITECTURES: dict[str, Callable[[Shape, int], nn.Module]] = {
     "small-cnn": partial(plain_cnn, layers=[(16, 1), (32, 2), (64, 2), (64, 2)]),
     "medium-cnn": partial(plain_cnn, layers=[(32, 1), (32, 2), (48, 1), (64, 2), (64, 1), (64, 2)]),
     **{f"coarse{filters}": partial(coarse_resnet, filters=filters) for filters in (32, 48, 64)},
-    **{
-        f"fine{filters}": partial(coarse_resnet, filters=filters, fine=True) for filters in (64, 96)
-    },
+    "fine96": partial(coarse_resnet, filters=96, fine=True),
     "gtsrb-cnn": GtsrbCnn,
     **{
         f"resnet{depth}{suffix}": partial(CifarResNet, depth=depth, projection=projection)
