@@ -96,7 +96,7 @@ func TestSeedsAreAveragedOnceEach(t *testing.T) {
 			t.Errorf("%s = %v, want %v", name, got, want)
 		}
 	}
-	if text := render(t, f, ".tex"); !strings.Contains(text, `colep-paper (no guarantee) & 0.9300 $\pm$ 0.0361 \\`) {
+	if text := render(t, f, ".tex"); !strings.Contains(text, `colep-paper (no guarantee) & 0.9300$\pm$0.0361 \\`) {
 		t.Errorf("the LaTeX is %s", text)
 	}
 }

@@ -61,6 +61,9 @@ func (f *figure) writeLaTeX(w io.Writer) error {
 	return err
 }
 
+// narrowed lets three columns of means and deviations fit an article's width.
+var narrowed = strings.NewReplacer(" = ", "=", " ± ", "±")
+
 func writeTabular(out *strings.Builder, rows [][]string) {
 	fmt.Fprintf(out, "\\medskip\n\\begin{tabular}{l%s}\n\\hline\n", strings.Repeat("c", len(rows[0])-1))
 	for i, row := range rows {
@@ -70,7 +73,7 @@ func writeTabular(out *strings.Builder, rows [][]string) {
 		}
 		var cells []string
 		for _, s := range spans(row, i < headerRows) {
-			if cell := escapeLaTeX(s.text); s.count > 1 {
+			if cell := escapeLaTeX(narrowed.Replace(s.text)); s.count > 1 {
 				cells = append(cells, fmt.Sprintf(`\multicolumn{%d}{c}{%s}`, s.count, cell))
 			} else {
 				cells = append(cells, cell)

@@ -17,7 +17,7 @@ func TestMainTable(t *testing.T) {
 	for _, want := range []string{
 		"30 calibration and 60 test images (20 attacked)", `& \multicolumn{2}{c}{clean} & \multicolumn{2}{c}{attacked} \\`,
 		`\multicolumn{5}{l}{\textbf{$\delta$ = 0.25, $\sigma$ = 0.5}} \\` + "\n" +
-			`colep (certified) & 0.990 $\pm$ 0.000 & 2.000 $\pm$ 0.000 & 0.910 $\pm$ 0.014 & 2.000 $\pm$ 0.000 \\`,
+			`colep (certified) & 0.990$\pm$0.000 & 2.000$\pm$0.000 & 0.910$\pm$0.014 & 2.000$\pm$0.000 \\`,
 	} {
 		if !strings.Contains(latex, want) {
 			t.Errorf("%s lacks %s", latex, want)
