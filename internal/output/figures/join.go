@@ -34,6 +34,12 @@ func (r Run) sigma() float64 {
 // member is the run's name in its sweep, less its seed.
 func (r Run) member() string { return results.WithoutSeed(filepath.Base(r.Source)) }
 
+// ownName is never blank: a member of a sweep over seeds alone goes by the sweep's folder.
+func (r Run) ownName() string {
+	sweep, _ := filepath.Abs(filepath.Dir(r.Source))
+	return cmp.Or(r.member(), filepath.Base(sweep))
+}
+
 // isBaseline reports whether noise has no part in the run's figures.
 func (r Run) isBaseline() bool {
 	return r.diagnostics().CertifiedAccuracy == nil && !slices.ContainsFunc(r.Results.Results, results.Row.Noisy)
@@ -162,10 +168,10 @@ func (p *panel) nameModels() {
 	p.models = map[modelsKey]string{}
 	for _, run := range slices.Backward(p.runs) {
 		if run.isLent {
-			p.models[modelsOf(run)] = run.member()
+			p.models[modelsOf(run)] = run.ownName()
 		}
 	}
-	for _, naming := range []func(Run) string{Run.member, func(run Run) string { return "models " + modelsOf(run).hash }} {
+	for _, naming := range []func(Run) string{Run.ownName, func(run Run) string { return "models " + modelsOf(run).hash }} {
 		clashing := map[float64]bool{}
 		for _, a := range p.runs {
 			for _, b := range p.runs {
@@ -188,6 +194,12 @@ func (p *panel) rows() []results.Row {
 		rows = append(rows, run.Results.Results...)
 	}
 	return rows
+}
+
+// mainAlpha is chosen among the panel's own rows, which lent ones must not displace.
+func (p *panel) mainAlpha() float64 {
+	own := panel{runs: slices.DeleteFunc(slices.Clone(p.runs), func(run Run) bool { return run.isLent })}
+	return results.MainAlpha(own.rows())
 }
 
 // add counts a run that is given twice once.

@@ -34,7 +34,7 @@ func (q quantity) on(input string) quantity {
 }
 
 func mainTable(f *figure, p *panel) {
-	alpha := results.MainAlpha(p.rows())
+	alpha := p.mainAlpha()
 	for _, input := range []string{results.Clean, results.Attacked} {
 		p.eachRow(input, func(row results.Row, at place, seed uint64) {
 			if row.Alpha == alpha {
@@ -51,7 +51,7 @@ func mainTable(f *figure, p *panel) {
 // sizeByRadius draws one curve across the σ's if each radius has its own, as in
 // the COLEP paper, and else a plot for each σ.
 func sizeByRadius(f *figure, p *panel) {
-	alpha := results.MainAlpha(p.rows())
+	alpha := p.mainAlpha()
 	columnsAt := map[float64][]column{}
 	p.eachRow(results.Clean, func(row results.Row, at place, _ uint64) {
 		if !slices.Contains(columnsAt[row.Radius], at.column) {
@@ -79,7 +79,7 @@ func sizeByRadius(f *figure, p *panel) {
 
 // sizeByDraws shows the other certified methods at the one number of draws that they take.
 func sizeByDraws(f *figure, p *panel) {
-	alpha := results.MainAlpha(p.rows())
+	alpha := p.mainAlpha()
 	if !slices.ContainsFunc(p.rows(), func(row results.Row) bool { return len(row.ByQueryDraws) > 1 }) {
 		return
 	}

@@ -132,11 +132,11 @@ func (at place) of(q quantity) place {
 	return at
 }
 
-// mainRadius is the attacked radius nearest to the paper's.
+// mainRadius is the panel's own attacked radius that is nearest to the paper's.
 func (p *panel) mainRadius() float64 {
 	nearest := math.Inf(1)
 	p.eachRow(results.Attacked, func(row results.Row, at place, _ uint64) {
-		if !at.lender.isBaseline && cmp.Or(cmp.Compare(math.Abs(row.Radius-paperRadius), math.Abs(nearest-paperRadius)), cmp.Compare(nearest, row.Radius)) < 0 {
+		if at.lender == (lender{}) && cmp.Or(cmp.Compare(math.Abs(row.Radius-paperRadius), math.Abs(nearest-paperRadius)), cmp.Compare(nearest, row.Radius)) < 0 {
 			nearest = row.Radius
 		}
 	})
@@ -144,7 +144,7 @@ func (p *panel) mainRadius() float64 {
 }
 
 func table1(f *figure, p *panel) {
-	alpha := results.MainAlpha(p.rows())
+	alpha := p.mainAlpha()
 	p.eachRow(results.Attacked, func(row results.Row, at place, seed uint64) {
 		if row.Alpha != alpha {
 			return
@@ -157,7 +157,7 @@ func table1(f *figure, p *panel) {
 }
 
 func figure3(f *figure, p *panel) {
-	alpha, radius := results.MainAlpha(p.rows()), p.mainRadius()
+	alpha, radius := p.mainAlpha(), p.mainRadius()
 	p.eachRow(results.Attacked, func(row results.Row, at place, seed uint64) {
 		if row.Alpha == alpha && row.Radius == radius {
 			f.add(at.of(coverage), seed, row.Coverage)
@@ -191,8 +191,7 @@ func nominal(alpha float64) string { return fmt.Sprintf("1 − α = %.6g", 1-alp
 // figure2 shows one method for each smoothed score: the certificate plays no
 // part in the ordinary set, so the others would repeat it.
 func figure2(f *figure, p *panel) {
-	rows := p.rows()
-	alpha := results.MainAlpha(rows)
+	rows, alpha := p.rows(), p.mainAlpha()
 	shown := map[certificate.Method]results.Row{}
 	for _, row := range rows {
 		if row.WorstCaseCoverage != nil && (shown[row.Smoothed()].Method == "" || roleOf(row.Definition) == rscp) {
@@ -235,7 +234,7 @@ func figure2(f *figure, p *panel) {
 }
 
 func figure5(f *figure, p *panel) {
-	alpha := results.MainAlpha(p.rows())
+	alpha := p.mainAlpha()
 	for _, run := range p.runs {
 		for _, gains := range run.diagnostics().Gains {
 			if gains.Alpha != alpha {

@@ -141,3 +141,26 @@ func TestAReplayStandsBesideTheRunThatItReplays(t *testing.T) {
 		t.Errorf("alone, its notes are %q", alone.notes)
 	}
 }
+
+func TestABaselineSweptOverSeedsAloneKeepsItsOwnRow(t *testing.T) {
+	baseline := noNoise()
+	baseline.Source = "runs/unsmoothed/seed-1"
+	for i := range baseline.Results.Results {
+		baseline.Results.Results[i].Coverage = 0.01
+	}
+	f := figureOf(t, "table1", append(paperSweep(64, "plain"), baseline)...)
+	expect(t, tableOf(f)[2:4], "Standard CP (plain, clean-only)|0.8750|0.7500|0.5000", "Standard CP (plain on unsmoothed, clean-only)|0.0100|0.0100|0.0100")
+}
+
+func TestLentRowsDoNotDisplaceThePanelsOwn(t *testing.T) {
+	strict := sweepMember("strict", 0.5, 64, []float64{0.125}, "other")
+	for i := range strict.Results.Results {
+		strict.Results.Results[i].Alpha = 0.05
+	}
+	expect(t, columnsOf(t, figureOf(t, "table1", strict, noNoise()), "series", "alpha"), "other|0.05")
+
+	replay := sweepMember("mine", 0.5, 64, []float64{0.125, 0.25}, "other")
+	replay.Diagnostics.Setting.Replayed = true
+	f := figureOf(t, "table3", sweepMember("own", 0.5, 64, []float64{0.125}, "other"), replay)
+	expect(t, slices.Compact(columnsOf(t, f, "models", "radius")), "|0.125", "mine|0.125")
+}
