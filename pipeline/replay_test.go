@@ -41,6 +41,8 @@ func TestKeptDrawsReplayTheAttack(t *testing.T) {
 	}
 	for setting, cause := range map[string]string{
 		"attack.limit=41":       "lacks image",
+		"attack.steps=50":       "but the experiment has σ = 0.25 and 50 steps",
+		"attack.draws=50":       "steps of 50 draws",
 		"conformal.radii=[0.2]": "model-0.attack-none-draws-0.2.npz is missing",
 		"models.1={file: " + filepath.Join(filepath.Dir(experiment), "concepts.onnx") + ", outputs: [warm, cold]}": "unless every model is a recording",
 	} {
@@ -77,4 +79,26 @@ func TestKeptAttacksFollowTheExperiment(t *testing.T) {
 			t.Errorf("after %s the folder holds %q", step.setting, files)
 		}
 	}
+}
+
+func TestAReplayRefusesOtherAttackedImages(t *testing.T) {
+	experiment := fixture.Experiment(t)
+	give := func(change float32) {
+		pixels, _ := fixture.Data(1)
+		pixels[0] += change
+		indices := make([]int64, fixture.Images)
+		for i := range indices {
+			indices[i] = int64(i)
+		}
+		var file bytes.Buffer
+		must(t, npz.Write(&file, npz.NewEntry("x", pixels, fixture.Images, fixture.Shape.H, fixture.Shape.W, fixture.Shape.C), npz.NewEntry("index", indices)))
+		must(t, os.WriteFile(filepath.Join(filepath.Dir(experiment), "moved.npz"), file.Bytes(), 0o666))
+	}
+	common := []string{"attack.images=moved.npz", "smoothing.draws=8", "conformal.radii=[0.1]", "conformal.methods=[rscp]"}
+	give(0)
+	draws := filepath.Join(run(t, experiment, append(common, "smoothing.keep_draws=8")...), "draws")
+	replaying := append(common, "knowledge=null", "models=[{recorded: "+filepath.Join(draws, "model-0.npy")+", outputs: classes}]")
+	run(t, experiment, replaying...)
+	give(0.05)
+	refused(t, Run(t.Context(), Options{Experiment: experiment, Out: t.TempDir(), Set: replaying}), "was made with σ = 0.25 and the attack.images")
 }

@@ -16,10 +16,11 @@ import (
 
 // recordedAttack is a model's outputs on the images of one attack.
 type recordedAttack struct {
-	name    string // of the file
-	archive *npz.Archive
-	outputs *npz.Array
-	rows    map[int]int // by image index
+	name     string // of the file
+	archive  *npz.Archive
+	outputs  *npz.Array
+	rows     map[int]int // by image index
+	settings []byte      // nil if the file does not say
 }
 
 // LoadAttacks opens the attacks that lie beside each recording, if they are wanted.
@@ -75,6 +76,11 @@ func (a *recordedAttack) open(path string, width int) (err error) {
 	if shape := a.outputs.Shape; len(shape) != 3 || a.outputs.Kind != 'f' || shape[0] != len(indices) || shape[2] != width {
 		return fmt.Errorf("%s holds %s of shape %v, where its index and the recording call for floats of shape %d × draws × %d", path, a.outputs.Type(), shape, len(indices), width)
 	}
+	if slices.Contains(a.archive.Names(), readout.AttackSettings) {
+		if a.settings, _, err = npz.Load[uint8](a.archive, readout.AttackSettings); err != nil {
+			return err
+		}
+	}
 	a.rows = map[int]int{}
 	for row, index := range indices {
 		if a.rows[int(index)] = row; len(a.rows) <= row {
@@ -94,13 +100,16 @@ func (a *recordedAttack) close() (err error) {
 	return err
 }
 
-// CheckAttack refuses recordings that lack an attack, or some of its images or draws.
-func (e *Ensemble) CheckAttack(name string, images []int, draws int) error {
+// CheckAttack refuses recordings that lack an attack, or some of its images or draws, or that made it otherwise.
+func (e *Ensemble) CheckAttack(name, settings string, images []int, draws int) error {
 	for _, model := range e.Models {
 		attack := model.attacks[name]
 		if attack == nil {
 			return model.at.Errorf("%s is missing: keep_draws writes it for a run with the same radius and a method that is attacked alike; beside %s are %s",
 				readout.AttackPath(model.Name, name), model.Name, strings.Join(slices.Sorted(maps.Keys(model.attacks)), ", "))
+		}
+		if attack.settings != nil && string(attack.settings) != settings {
+			return model.at.Errorf("%s was made with %s, but the experiment has %s", attack.name, attack.settings, settings)
 		}
 		if attack.outputs.Shape[1] < draws {
 			return model.at.Errorf("%s records %d draws, but the experiment has %d", attack.name, attack.outputs.Shape[1], draws)

@@ -72,8 +72,13 @@ type Origin struct {
 // OriginPath is where a recording's Origin is kept.
 func OriginPath(recording string) string { return recording + ".origin.json" }
 
-// AttackedOutputs is the array of an attack's file that holds what a recording does of clean images.
-const AttackedOutputs = "outputs"
+// The arrays of an attack's file, besides its index.
+const (
+	// AttackedOutputs holds what a recording does of clean images.
+	AttackedOutputs = "outputs"
+	// AttackSettings is text that says how the attack was made. A user's own file may lack it.
+	AttackSettings = "settings"
+)
 
 // AttackPath is where a recording's outputs under an attack are kept. The names of attacks begin with "attack-".
 func AttackPath(recording, attack string) string {

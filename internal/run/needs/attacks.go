@@ -112,6 +112,16 @@ func (r *Run) givenImages() (*ImageSet, error) {
 	return set, nil
 }
 
+// AttackSettings says in words what an attack's name does not. Kept draws store it,
+// since the results of a replay describe the attack by their own experiment.
+func (r *Run) AttackSettings() string {
+	sigma, attack := r.Experiment.Smoothing.Sigma, r.Experiment.Attack
+	if given := r.Images.Attacked; attack.Images != "" {
+		return fmt.Sprintf("σ = %g and the attack.images with hash %.8s", sigma, folder.Digest(given.Indices, given.Fingerprints))
+	}
+	return fmt.Sprintf("σ = %g and %d steps of %d draws", sigma, attack.Steps, attack.Draws)
+}
+
 // recordedAttack is a hash of the files that an attack is replayed from.
 func (r *Run) recordedAttack(name string) string {
 	var hashes []any

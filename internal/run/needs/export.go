@@ -92,7 +92,8 @@ func (r *Run) export(ctx context.Context, dir string, part recording) error {
 		return err
 	}
 	for _, set := range part.attacks {
-		if err := batch.Add(readout.AttackPath(part.name, set.Name), set.Archive(readout.AttackedOutputs, drawsOf(set))); err != nil {
+		contents := set.archive(array{readout.AttackedOutputs, drawsOf(set)}, arrayOf(readout.AttackSettings, []byte(r.AttackSettings())))
+		if err := batch.Add(readout.AttackPath(part.name, set.Name), contents); err != nil {
 			return err
 		}
 	}
@@ -128,23 +129,36 @@ func (r *Run) writeDraws(w io.Writer, dir string, part recording, set *ImageSet)
 
 // Archive writes an .npz file of one array, which has a row for each of the set's images, and their index.
 func (s *ImageSet) Archive(name string, writeArray func(io.Writer) error) func(io.Writer) error {
+	return s.archive(array{name, writeArray})
+}
+
+type array struct {
+	name  string
+	write func(io.Writer) error
+}
+
+func arrayOf[T npz.Number](name string, values []T) array {
+	return array{name, func(w io.Writer) error { return cmp.Or(npz.WriteHeader[T](w, len(values)), npz.WriteValues(w, values)) }}
+}
+
+// archive adds the index to some arrays.
+func (s *ImageSet) archive(arrays ...array) func(io.Writer) error {
+	var positions []int64
+	for _, position := range s.Images {
+		positions = append(positions, int64(position))
+	}
+	arrays = append(arrays, arrayOf("index", positions))
 	return func(w io.Writer) error {
 		archive := zip.NewWriter(w)
-		array, err := archive.CreateHeader(&zip.FileHeader{Name: name + ".npy"})
-		if err != nil {
-			return err
+		for _, next := range arrays {
+			member, err := archive.CreateHeader(&zip.FileHeader{Name: next.name + ".npy"})
+			if err != nil {
+				return err
+			}
+			if err := next.write(member); err != nil {
+				return err
+			}
 		}
-		if err := writeArray(array); err != nil {
-			return err
-		}
-		index, err := archive.CreateHeader(&zip.FileHeader{Name: "index.npy"})
-		if err != nil {
-			return err
-		}
-		var positions []int64
-		for _, position := range s.Images {
-			positions = append(positions, int64(position))
-		}
-		return cmp.Or(npz.WriteHeader[int64](index, len(positions)), npz.WriteValues(index, positions), archive.Close())
+		return archive.Close()
 	}
 }

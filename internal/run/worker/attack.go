@@ -90,7 +90,7 @@ func (w *Inputs) checkReplays(run *needs.Run) error {
 		return nil
 	}
 	for _, set := range run.ImageSets[1:] {
-		if err := w.Models.CheckAttack(set.Name, set.Images, run.Draws()); err != nil {
+		if err := w.Models.CheckAttack(set.Name, run.AttackSettings(), set.Images, run.Draws()); err != nil {
 			return err
 		}
 	}
