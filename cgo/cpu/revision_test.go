@@ -16,18 +16,18 @@ import (
 func TestOneEngineIsOneFunction(t *testing.T) {
 	checkRecorded(t, jobOf(gtsrbCNN(thumb, 8), smallCNN(3), plantest.ResNet(8, plantest.Padded, 1)), map[string]uint32{
 		"cpu/avx2/fp32/r1":           0xfd1bcb22,
-		"cpu/avx2/bf16/r1":           0xf267e18b,
+		"cpu/avx2/bf16/r2":           0x16860e3a,
 		"cpu/portable-amd64/fp32/r1": 0xa2dc494b,
 		"cpu/portable-arm64/fp32/r1": 0xfd1bcb22,
 	})
 	checkRecorded(t, jobOf(modernNet()), map[string]uint32{
 		"cpu/avx2/fp32/r1":           0xfd98c674,
-		"cpu/avx2/bf16/r1":           0x05165ccd,
+		"cpu/avx2/bf16/r2":           0x05165ccd,
 		"cpu/portable-amd64/fp32/r1": 0x114c0e24,
 	})
 	checkRecorded(t, jobOf(stridedTiles()), map[string]uint32{
 		"cpu/avx2/fp32/r1": 0x75e744b0,
-		"cpu/avx2/bf16/r1": 0xec91561b,
+		"cpu/avx2/bf16/r2": 0xec91561b,
 	})
 }
 

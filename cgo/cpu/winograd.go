@@ -83,7 +83,10 @@ func (c convolution) transformWeights() []float32 {
 	case c.window.StrideW == 2:
 		g = stridedWeightTransform()
 	case c.pairsTiles():
+		// These are the usual points over √2. The kernel takes the usual transform back, and divides
+		// output i by √2ⁱ. Infinity counts in the last output alone, and must not be divided.
 		g = weightTransform(pairedPoints, taps)
+		g[side-1][taps-1] = 2 * math.Sqrt2
 	default:
 		g = weightTransform(usualPoints[:side-1], taps)
 	}
@@ -110,12 +113,12 @@ func (c convolution) transformWeights() []float32 {
 	return transformed
 }
 
-// tilesPerBlock is small where that keeps the transformed tiles near the L1
-// cache, and larger where the weights overflow L2 and each pass over them counts.
+// tilesPerBlock keeps the transformed tiles well inside the L2 cache, but for
+// weights that overflow it, where each pass over them counts.
 func (c convolution) tilesPerBlock() int {
 	switch weights := c.in.C * c.out.C; {
-	case weights <= 32*32:
-		return 2
+	case weights <= 16*16:
+		return 8
 	case weights <= 64*64:
 		return 4
 	case c.pairsTiles():
@@ -139,5 +142,5 @@ func (b *builder) lowerWinograd(s *step, c convolution) {
 	plane := tiles*max(c.in.C, c.out.C) + 2
 	s.op, s.weights = C.OP_WINOGRAD, floats(&packed[0])
 	s.tiles, s.plane = C.int32_t(tiles), C.int32_t(plane)
-	s.room = b.newBuffer((positions+1)*plane + c.in.C + c.out.C)
+	s.room = b.newBuffer((positions+1)*plane + c.out.C)
 }

@@ -29,7 +29,7 @@ func (e Engine) String() string {
 // Revision is that of today's engines at a precision. In fp16 and bf16 it is raised whenever
 // lowering or a kernel changes a result. In fp32 such a change is only one of rounding.
 func Revision(precision string) int {
-	if precision == "fp16" {
+	if precision == "fp16" || precision == "bf16" {
 		return 2
 	}
 	return 1

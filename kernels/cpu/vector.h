@@ -29,6 +29,10 @@
 #define INLINE static inline __attribute__((always_inline))
 #define NOINLINE static __attribute__((noinline))
 
+// HIDE makes the compiler forget how a pointer was found. Else GCC keeps an offset for
+// each use of it in a loop, and runs out of registers.
+#define HIDE(pointer) __asm__("" : "+r"(pointer))
+
 // X86 names an intrinsic at the vectors' width.
 #if defined(USE_AVX512)
 enum { LANES = AVX512_LANES };
