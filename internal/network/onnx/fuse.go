@@ -35,7 +35,7 @@ func fuse(p *plan.Plan) (*plan.Plan, error) {
 	if err := p.Validate(); err != nil {
 		return nil, err
 	}
-	return p.Pruned(), nil
+	return p.Pruned().Narrowed()
 }
 
 // open returns the step that writes a value, if it has weights, no activation

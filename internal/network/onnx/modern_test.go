@@ -21,7 +21,7 @@ var familySteps = map[string]string{
 	"efficientnet": "Conv Conv GroupedConv AveragePool Conv Conv Multiply Conv AveragePool Dense",
 	"convnext":     "Conv LayerNorm GroupedConv LayerNorm Conv Conv AveragePool Dense",
 	"wideresnet":   "Resample Conv Conv Conv Conv Affine AveragePool Dense",
-	"vit":          "Conv Gather Affine Concat Affine Gather LayerNorm Conv MatMul Softmax MatMul Gather Conv LayerNorm Conv Conv Slice Dense",
+	"vit":          "Conv Gather Affine Concat Affine Gather LayerNorm Conv MatMul Softmax MatMul Gather Slice Slice Conv LayerNorm Conv Conv Dense",
 }
 
 func stepsOf(p *plan.Plan) string {

@@ -121,7 +121,7 @@ func (p *Plan) Normalized(mean, std []float64) (*Plan, error) {
 	}
 	renamed[p.Inputs[0]] = b.Add(step, shape)
 	for _, step := range p.Steps {
-		b.copyStep(p, step, renamed)
+		b.copyStep(p.Shapes[step.Out], step, renamed)
 	}
 	return b.Finish(renamed[p.Output], p.Ports...)
 }
@@ -149,13 +149,13 @@ func (b *Builder) copyPlan(p *Plan, input Value) Value {
 	renamed := make([]Value, len(p.Shapes))
 	renamed[p.Inputs[0]] = input
 	for _, step := range p.Steps {
-		b.copyStep(p, step, renamed)
+		b.copyStep(p.Shapes[step.Out], step, renamed)
 	}
 	return renamed[p.Output]
 }
 
 // copyStep appends a step of another plan, whose values are renamed here.
-func (b *Builder) copyStep(from *Plan, step Step, renamed []Value) {
+func (b *Builder) copyStep(out Shape, step Step, renamed []Value) {
 	step.In = slices.Clone(step.In)
 	for i, in := range step.In {
 		step.In[i] = renamed[in]
@@ -164,7 +164,7 @@ func (b *Builder) copyStep(from *Plan, step Step, renamed []Value) {
 	if step.Residual != None {
 		residual = renamed[step.Residual]
 	}
-	renamed[step.Out] = b.AddResidual(step, from.Shapes[step.Out], residual)
+	renamed[step.Out] = b.AddResidual(step, out, residual)
 }
 
 // Pruned is a copy less what the output does not need, with its values in order:
@@ -184,7 +184,7 @@ func (p *Plan) Pruned() *Plan {
 	}
 	for _, step := range p.Steps {
 		if needed[step.Out] {
-			b.copyStep(p, step, renamed)
+			b.copyStep(p.Shapes[step.Out], step, renamed)
 		}
 	}
 	b.plan.Output, b.plan.Ports = renamed[p.Output], p.Ports

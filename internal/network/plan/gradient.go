@@ -19,7 +19,7 @@ func Gradient(p *Plan) (*Plan, error) {
 	g.derivative = slices.Repeat([]Value{None}, len(p.Shapes))
 	g.forward[p.Inputs[0]], g.derivative[p.Output] = image, g.Input(p.Shapes[p.Output])
 	for _, step := range p.Steps {
-		g.copyStep(p, step, g.forward)
+		g.copyStep(p.Shapes[step.Out], step, g.forward)
 	}
 	for i := range slices.Backward(p.Steps) {
 		if err := g.step(&p.Steps[i]); err != nil {
@@ -38,11 +38,11 @@ func (p *Plan) withActivationsApart() *Plan {
 	for _, step := range p.Steps {
 		activation, out := step.Activation, p.Shapes[step.Out]
 		if activation.Kind.Basic() {
-			b.copyStep(p, step, renamed)
+			b.copyStep(p.Shapes[step.Out], step, renamed)
 			continue
 		}
 		step.Activation = Activation{}
-		b.copyStep(p, step, renamed)
+		b.copyStep(p.Shapes[step.Out], step, renamed)
 		apart := Unchanged(step.Name, renamed[step.Out], out.C)
 		apart.Activation = activation
 		renamed[step.Out] = b.Add(apart, out)
