@@ -114,11 +114,13 @@ func (r *run) answers() images {
 	return r.clean(r.Observed[0].Smoothed)
 }
 
-// attacked labels the values of an attack's image set, which has only test images.
-func (r *run) attacked(set *needs.ImageSet, values []float64) images {
-	picked := images{rows: slices.Collect(slices.Chunk(values, len(values)/len(set.Images)))}
-	for _, index := range set.Images {
-		picked.labels = append(picked.labels, r.Run.Images.Labels[index])
+// attacked picks the test images from values of an attack's image set. Another tool may have attacked more.
+func (r *run) attacked(set *needs.ImageSet, values []float64) (picked images) {
+	width := len(values) / len(set.Images)
+	for position, index := range set.Images {
+		if r.Splits.Tests(0, index) {
+			picked.rows, picked.labels = append(picked.rows, values[position*width:][:width]), append(picked.labels, r.Run.Images.Labels[index])
+		}
 	}
 	return picked
 }

@@ -2,6 +2,7 @@ package diagnosis_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 	"testing"
 
 	"colep/internal/fixture"
+	"colep/internal/input/npz"
 	"colep/internal/results"
 	"colep/pipeline"
 )
@@ -186,5 +188,23 @@ func TestEqualRunsGiveEqualFiles(t *testing.T) {
 	_, heavier := run(t, 0, attack, "knowledge.weight=2")
 	if want := first.Diagnostics.Setting; !reflect.DeepEqual(repeat.Diagnostics.Setting, want) || heavier.Diagnostics.Setting.Knowledge == want.Knowledge {
 		t.Errorf("the settings are %+v, %+v and %+v", want, repeat.Diagnostics.Setting, heavier.Diagnostics.Setting)
+	}
+}
+
+func TestTheoremsLeaveOutAttackedCalibrationImages(t *testing.T) {
+	pixels, _ := fixture.Data(1)
+	indices, shape := make([]int64, fixture.Images), fixture.Shape
+	for i := range indices {
+		indices[i] = int64(i)
+	}
+	var file bytes.Buffer
+	path := filepath.Join(t.TempDir(), "all.npz")
+	err := npz.Write(&file, npz.NewEntry("x", pixels, len(indices), shape.H, shape.W, shape.C), npz.NewEntry("index", indices))
+	if err = errors.Join(err, os.WriteFile(path, file.Bytes(), 0o666)); err != nil {
+		t.Fatal(err)
+	}
+	_, found := run(t, 0, "attack.images="+path, "split.tuning=10", "conformal.methods=[colep]")
+	if got := found.Diagnostics.Theorems[0].AttackedImages; got != fixture.Images-80-10 {
+		t.Errorf("the theorems rest on %d attacked images, some of which calibrate or tune", got)
 	}
 }

@@ -42,7 +42,7 @@ func (r *run) theorems(mixture *circuit.Reasoner) ([]results.Theorems, error) {
 			return nil, err
 		}
 		main, reasoned := r.attacked(observed.ImageSet, observed.Smoothed), r.attacked(observed.ImageSet, after)
-		found := evaluateTheorems(shares, benign, effects(main, reasoned), calibrationImages, len(observed.Images))
+		found := evaluateTheorems(shares, benign, effects(main, reasoned), calibrationImages, len(main.rows))
 		found.Radius, found.Coverage = &radius, &results.OrdinaryCoverage{Alpha: alpha}
 		if found.Coverage.Main, err = ordinaryCoverage(r.pick(r.Observed[0].Smoothed, r.Split.Calibration), main, alpha); err != nil {
 			return nil, err
