@@ -48,7 +48,7 @@ func benchCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.BoolVar(&asJSON, "json", false, "print JSON")
 	flags.StringVar(&size, "size", "", "the image's `HxW` (3 channels) or HxWxC, if the model leaves it open")
-	flags.Float64Var(&options.Seconds, "seconds", 3, "how long to measure")
+	flags.Float64Var(&options.Seconds, "seconds", 3, "how long to measure, at least")
 	flags.IntVar(&options.Copies, "copies", 1, "run this many copies of the model on each draw")
 	flags.IntVar(&options.Batch, "batch", 0, "the most draws in flight at once (default: the device's choice)")
 	flags.StringVar(&options.Precision, "precision", "", "fp32, the CPU's bf16, or a GPU's fp16 (default: fp32, but fp16 on a GPU)")

@@ -88,10 +88,11 @@ func Bench(ctx context.Context, path string, options BenchOptions) (*Speed, erro
 	return speed, err
 }
 
-// measure gives the draws a second over about so many seconds, after a warm-up. Its
+// measure gives the draws a second over at least so many seconds, after a warm-up. Its
 // calls grow as a run's steps do, since threads wait for each other at the end of each.
 func measure(ctx context.Context, seconds float64, images int, sample func(device.Draws) error) (float64, error) {
 	draws, timed, elapsed := 1, 0, 0.0
+	pace := worker.Pace{Usual: min(worker.StepTime, time.Duration(seconds*float64(time.Second)))}
 	for warm := false; elapsed < seconds; {
 		if ctx.Err() != nil {
 			return 0, context.Cause(ctx)
@@ -105,7 +106,7 @@ func measure(ctx context.Context, seconds float64, images int, sample func(devic
 			timed, elapsed = timed+draws*images, elapsed+took.Seconds()
 		}
 		warm = warm || took.Seconds() > min(seconds/8, 0.25) || draws == device.MaxDraws
-		draws = worker.NextDraws(draws, took, time.Duration(seconds*float64(time.Second)))
+		draws = pace.NextDraws(draws, took)
 	}
 	return float64(timed) / elapsed, nil
 }

@@ -8,10 +8,6 @@ import (
 	"colep/internal/run/needs"
 )
 
-// stepTime is about how long one step keeps a device busy: long enough to hide
-// the call, short enough that a signal is answered promptly.
-const stepTime = time.Second
-
 // draw advances the statistics that have come least far. It stops where another
 // statistic joins or ends, so each draw is run once and counted once.
 func (w *Worker) draw(tasks span, pending []needs.Statistic) (int, error) {
@@ -67,8 +63,8 @@ func (w *Worker) draw(tasks span, pending []needs.Statistic) (int, error) {
 		return 0, err
 	}
 	// A step that a target cut short says little of the pace, unless it was slow.
-	if took := time.Since(started); passes == stride || took > stepTime && passes > 0 {
-		w.stride = NextDraws(passes, took, stepTime) * len(images)
+	if took := time.Since(started); passes == stride || took > w.pace.length() && passes > 0 {
+		w.stride = w.pace.NextDraws(passes, took) * len(images)
 	}
 	for _, needed := range active {
 		if needed.Kind == needs.DrawLogits {
@@ -78,13 +74,6 @@ func (w *Worker) draw(tasks span, pending []needs.Statistic) (int, error) {
 		}
 	}
 	return passes, nil
-}
-
-// NextDraws sizes a step by the last one, to last at most the given time.
-func NextDraws(draws int, took, longest time.Duration) int {
-	const mostGrowth = 16
-	fitting := float64(draws) * float64(min(longest, stepTime)) / float64(max(took, 1))
-	return int(max(1, min(fitting, float64(mostGrowth*draws), device.MaxDraws)))
 }
 
 // keep appends each image's new logits to those it has.

@@ -34,7 +34,7 @@ func (t Task) Stage() string {
 func (w *Worker) NextSpan(filled []Task, took time.Duration) int {
 	job, task := w.Job, filled[0]
 	perImage := 4*job.Image.Size() + 16*job.Columns() + job.Histograms()*job.Classes*device.BinBytes(w.run.Draws()) + 4*job.Width()*task.done(needs.DrawsName)
-	return max(1, min(NextDraws(len(filled), took, stepTime), mostSpanned, mostSpanBytes/perImage/len(task.Images)))
+	return max(1, min(w.pace.scaled(len(filled), took), mostSpanned, mostSpanBytes/perImage/len(task.Images)))
 }
 
 func (s span) images() (images []device.Image) {

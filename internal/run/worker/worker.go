@@ -42,6 +42,7 @@ type Worker struct {
 	sampler  device.Sampler
 	attacker *attack.Attacker
 	threads  int
+	pace     Pace
 	stride   int // passes per step of draws
 }
 
@@ -51,7 +52,7 @@ func New(dev device.Device, run *needs.Run, models *ensemble.Ensemble, scores []
 	if err != nil {
 		return nil, err
 	}
-	w := &Worker{Job: models.Job(deviceScores), device: dev, run: run, models: models, scores: scores, threads: threads, stride: 1}
+	w := &Worker{Job: models.Job(deviceScores), device: dev, run: run, models: models, scores: scores, threads: threads, pace: Pace{Usual: StepTime}, stride: 1}
 	if w.sampler, err = models.Sampler(dev, w.Job); err != nil {
 		return nil, err
 	}
