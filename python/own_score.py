@@ -28,7 +28,7 @@ draws, mine = Path("runs/original/draws"), Path("runs/margin.npy").resolve()
 np.save(mine, score(np.load(draws / "model-0.npy")))
 for file in draws.glob("model-0.attack-*.npz"):
     kept, target = np.load(file), mine.with_name(file.name.replace("model-0", mine.stem))
-    np.savez(target, **dict(kept, outputs=score(kept["outputs"])))
+    np.savez(target, outputs=score(kept["outputs"]), index=kept["index"], settings=kept["settings"])
 
 model = {"recorded": str(mine), "outputs": "classes", "activation": "none"}
 replay = settings | {"models": [model], "knowledge": None}
