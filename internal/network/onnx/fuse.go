@@ -32,10 +32,8 @@ func fuse(p *plan.Plan) (*plan.Plan, error) {
 			f.absorbAffine(step)
 		}
 	}
-	if err := p.Validate(); err != nil {
-		return nil, err
-	}
-	return p.Pruned().Narrowed()
+	p = p.Pruned().Narrowed()
+	return p, p.Validate()
 }
 
 // open returns the step that writes a value, if it has weights, no activation

@@ -8,10 +8,10 @@ type crop struct {
 	h, w   int
 }
 
-// cropOf is the zero crop unless a step keeps whole pixels of its input, and adds none.
+// cropOf is the zero crop unless a Slice keeps whole pixels of its input, and adds none.
 func (p *Plan) cropOf(s *Step) crop {
 	in, out, w := p.Shapes[s.In[0]], p.Shapes[s.Out], s.Window
-	if s.Op != Slice || s.ChannelOffset != 0 || in.C != out.C || max(w.PadTop, w.PadLeft) > 0 ||
+	if s.ChannelOffset != 0 || in.C != out.C || max(w.PadTop, w.PadLeft) > 0 ||
 		(out.H-1)*w.StrideH-w.PadTop >= in.H || (out.W-1)*w.StrideW-w.PadLeft >= in.W {
 		return crop{}
 	}
@@ -26,7 +26,7 @@ func (p *Plan) pointwise(s *Step) bool {
 
 // Narrowed is a plan of the same function that crops as early as it can. A transformer
 // that classifies by one token then runs its last layers on that token alone.
-func (p *Plan) Narrowed() (*Plan, error) {
+func (p *Plan) Narrowed() *Plan {
 	wanted := map[Value]crop{p.Output: {}} // by all that read a value
 	for _, s := range slices.Backward(p.Steps) {
 		if !p.pointwise(&s) {
@@ -69,5 +69,6 @@ func (p *Plan) Narrowed() (*Plan, error) {
 			renamed[s.Out] = cropped[s.Out]
 		}
 	}
-	return b.Finish(renamed[p.Output], p.Ports...)
+	b.plan.Output, b.plan.Ports = renamed[p.Output], p.Ports
+	return b.plan.Pruned()
 }

@@ -37,8 +37,8 @@ func TestNarrowingKeepsTheFunction(t *testing.T) {
 	cheaper := 0
 	for seed := range uint64(500) {
 		whole := croppedNet(seed)
-		narrow, err := whole.Narrowed()
-		if err != nil {
+		narrow := whole.Narrowed()
+		if err := narrow.Validate(); err != nil {
 			t.Fatalf("seed %d: %v", seed, err)
 		}
 		image := reference.Widen(plantest.Inputs(whole, 1, seed)[0])
@@ -59,8 +59,8 @@ func TestOnlyTheClassTokenPassesTheLastLayers(t *testing.T) {
 	mixed := n.Conv(n.Attention(n.Image, 2, 7), 12, pointwise, n.Image, none)
 	hidden := n.Conv(n.Norm(mixed, 0, plan.None, none), 24, pointwise, plan.None, plan.Activation{Kind: plan.GELU})
 	token := plan.Step{Op: plan.Slice, In: []plan.Value{n.Conv(hidden, 12, pointwise, mixed, none)}, Window: pointwise}
-	narrow, err := n.Plan(n.Add(token, plan.Shape{H: 1, W: 1, C: 12})).Narrowed()
-	if err != nil {
+	narrow := n.Plan(n.Add(token, plan.Shape{H: 1, W: 1, C: 12})).Narrowed()
+	if err := narrow.Validate(); err != nil {
 		t.Fatal(err)
 	}
 	for _, step := range narrow.Steps {
